@@ -1,0 +1,95 @@
+"""All that is known about a frame besides its samples."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from isp_sdk.cfa import CFA, Site
+from isp_sdk.corrections import Opcode
+from isp_sdk.geometry import Rect
+from isp_sdk.levels import Levels
+
+Triple = tuple[float, float, float]
+ColourSpace = Literal["srgb", "display-p3", "rec2020"]
+Origin = Literal["caller", "file", "samples"]
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """A camera's colour under one illuminant, in the terms of the DNG specification."""
+
+    illuminant: int
+    """EXIF's LightSource code."""
+    color_matrix: NDArray[np.float64]
+    forward_matrix: NDArray[np.float64] | None = None
+    camera_calibration: NDArray[np.float64] = field(default_factory=lambda: np.eye(3))
+    illuminant_xy: tuple[float, float] | None = None
+    """For a light that has no code."""
+
+
+class Tag(NamedTuple):
+    """A TIFF field: its type's code, and its values as little-endian bytes."""
+
+    type: int
+    data: bytes
+
+
+class Exif(NamedTuple):
+    """The fields that carry over to an output, by directory and tag number."""
+
+    main: Mapping[int, Tag] = {}
+    photo: Mapping[int, Tag] = {}
+    gps: Mapping[int, Tag] = {}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Metadata:
+    source: str = "frame"
+    """What messages call the capture."""
+    camera: str = ""
+    exif: Exif = field(default_factory=Exif)
+
+    cfa: CFA | None = None
+    cfa_origin: Origin = "file"
+    events_origin: Origin | None = None
+    """None while nothing has said whether there are event sites."""
+    stated_events: tuple[Site, ...] | None = None
+    """Sites from a red quad, which can be placed only once the true pattern is known."""
+    recognised: bool = False
+    events_filled: bool = False
+    defects: NDArray[np.bool_] | None = None
+
+    levels: Levels | None = None
+    """None once the codes have been normalised."""
+    caller_levels: frozenset[str] = frozenset()
+    """Which of `black` and `white` were given on reading, and so outrank a pipeline's."""
+    gamma_encoded: bool = False
+    """Whether the codes went through the sRGB transfer function."""
+    opcodes: tuple[Opcode, ...] = ()
+    baseline_exposure: float = 0.0
+
+    calibrations: tuple[Calibration, ...] = ()
+    analog_balance: Triple = (1.0, 1.0, 1.0)
+    neutral: Triple | None = None
+    """The camera's response to white, before white balance."""
+    gains: Triple = (1.0, 1.0, 1.0)
+    """The white balance that the samples have had."""
+    space: ColourSpace = "srgb"
+
+    crop: Rect | None = None
+    orientation: int = 1
+    pixel_aspect: float = 1.0
+    """A pixel's width over its height."""
+
+    notes: tuple[str, ...] = ()
+    """What was assumed, found or skipped."""
+    applied: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """The values that each stage resolved, by the stage's name."""
+
+    def noting(self, note: str) -> Metadata:
+        return self if note in self.notes else replace(self, notes=(*self.notes, note))

@@ -1,0 +1,131 @@
+"""Pipeline files, and the overrides that go on top of them."""
+
+from collections.abc import Mapping
+from importlib.resources import files
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from isp_sdk.errors import ConfigError, suggest
+from isp_sdk.pipeline.registry import stage_class
+from isp_sdk.pipeline.stage import Stage
+from isp_sdk.pipeline.yaml_text import MAX_BYTES, Section, normal_key, parse_yaml
+
+VERSION = 1
+
+
+def built_in_pipelines() -> dict[str, Path]:
+    return {
+        path.stem: path for path in sorted(Path(str(files("isp_sdk.pipelines"))).glob("*.yaml"))
+    }
+
+
+def built_in_name(name: str) -> str:
+    return normal_key(name).removesuffix(".yaml").removesuffix(".yml")
+
+
+def find_pipeline(name: str | PathLike[str]) -> Path:
+    """An existing file wins over a built-in of the same name."""
+    path = Path(name)
+    if path.exists() and not path.is_dir():
+        return path
+    stem, built_in = built_in_name(path.name), built_in_pipelines()
+    if path.name != str(name):
+        raise ConfigError(f"{name}: no such pipeline file. Check the path.")
+    if stem not in built_in:
+        raise ConfigError(f"{name}: no such file or built-in pipeline. {suggest(stem, built_in)}")
+    return built_in[stem]
+
+
+def load_stages(path: Path, overrides: Mapping[str, object]) -> dict[str, Stage]:
+    """The stages by name, in order. Paths in the file start from the file's folder."""
+    entries = _stage_entries(path)
+    changes: dict[str, Section] = {name: Section("") for name in entries}
+    for setting, value in overrides.items():
+        name, _, parameter = normal_key(setting).partition(".")
+        if not parameter:
+            raise ConfigError(f"'{setting}' is not a setting. Write it as stage.parameter.")
+        if name not in entries:
+            raise ConfigError(
+                f"{setting}: {path.name} has no stage '{name}'. {suggest(name, entries)}"
+            )
+        changes[name][parameter], changes[name].places[parameter] = value, setting
+    return {
+        name: _build_stage(entry, changes[name], path.parent) for name, entry in entries.items()
+    }
+
+
+def _stage_entries(path: Path) -> dict[str, Section]:
+    try:
+        with path.open("rb") as stream:
+            document = parse_yaml(stream.read(MAX_BYTES + 1), str(path))
+    except OSError as error:
+        raise ConfigError(
+            f"{path}: can't be read ({error.strerror}). Check its permissions."
+        ) from error
+    if not isinstance(document, Section):
+        raise ConfigError(
+            f"{path}: not a pipeline. Start from one that `isp pipelines NAME` prints."
+        )
+    _check_version(document)
+    _check_keys(document, ["version", "stages"], "a pipeline")
+    if not isinstance(document.get("stages"), list):
+        raise ConfigError(f"{path}: 'stages' must be a list, with '- type: …' for each stage.")
+
+    entries: dict[str, Section] = {}
+    for entry in document["stages"]:
+        if not isinstance(entry, Section):
+            raise ConfigError(f"{document.places['stages']}: write each stage as '- type: NAME'.")
+        if not isinstance(entry.get("type"), str):
+            raise ConfigError(f"{entry.place}: this stage has no type. Add 'type: NAME'.")
+        name = normal_key(str(entry.get("name", entry["type"])))
+        if name in entries or "." in name:
+            raise ConfigError(f"{entry.place}: give this stage a 'name' of its own, without dots.")
+        entries[name] = entry
+    return entries
+
+
+def _check_version(document: Section) -> None:
+    """A file without one is version 1, and always will be."""
+    version = str(document.get("version", 1)).removesuffix(".0")
+    if version != str(VERSION):
+        raise ConfigError(
+            f"{document.places['version']}: this release reads pipelines of version {VERSION}, "
+            f"not '{version}'. Correct it, or upgrade isp-sdk."
+        )
+
+
+def _check_keys(section: Section, known: list[str], owner: str) -> None:
+    for key in section:
+        if key not in known:
+            raise ConfigError(
+                f"{section.places[key]}: {owner} has no '{key}'. {suggest(key, known)}"
+            )
+
+
+def _build_stage(entry: Section, changes: Section, folder: Path) -> Stage:
+    try:
+        kind = stage_class(normal_key(entry["type"]))
+    except ConfigError as error:
+        raise ConfigError(f"{entry.places['type']}: {error}") from error
+    parameters = list(kind.model_fields)
+    _check_keys(entry, [*parameters, "type", "name"], entry["type"])
+    _check_keys(changes, parameters, entry["type"])
+    values: dict[str, Any] = {key: entry[key] for key in parameters if key in entry}
+    folders = {key: folder for key in values if key not in changes}
+    try:
+        return kind.model_validate(values | changes, context={"folders": folders})
+    except ValidationError as error:
+        problems = error.errors()
+        key = str(problems[0]["loc"][0]) if problems[0]["loc"] else ""
+        place = changes.places.get(key) or entry.places.get(key, entry.place)
+        # A union complains once for each of its members.
+        reasons = dict.fromkeys(
+            problem["msg"].removeprefix("Value error, ").removeprefix("Input ").rstrip(".")
+            for problem in problems
+            if problem["loc"][:1] == problems[0]["loc"][:1]
+        )
+        given = (values | changes).get(key)
+        raise ConfigError(f"{place}: {key} can't be {given!r}: {', or '.join(reasons)}.") from error

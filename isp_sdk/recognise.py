@@ -1,0 +1,135 @@
+"""Reads from the samples what metadata often leaves out: quads, and event sites."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from isp_sdk.cfa import CFA, FAMILIES, Site, format_sites, repeat_tile
+from isp_sdk.frame import Frame
+from isp_sdk.geometry import Rect
+from isp_sdk.metadata import Metadata
+
+Patches = NDArray[np.float32]
+
+_PATCH = 64
+_PATCHES_A_SIDE = 8
+_SMALLEST_PATCH = 16
+_QUAD_EVIDENCE = 4.0
+"""How much better quads must explain the sites' means. A grey Bayer scene reaches about 2."""
+_SAMPLES_A_SITE = 256
+"""Needed before event sites are sought in a tile larger than 4×4."""
+
+
+def recognise(frame: Frame) -> Metadata:
+    """The frame's metadata, completed. Samples decide only what nobody has stated."""
+    if frame.metadata.cfa is None or frame.metadata.recognised:
+        return frame.metadata
+    metadata = replace(frame.metadata, recognised=True)
+    large_enough = min(frame.samples.shape) >= _SMALLEST_PATCH
+    cfa = frame.metadata.cfa
+    if (
+        large_enough
+        and cfa.family == "bayer"
+        and (quads := _quads_under_bayer(_patches(frame, (0, 0)), cfa))
+    ):
+        if metadata.cfa_origin == "caller":
+            metadata = metadata.noting(
+                "the samples look like quads, not Bayer. "
+                f"If the colours are wrong, use --cfa {quads}."
+            )
+        else:
+            cfa = quads.with_holes(cfa.holes(*cfa.shape))
+            metadata = replace(metadata, cfa=cfa, cfa_origin="samples").noting(
+                f"it is tagged as Bayer, but its samples are quads ({quads}), and are read as such."
+            )
+    if metadata.stated_events is not None:
+        return replace(
+            metadata, cfa=cfa.with_events(metadata.stated_events), events_origin="caller"
+        )
+    if (
+        large_enough
+        and metadata.events_origin is None
+        and (phase := cfa.phase_in(FAMILIES["quad"]))
+    ):
+        red_quad = (-phase[0] % 4, -phase[1] % 4)
+        if (holes := _event_tile(_patches(frame, red_quad))).any():
+            cfa = cfa.with_holes(np.roll(holes, red_quad, axis=(0, 1)))
+            return replace(metadata, cfa=cfa, events_origin="samples").noting(
+                f"found event pixels at {format_sites(cfa.event_sites())} (row,column from a red "
+                "quad). Use --events to say otherwise."
+            )
+    return metadata
+
+
+def _patches(frame: Frame, origin: Site) -> Patches:
+    """(patches, side, side) from all over the frame, each a whole 16 pixels from `origin`.
+
+    They hold square roots, in which shadows and highlights count alike.
+    """
+    room = [size - start for size, start in zip(frame.samples.shape, origin, strict=True)]
+    side = min(_PATCH, *room)
+    side -= side % (16 if side >= 16 else 4)
+    tops, lefts = (
+        start
+        + np.unique(
+            np.linspace(0, size - side, min(_PATCHES_A_SIDE, -(-size // side))).astype(int) // 16
+        )
+        * 16
+        for size, start in zip(room, origin, strict=True)
+    )
+    levels = frame.metadata.levels
+    regions = [Rect(top, left, top + side, left + side) for top in tops for left in lefts]
+    values = np.stack(
+        [
+            levels.normalise(frame.samples[region.slices()], region)
+            if levels
+            else frame.samples[region.slices()]
+            for region in regions
+        ]
+    )
+    return np.asarray(np.sign(values) * np.sqrt(np.abs(values)))
+
+
+def _quads_under_bayer(patches: Patches, bayer: CFA) -> CFA | None:
+    """The quad pattern with the tag's colour order, if that fits the samples far better."""
+    count, side, _ = patches.shape
+    # A Hann window centres every site's mean on the same spot, so gradients cancel.
+    window = np.sin(np.pi * (np.arange(side) + 0.5) / side) ** 2
+    weighted = (patches * np.outer(window, window)).reshape(count, side // 4, 4, side // 4, 4)
+    means = weighted.sum(axis=(1, 3)).reshape(count, 16) / (side / 8) ** 2
+
+    def misfit(cfa: CFA) -> float:
+        colours = cfa.colours(4, 4).ravel()
+        typical = np.stack([np.median(means[:, colours == c], axis=1) for c in range(3)], axis=1)
+        by_site = np.abs(means - typical[:, colours]).mean(axis=0)
+        return float(np.sort(by_site)[:-4].mean())  # the worst may be event sites
+
+    doubled = CFA.from_arrays(bayer.colours(2, 2).repeat(2, axis=0).repeat(2, axis=1))
+    best = min((doubled.shifted(*phase) for phase in np.ndindex(2, 2)), key=misfit)
+    return best if _QUAD_EVIDENCE * misfit(best) + 1e-4 < misfit(bayer) else None
+
+
+def _event_tile(patches: Patches) -> NDArray[np.bool_]:
+    """True at sites that follow no other site of their quad. Patches start at a red quad."""
+    count, side, _ = patches.shape
+    enough = (p for p in (16, 8) if side % p == 0 and patches.size >= _SAMPLES_A_SITE * p * p)
+    period = next(enough, 4)
+    tiles, quads = side // period, period // 2
+    grid = patches.reshape(count, tiles, quads, 2, tiles, quads, 2).transpose(2, 5, 3, 6, 0, 1, 4)
+    samples = grid.reshape(quads, quads, 4, -1)
+
+    distances = np.abs(samples[:, :, :, None] - samples[:, :, None]).mean(axis=-1)
+    distances[..., range(4), range(4)] = np.inf
+    spread = samples.std(axis=-1)
+    frozen = spread < 0.02 * spread.max(axis=-1, keepdims=True) - 1e-4
+    nearest = np.where(frozen[:, :, None], np.inf, distances).min(axis=-1)
+    usual = np.median(nearest[np.isfinite(nearest)]) if np.isfinite(nearest).any() else 0.0
+    # The last term allows for the gain imbalance among a quad's pixels.
+    strays = nearest > 2.5 * usual + 0.002 + 0.08 * np.abs(samples).mean(axis=(2, 3))[..., None]
+    found = frozen | (strays & np.isfinite(nearest))
+    found &= ~found.all(axis=-1, keepdims=True)
+
+    holes = found.reshape(quads, quads, 2, 2).transpose(0, 2, 1, 3).reshape(period, period)
+    mostly = holes.reshape(period // 4, 4, period // 4, 4).mean(axis=(0, 2)) > 0.5
+    return np.asarray(holes | repeat_tile(mostly, period, period))
