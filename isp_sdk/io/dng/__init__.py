@@ -1,0 +1,1 @@
+"""Digital Negative 1.7."""

@@ -1,0 +1,171 @@
+"""A frame as a DNG: a mosaic, or linear RGB. White balance is left as metadata."""
+
+import struct
+from dataclasses import replace
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from isp_sdk.cfa import FAMILIES
+from isp_sdk.color.camera import calibration_of_space
+from isp_sdk.color.transfer import srgb_decode
+from isp_sdk.frame import Domain, Frame
+from isp_sdk.geometry import Rect
+from isp_sdk.io.dng.opcodes import encode_bad_pixels, encode_list
+from isp_sdk.io.dng.xmp import encode_events
+from isp_sdk.io.exif import exif_for_output
+from isp_sdk.io.tiff_reader import BYTE, LONG, RATIONAL, SHORT, SRATIONAL, UNDEFINED
+from isp_sdk.io.tiff_tags import CALIBRATION_TAGS, CFA_PHOTOMETRIC, LINEAR_RAW_PHOTOMETRIC, T
+from isp_sdk.io.tiff_writer import field, text_field, write_tiff
+from isp_sdk.levels import Levels
+from isp_sdk.metadata import Metadata, Tag
+from isp_sdk.recognise import recognise
+
+_PEDESTAL, _WHITE = 1024, 65535  # the pedestal keeps noise below black
+_ROWS_AT_ONCE = 256
+
+
+def write_dng(stream: BinaryIO, frame: Frame) -> None:
+    if frame.metadata.stated_events is not None:
+        frame = replace(frame, metadata=recognise(frame))
+    codes, metadata, levels = _stored_form(frame)
+    newer = len(metadata.calibrations) > 2 or any(c.illuminant_xy for c in metadata.calibrations)
+    tags = exif_for_output(metadata.exif, metadata.orientation)
+    main = {
+        **tags.main,
+        T.DNGVersion: field(BYTE, [1, 6 if newer else 4, 0, 0]),
+        T.DNGBackwardVersion: field(BYTE, [1, 4 if codes.dtype.kind == "f" else 3, 0, 0]),
+        T.UniqueCameraModel: text_field(metadata.camera or "Unknown camera"),
+        **_pattern_tags(metadata),
+        **_level_tags(levels, planes=1 if metadata.cfa else 3),
+        **_geometry_tags(metadata, frame.bounds),
+        **_colour_tags(metadata),
+        **_opcode_tags(metadata),
+    }
+    write_tiff(stream, codes, tags._replace(main=main))
+
+
+def _stored_form(frame: Frame) -> tuple[NDArray[Any], Metadata, Levels]:
+    """Raw codes stay as they are wherever DNG can describe them; all else becomes 16-bit linear."""
+    metadata, levels = frame.metadata, frame.metadata.levels
+    if (
+        levels
+        and not metadata.gamma_encoded
+        and levels.black.min() >= 0
+        and not (levels.white % 1).any()
+    ):
+        if frame.samples.dtype.kind == "f":
+            return frame.samples.astype(np.float32, copy=False), metadata, levels
+        if frame.samples.min() >= 0 and max(frame.samples.max(), levels.white.max()) < 2**32:
+            wide = (
+                max(frame.samples.max(), levels.white.max() if levels.table is None else 0) > _WHITE
+            )
+            return (
+                frame.samples.astype(np.uint32 if wide else np.uint16, copy=False),
+                metadata,
+                levels,
+            )
+
+    if frame.domain in (Domain.LINEAR_RGB, Domain.DISPLAY):
+        white = (1.0, 1.0, 1.0)
+        space = (calibration_of_space(metadata.space),)
+        metadata = replace(
+            metadata, calibrations=space, neutral=white, gains=white, analog_balance=white
+        )
+    if metadata.events_filled and metadata.cfa:
+        metadata = replace(metadata, cfa=metadata.cfa.without_events(), events_origin="file")
+    codes = np.empty(frame.samples.shape, np.uint16)
+    gains = np.array(metadata.gains, np.float32)
+    for top in range(0, len(codes), _ROWS_AT_ONCE):
+        band = Rect(top, 0, min(top + _ROWS_AT_ONCE, len(codes)), frame.bounds.right)
+        values = frame.samples[band.slices()]
+        values = levels.normalise(values, band) if levels else values
+        if metadata.gamma_encoded or frame.domain is Domain.DISPLAY:
+            values = srgb_decode(values)
+        values = values / (
+            gains[metadata.cfa.shifted(top, 0).colours(*band.shape)] if metadata.cfa else gains
+        )
+        codes[band.slices()] = np.rint(values * (_WHITE - _PEDESTAL) + _PEDESTAL).clip(0, _WHITE)
+    return codes, metadata, Levels.uniform(_PEDESTAL, _WHITE)
+
+
+def _pattern_tags(metadata: Metadata) -> dict[int, Tag]:
+    if metadata.cfa is None:
+        return {T.PhotometricInterpretation: field(SHORT, LINEAR_RAW_PHOTOMETRIC)}
+    plain = metadata.cfa.without_events()
+    tags: dict[int, Tag] = {
+        T.PhotometricInterpretation: field(SHORT, CFA_PHOTOMETRIC),
+        T.CFARepeatPatternDim: field(SHORT, plain.shape),
+        T.CFAPattern: field(BYTE, plain.colours(*plain.shape)),
+        T.CFAPlaneColor: field(BYTE, [0, 1, 2]),
+        T.CFALayout: field(SHORT, 1),
+    }
+    if metadata.events_origin:
+        tags[T.XMP] = Tag(BYTE, encode_events(metadata.cfa))
+    return tags
+
+
+def _level_tags(levels: Levels, planes: int) -> dict[int, Tag]:
+    black = np.broadcast_to(levels.black, (*levels.black.shape[:2], planes))
+    optional = {
+        T.LinearizationTable: (SHORT, levels.table),
+        T.BlackLevelDeltaV: (SRATIONAL, levels.row_deltas),
+        T.BlackLevelDeltaH: (SRATIONAL, levels.column_deltas),
+    }
+    return {
+        T.BlackLevelRepeatDim: field(SHORT, black.shape[:2]),
+        T.BlackLevel: field(RATIONAL, black),
+        T.WhiteLevel: field(LONG, np.broadcast_to(levels.white, planes)),
+        **{
+            code: field(kind, values)
+            for code, (kind, values) in optional.items()
+            if values is not None
+        },
+    }
+
+
+def _geometry_tags(metadata: Metadata, bounds: Rect) -> dict[int, Tag]:
+    crop, aspect = metadata.crop or bounds, metadata.pixel_aspect
+    return {
+        T.DefaultCropOrigin: field(LONG, [crop.left, crop.top]),
+        T.DefaultCropSize: field(LONG, crop.shape[::-1]),
+        T.DefaultScale: field(RATIONAL, [max(aspect, 1), max(1 / aspect, 1)]),
+    }
+
+
+def _colour_tags(metadata: Metadata) -> dict[int, Tag]:
+    tags: dict[int, Tag] = {
+        T.BaselineExposure: field(SRATIONAL, metadata.baseline_exposure),
+        T.AnalogBalance: field(RATIONAL, metadata.analog_balance),
+    }
+    if metadata.neutral:
+        tags[T.AsShotNeutral] = field(RATIONAL, metadata.neutral)
+    # DNG demands a matrix. This one takes the balanced camera colours as sRGB, as we do.
+    calibrations = metadata.calibrations or [calibration_of_space("srgb", metadata.neutral)]
+    for calibration, (illuminant, color, forward, camera, data) in zip(
+        calibrations, CALIBRATION_TAGS, strict=False
+    ):
+        tags[illuminant] = field(SHORT, calibration.illuminant)
+        tags[color] = field(SRATIONAL, calibration.color_matrix)
+        tags[camera] = field(SRATIONAL, calibration.camera_calibration)
+        if calibration.forward_matrix is not None:
+            tags[forward] = field(SRATIONAL, calibration.forward_matrix)
+        if calibration.illuminant_xy:
+            tags[data] = Tag(
+                UNDEFINED, struct.pack("<H", 0) + field(RATIONAL, calibration.illuminant_xy).data
+            )
+    return tags
+
+
+def _opcode_tags(metadata: Metadata) -> dict[int, Tag]:
+    repairs = []
+    if metadata.defects is not None:
+        row, column = (metadata.cfa and metadata.cfa.phase_in(FAMILIES["bayer"])) or (0, 0)
+        repairs.append(encode_bad_pixels(metadata.defects, bayer_phase=2 * row + column))
+    lists = {
+        T.OpcodeList1: encode_list(repairs),
+        T.OpcodeList2: encode_list(o.encoded for o in metadata.opcodes if not o.after_demosaic),
+        T.OpcodeList3: encode_list(o.encoded for o in metadata.opcodes if o.after_demosaic),
+    }
+    return {code: Tag(UNDEFINED, data) for code, data in lists.items() if data}

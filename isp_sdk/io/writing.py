@@ -1,0 +1,130 @@
+"""Writes a frame in the format that a file's extension names."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any, BinaryIO, Literal
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from isp_sdk.color.icc import icc_profile
+from isp_sdk.errors import ConfigError, OutputError, suggest
+from isp_sdk.frame import Domain, Frame
+from isp_sdk.io.atomic import replacing
+from isp_sdk.io.dng.writer import write_dng
+from isp_sdk.io.exif import exif_for_output
+from isp_sdk.io.mipi import write_mipi
+from isp_sdk.io.pixels import picture_pixels
+from isp_sdk.io.tiff_reader import LONG, SHORT, UNDEFINED
+from isp_sdk.io.tiff_tags import RGB_PHOTOMETRIC, T
+from isp_sdk.io.tiff_writer import encode_directories, field, write_tiff
+from isp_sdk.metadata import Exif, Metadata, Tag
+
+Depth = Literal[8, 16, "float"]
+
+_DEPTHS: dict[str, tuple[Depth, ...]] = {  # the first is the default
+    ".png": (8, 16),
+    ".jpg": (8,),
+    ".jpeg": (8,),
+    ".tif": (16, 8, "float"),
+    ".tiff": (16, 8, "float"),
+    ".npy": ("float", 8, 16),
+    ".dng": (16,),
+    ".bin": (16,),
+}
+_TYPES = {8: np.uint8, 16: np.uint16, "float": np.float32}
+_UNCALIBRATED = 0xFFFF
+
+
+def check_output(path: Path, depth: Depth | None = None) -> Depth:
+    """The depth that will be written. Lets a wrong name be refused before any work."""
+    suffix = path.suffix.lower()
+    if suffix not in _DEPTHS:
+        raise ConfigError(
+            f"{path}: '{suffix}' is not an extension that we write. {suggest(suffix, _DEPTHS)} "
+            "For a folder, end the name with /."
+        )
+    if depth is not None and depth not in _DEPTHS[suffix]:
+        choices = " or ".join(map(str, _DEPTHS[suffix]))
+        raise ConfigError(f"{path}: {suffix} has no depth {depth}. Use {choices}, or a .tif.")
+    return depth or _DEPTHS[suffix][0]
+
+
+def write(
+    frame: Frame, path: str | PathLike[str], *, depth: Depth | None = None, quality: int = 95
+) -> None:
+    """PNG, JPEG, TIFF, `.npy` or DNG. `quality` is JPEG's. A raw frame can go to the last two."""
+    path = Path(path)
+    suffix, dtype = path.suffix.lower(), _TYPES[check_output(path, depth)]
+    if not 1 <= quality <= 100:
+        raise ConfigError(f"{path}: the quality must be between 1 and 100.")
+    with replacing(path) as stream:
+        if suffix == ".dng":
+            write_dng(stream, frame)
+        elif suffix == ".bin":
+            write_mipi(stream, frame)
+        elif suffix == ".npy":
+            undeveloped = frame.domain.is_mosaic or frame.metadata.levels
+            _write_npy(stream, frame.samples if undeveloped else picture_pixels(frame, dtype))
+        elif suffix.startswith(".tif"):
+            _write_tiff_picture(stream, picture_pixels(frame, dtype), frame)
+        else:
+            _write_compressed(stream, picture_pixels(frame, dtype), frame.metadata, suffix, quality)
+
+
+def _write_npy(stream: BinaryIO, array: NDArray[Any]) -> None:
+    """Not `numpy.save`, whose error for a full disk does not say so."""
+    array = np.ascontiguousarray(array)
+    np.lib.format.write_array_header_1_0(stream, np.lib.format.header_data_from_array_1_0(array))
+    stream.write(array.data)
+
+
+def _picture_exif(metadata: Metadata) -> Exif:
+    exif = exif_for_output(metadata.exif)
+    space = field(SHORT, 1 if metadata.space == "srgb" else _UNCALIBRATED)
+    return exif._replace(
+        photo={**exif.photo, T.ColorSpace: space, T.FlashpixVersion: Tag(UNDEFINED, b"0100")}
+    )
+
+
+def _write_tiff_picture(stream: BinaryIO, pixels: NDArray[Any], frame: Frame) -> None:
+    exif = _picture_exif(frame.metadata)
+    linear = pixels.dtype.kind == "f" and frame.domain is not Domain.DISPLAY
+    main = {
+        **exif.main,
+        T.PhotometricInterpretation: field(SHORT, RGB_PHOTOMETRIC),
+        T.ICCProfile: Tag(UNDEFINED, icc_profile(frame.metadata.space, linear)),
+    }
+    write_tiff(stream, pixels, exif._replace(main=main))
+
+
+def _write_compressed(
+    stream: BinaryIO, pixels: NDArray[Any], metadata: Metadata, suffix: str, quality: int
+) -> None:
+    exif = _picture_exif(metadata)
+    main = {**exif.main, T.YCbCrPositioning: field(SHORT, 1)}
+    photo = {
+        **exif.photo,
+        T.ComponentsConfiguration: Tag(UNDEFINED, bytes([1, 2, 3, 0])),
+        T.PixelXDimension: field(LONG, pixels.shape[1]),
+        T.PixelYDimension: field(LONG, pixels.shape[0]),
+    }
+    blocks = encode_directories(Exif(main, photo, exif.gps)), icc_profile(metadata.space)
+    # Subsampling the chroma would throw away what the demosaicer worked for.
+    options = [
+        cv2.IMWRITE_JPEG_QUALITY,
+        quality,
+        cv2.IMWRITE_JPEG_SAMPLING_FACTOR,
+        cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444,
+    ]
+    done, encoded = cv2.imencodeWithMetadata(
+        suffix,
+        cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR, dst=pixels),
+        [cv2.IMAGE_METADATA_EXIF, cv2.IMAGE_METADATA_ICCP],
+        [np.frombuffer(block, np.uint8) for block in blocks],
+        [] if suffix == ".png" else options,
+    )
+    if not done:
+        raise OutputError(f"the picture is too large for {suffix}. Write a .tif.")
+    stream.write(encoded.data)
