@@ -1,0 +1,1 @@
+"""BMTNet in torch. Feature maps are (batch, rows, columns, channels)."""

@@ -1,0 +1,38 @@
+"""The blocks of the binary trunk."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from isp_sdk.bmtnet.binary import BinaryLayer, normalise
+from isp_sdk.bmtnet.mamba import BiMamba
+from isp_sdk.bmtnet.swin import BiSwin
+from isp_sdk.runtime.architecture import LEAK, Block, window_shift
+
+
+class ConvBlock(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.conv = BinaryLayer(width, width, size=3, gain=0.5)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features + functional.leaky_relu(self.conv(normalise(features)), LEAK)
+
+
+class BmtBlock(nn.Module):
+    """Half the channels go through Bi-Mamba, and half through Bi-Swin."""
+
+    def __init__(self, width: int, shift: int) -> None:
+        super().__init__()
+        self.mamba = BiMamba(width // 2, shift)
+        self.swin = BiSwin(width // 2, shift)
+
+    def forward(self, features: Tensor) -> Tensor:
+        first, second = features.chunk(2, dim=-1)
+        return torch.cat([self.mamba(first), self.swin(second)], dim=-1)
+
+
+def make_block(kind: Block, width: int) -> nn.Module:
+    if kind == "conv":
+        return ConvBlock(width)
+    return BmtBlock(width, window_shift(kind))

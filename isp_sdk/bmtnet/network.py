@@ -1,0 +1,115 @@
+"""The network: a least-squares estimate, corrected by float filters that a binary trunk steers.
+
+The inpainter and the demosaicer are both this class, in different sizes.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from isp_sdk.bmtnet.binary import convolve, normalise
+from isp_sdk.bmtnet.blocks import make_block
+from isp_sdk.cfa import DEFAULT_EVENT_SITES, FAMILIES
+from isp_sdk.runtime.architecture import CONTRAST_FLOOR, TOKEN, Architecture, Block
+from isp_sdk.runtime.wiener import Matrix, Patch
+
+
+class FloatLayer(nn.Module):
+    """A float 1×1 or 3×3 convolution without a bias, so that no detail gives no response."""
+
+    def __init__(self, inputs: int, outputs: int, size: int = 1, gain: float = 0.6) -> None:
+        super().__init__()
+        deviation = gain * (size * size * inputs) ** -0.5
+        self.weight = nn.Parameter(deviation * torch.randn(outputs, size, size, inputs))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return convolve(features, self.weight, padding=self.weight.shape[1] // 2)
+
+
+class Pass(nn.Module):
+    """One round of correction. All but the first also look at the correction so far."""
+
+    def __init__(self, shape: Architecture, blocks: tuple[Block, ...], first: bool) -> None:
+        super().__init__()
+        outputs = TOKEN * TOKEN * shape.channels
+        self.split = [shape.filters, shape.probes]
+        self.feedback = None if first else FloatLayer(outputs, shape.feedback, size=3)
+        inputs = shape.patch**2 - 3 + (0 if first else shape.feedback)
+        self.respond = FloatLayer(inputs, shape.filters + shape.probes)
+        self.sense = FloatLayer(shape.probes, shape.width)
+        self.contrast_weight = nn.Parameter(0.1 * torch.randn(shape.width))
+        self.blocks = nn.Sequential(*(make_block(kind, shape.width) for kind in blocks))
+        self.gate = FloatLayer(shape.width, shape.filters)
+        self.gate_bias = nn.Parameter(torch.zeros(shape.filters))
+        self.correct = FloatLayer(shape.filters, outputs, gain=0.0)
+
+    def forward(
+        self, detail: Tensor, contrast: Tensor, trunk: Tensor, correction: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        if self.feedback is not None:
+            detail = torch.cat([detail, self.feedback(correction) / contrast], dim=-1)
+        responses, probes = self.respond(detail).split(self.split, dim=-1)
+        trunk = self.blocks(
+            trunk + self.sense(probes.abs()) + contrast.log() * self.contrast_weight
+        )
+        gates = self.gate(normalise(trunk)) + self.gate_bias
+        return trunk, correction + contrast * self.correct(gates * responses)
+
+
+class Network(nn.Module):
+    analysis: Tensor
+    base: Tensor
+    deviation: Tensor
+    unmeasured: Tensor
+
+    def __init__(self, shape: Architecture) -> None:
+        super().__init__()
+        self.shape = shape
+        samples, outputs = shape.patch**2, TOKEN * TOKEN * shape.channels
+        self.register_buffer("analysis", torch.zeros(samples, 1, shape.patch, shape.patch))
+        self.register_buffer("base", torch.zeros(outputs, 1, shape.patch, shape.patch))
+        self.register_buffer("deviation", torch.ones(1))
+        self.register_buffer("unmeasured", torch.tensor(shape.unmeasured()).float())
+        self.context = FloatLayer(3 + TOKEN * TOKEN, shape.width)
+        self.passes = nn.ModuleList(
+            Pass(shape, blocks, first=index == 0) for index, blocks in enumerate(shape.passes)
+        )
+
+    def fit_linear_part(self, covariance: Matrix) -> None:
+        """Sets the filters that come in closed form and are not trained."""
+        cfa, block = FAMILIES[self.shape.family], (TOKEN, TOKEN)
+        patch = Patch(covariance, cfa, block, self.shape.reach)
+        base, deviation = patch.estimator(self.shape.channels)
+        if self.shape.task == "inpaint":
+            holed = cfa.with_events(DEFAULT_EVENT_SITES)
+            _, deviation = Patch(covariance, holed, block, self.shape.reach).estimator(1)
+        self.analysis.copy_(torch.tensor(patch.analysis().T).reshape(self.analysis.shape))
+        self.base.copy_(torch.tensor(base.T).reshape(self.base.shape))
+        self.deviation.fill_(deviation)
+
+    def forward(self, mosaic: Tensor, holes: Tensor) -> Tensor:
+        """(batch, H + 8, W + 8) samples and (batch, H, W) holes give (batch, H, W, channels).
+
+        Samples are gamma-encoded, start at red, and have estimates in their holes. The margin
+        of one token is context only. Measured samples come out unchanged.
+        """
+        with torch.autocast(mosaic.device.type, enabled=False):
+            unused = TOKEN - self.shape.reach
+            seen = mosaic[:, None, unused : -unused or None, unused : -unused or None]
+            base = functional.conv2d(seen, self.base, stride=TOKEN).permute(0, 2, 3, 1)
+            analysed = functional.conv2d(seen, self.analysis, stride=TOKEN).permute(0, 2, 3, 1)
+        detail, means = analysed[..., :-3], analysed[..., -3:]
+        contrast = detail.square().mean(dim=-1, keepdim=True).sqrt() + CONTRAST_FLOOR
+        detail = detail / contrast
+        holes = functional.pixel_unshuffle(holes[:, None], TOKEN).permute(0, 2, 3, 1)
+
+        trunk = self.context(torch.cat([4 * means - 2, holes], dim=-1))
+        correction = torch.zeros_like(base)
+        for one_pass in self.passes:
+            trunk, correction = one_pass(detail, contrast, trunk, correction)
+
+        free = torch.maximum(self.unmeasured, holes[..., None]).flatten(3)
+        tokens = base + self.deviation * free * correction
+        batch, rows, columns, _ = tokens.shape
+        pixels = tokens.reshape(batch, rows, columns, TOKEN, -1).transpose(2, 3)
+        return pixels.reshape(batch, rows * TOKEN, columns * TOKEN, self.shape.channels)

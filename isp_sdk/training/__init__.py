@@ -1,0 +1,1 @@
+"""Simulation, training, export and evaluation."""

@@ -1,0 +1,120 @@
+"""Random crops of photos, as a sensor would have sampled them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from isp_sdk.cfa import CFA
+from isp_sdk.color.transfer import srgb_decode, srgb_encode
+from isp_sdk.runtime.architecture import TOKEN
+from isp_sdk.runtime.wiener import Matrix, Patch
+from isp_sdk.training.simulate import Floats, sample_mosaic, unit_range
+
+MARGIN = 3 * TOKEN
+"""The linear fill, the inpainter and the demosaicer each use up one token of context."""
+
+_NOISY_SHARE = 0.3  # of the camera crops
+_OTHER_EVENTS_SHARE = 0.12
+_FRAME_EDGE_SHARE = 0.1  # for each side of a crop
+_OTHER_LAYOUTS = 64
+
+
+class Batch(NamedTuple):
+    mosaic: Floats
+    """(crops, side + 2·MARGIN, side + 2·MARGIN), gamma-encoded, with nothing removed."""
+    holes: Floats
+    """(crops, 4, 4): 1 at event sites."""
+    fill: Floats
+    """(crops, 144, 16): the linear filter that fills those holes."""
+    frame_edges: NDArray[np.bool_]
+    """(crops, 2, 2): whether the frame ends above, below; left, right of the crop."""
+    target: Floats
+    """(crops, side, side, 3), without noise."""
+    to_display: Floats
+    """(crops, 3, 3): turns an error into about what it would be in the finished picture."""
+
+
+@dataclass
+class CropSource:
+    """A batch depends on the seed and the step alone, so a resumed run sees the same data."""
+
+    photos: Sequence[NDArray[np.uint8]]
+    cfa: CFA
+    covariance: Matrix
+    seed: int
+    crops: int
+    side: int
+    camera_share: float
+
+    def __post_init__(self) -> None:
+        layouts = [self.cfa]
+        if self.cfa.events:
+            random = np.random.default_rng(self.seed)
+            layouts += [self._other_layout(random) for _ in range(_OTHER_LAYOUTS)]
+        self._layouts = [self._holes_and_fill(cfa) for cfa in layouts]
+
+    def batch(self, step: int) -> Batch:
+        random = np.random.default_rng([self.seed, step])
+        return _stack([self._random_crop(random) for _ in range(self.crops)])
+
+    def whole(self, photo: NDArray[np.uint8]) -> Batch:
+        """One photo as a frame of its own, cut to whole windows and not augmented."""
+        height, width = (size - size % 16 for size in photo.shape[:2])
+        target = unit_range(photo[:height, :width])
+        mosaic = np.pad(sample_mosaic(target, self.cfa), MARGIN)
+        edges, identity = np.ones((2, 2), np.bool_), np.eye(3, dtype=np.float32)
+        return _stack([Batch(mosaic, *self._layouts[0], edges, target, identity)])
+
+    def _random_crop(self, random: np.random.Generator) -> Batch:
+        photo = self.photos[int(random.integers(len(self.photos)))]
+        size = self.side + 2 * MARGIN
+        top, left = (random.integers(extent - size + 1) for extent in photo.shape[:2])
+        crop = photo[top : top + size, left : left + size]
+        crop = crop[:: random.choice([-1, 1]), :: random.choice([-1, 1])]
+        scene = unit_range(crop.swapaxes(0, 1) if random.random() < 0.5 else crop)
+
+        to_display = np.eye(3, dtype=np.float32)
+        if random.random() < self.camera_share:
+            scene, mosaic, to_display = self._through_camera(scene, random)
+        else:
+            mosaic = sample_mosaic(scene, self.cfa)
+        other = random.random() < _OTHER_EVENTS_SHARE
+        layout = self._layouts[random.integers(len(self._layouts)) if other else 0]
+        edges = random.random((2, 2)) < _FRAME_EDGE_SHARE
+        return Batch(mosaic, *layout, edges, scene[MARGIN:-MARGIN, MARGIN:-MARGIN], to_display)
+
+    def _through_camera(
+        self, scene: Floats, random: np.random.Generator
+    ) -> tuple[Floats, Floats, Floats]:
+        """White-balanced camera RGB: the filters overlap, exposure varies and there is noise."""
+        overlap = np.array([[0, 0.42, 0.1], [0.16, 0, 0.24], [0.06, 0.38, 0]])
+        mixing = overlap * random.uniform(0.3, 1.0) * random.uniform(0.6, 1.0, (3, 3))
+        mixing += np.diag(1 - mixing.sum(axis=1))
+        exposure = 2 ** min(0.0, random.uniform(-4, 1))
+        linear = srgb_decode(scene) @ (exposure * mixing.T).astype(np.float32)
+        samples = sample_mosaic(linear, self.cfa)
+        if random.random() < _NOISY_SHARE:
+            shot = exposure * 10 ** random.uniform(-5, -2.8)
+            read = shot * random.uniform(0.5, 4)
+            samples += np.sqrt(shot * samples + read**2) * random.standard_normal(samples.shape)
+        to_display = np.linalg.inv(mixing) / exposure ** (1 / 2.4)
+        return srgb_encode(linear), srgb_encode(samples), to_display.astype(np.float32)
+
+    def _other_layout(self, random: np.random.Generator) -> CFA:
+        """Up to four event sites, at most one in a quad."""
+        quads = random.permutation(4)[: random.choice([0, 1, 2, 2, 2, 4])]
+        return self.cfa.with_events(
+            (2 * (quad // 2) + random.integers(2), 2 * (quad % 2) + random.integers(2))
+            for quad in quads
+        )
+
+    def _holes_and_fill(self, cfa: CFA) -> tuple[Floats, Floats]:
+        fill, _ = Patch(self.covariance, cfa, (TOKEN, TOKEN), TOKEN).estimator(channels=1)
+        return cfa.holes(TOKEN, TOKEN).astype(np.float32), fill.astype(np.float32)
+
+
+def _stack(crops: list[Batch]) -> Batch:
+    return Batch(*(np.stack(field) for field in zip(*crops, strict=True)))

@@ -1,0 +1,92 @@
+"""From a checkpoint to the ONNX file that both engines run, and back to torch."""
+
+import io
+import json
+import warnings
+from pathlib import Path
+
+import onnx
+import torch
+
+from isp_sdk.bmtnet.binary import LATENT_SCALE, BinaryLayer, sign
+from isp_sdk.bmtnet.network import Network
+from isp_sdk.cfa import CFA
+from isp_sdk.io.atomic import replacing
+from isp_sdk.runtime.architecture import TOKEN
+from isp_sdk.runtime.linear import STATISTICS_VERSION
+from isp_sdk.runtime.model_file import METADATA_KEY, Contract, ModelFile
+from isp_sdk.training.checkpoint import Checkpoint
+
+_OPSET = 18
+
+
+def export_model(checkpoint: Checkpoint, path: Path) -> None:
+    network, shape = checkpoint.network().eval(), checkpoint.architecture
+    side = 2 * shape.alignment
+    example = torch.zeros(1, side + 2 * TOKEN, side + 2 * TOKEN), torch.zeros(1, side, side)
+    traced = io.BytesIO()
+    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        for layer in network.modules():
+            if isinstance(layer, BinaryLayer):
+                layer.signs.copy_(sign(layer.signs))
+        # The tracing exporter keeps each weight under its own name, which the packed engine needs.
+        torch.onnx.export(
+            network,
+            example,
+            traced,  # type: ignore[arg-type]
+            input_names=["mosaic", "holes"],
+            output_names=["pixels"],
+            dynamic_axes={
+                "mosaic": {1: "height + 8", 2: "width + 8"},
+                "holes": {1: "height", 2: "width"},
+                "pixels": {1: "height", 2: "width"},
+            },
+            opset_version=_OPSET,
+            do_constant_folding=False,
+            dynamo=False,
+        )
+    model = onnx.load_from_string(traced.getvalue())
+    _restore_merged_weights(model, network)
+    contract = Contract(
+        pattern=str(CFA.parse(checkpoint.runs[-1].recipe.cfa)),
+        halo=shape.halo,
+        alignment=shape.alignment,
+        architecture=shape,
+        commands=tuple(run.command for run in checkpoint.runs),
+    )
+    onnx.helper.set_model_props(model, {METADATA_KEY: contract.model_dump_json()})
+    with replacing(path) as stream:
+        stream.write(model.SerializeToString())
+
+
+def _restore_merged_weights(model: onnx.ModelProto, network: Network) -> None:
+    """The exporter turns a weight that equals another into an Identity node."""
+    weights = network.state_dict()
+    for node in [node for node in model.graph.node if node.op_type == "Identity"]:
+        if (name := node.output[0]) in weights:
+            model.graph.node.remove(node)
+            model.graph.initializer.append(
+                onnx.numpy_helper.from_array(weights[name].numpy(), name)
+            )
+
+
+def export_statistics(checkpoint: Checkpoint, path: Path) -> None:
+    """The covariance behind the `linear` method."""
+    contents = {
+        "version": STATISTICS_VERSION,
+        "covariance": checkpoint.covariance.round(decimals=12).tolist(),
+    }
+    with replacing(path) as stream:
+        stream.write(json.dumps(contents).encode() + b"\n")
+
+
+def import_model(path: Path) -> Network:
+    """The same function as the exported one. Its latent weights start afresh from their signs."""
+    file = ModelFile.load(path)
+    network = Network(file.contract.architecture)
+    weights = {
+        name: torch.from_numpy(value) * (LATENT_SCALE if name.endswith(".signs") else 1)
+        for name, value in file.weights.items()
+    }
+    network.load_state_dict(network.state_dict() | weights)
+    return network

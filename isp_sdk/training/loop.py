@@ -1,0 +1,89 @@
+"""The training loop."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from isp_sdk.bmtnet.network import Network
+from isp_sdk.cfa import CFA
+from isp_sdk.errors import IspError
+from isp_sdk.training.batches import Batch, CropSource
+from isp_sdk.training.checkpoint import Checkpoint
+from isp_sdk.training.muon import Optimiser
+from isp_sdk.training.objective import crop_errors
+
+_log = logging.getLogger(__name__)
+
+_WARM_UP_STEPS = 40
+_SAVE_EVERY_SECONDS = 180
+_TYPICAL_ERROR = 0.02  # dividing by it brings gradients to the scale of the clipping
+
+
+def train(
+    checkpoint: Checkpoint,
+    output: Path,
+    photos: Sequence[NDArray[np.uint8]],
+    validation: Sequence[NDArray[np.uint8]],
+    inpainter: Network | None,
+    progress: Callable[[float], None] = lambda fraction: None,
+) -> None:
+    """Carries the checkpoint's last run to its end, saving to `output` on the way."""
+    run = checkpoint.runs[-1]
+    recipe = run.recipe
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    network = checkpoint.network().to(device)
+    inpainter = inpainter and inpainter.to(device)
+    optimiser = Optimiser(network)
+    if checkpoint.optimiser is not None:
+        optimiser.load_state_dict(checkpoint.optimiser)
+    cfa, covariance = CFA.parse(recipe.cfa), checkpoint.covariance.numpy()
+    source = CropSource(
+        photos, cfa, covariance, recipe.seed, recipe.crops, recipe.side, recipe.camera_share
+    )
+
+    def save() -> None:
+        if validation:
+            run.validation_psnr = _psnr(map(source.whole, validation), network, inpainter)
+            _log.info("step %d: %.3f dB on the validation photos", run.step, run.validation_psnr)
+        checkpoint.weights = {name: value.cpu() for name, value in network.state_dict().items()}
+        checkpoint.optimiser = optimiser.state_dict() if run.progress < 1 else None
+        checkpoint.save(output)
+
+    save()  # an unwritable folder should fail now, not after the first minutes
+    bfloat16 = _has_fast_bfloat16(device)
+    started = time.monotonic() - run.seconds
+    saved_at = run.seconds
+    while run.progress < 1:
+        with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
+            loss = crop_errors(source.batch(run.step), network, inpainter).mean() / _TYPICAL_ERROR
+        network.zero_grad()
+        torch.autograd.backward(loss)
+        if not torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0).isfinite():
+            raise IspError(
+                f"Training diverged at step {run.step}. Start again with a lower --rate."
+            )
+        optimiser.step(recipe.rate * min((run.step + 1) / _WARM_UP_STEPS, 1) * (1 - run.progress))
+        run.step += 1
+        run.seconds = time.monotonic() - started
+        if run.progress >= 1 or run.seconds - saved_at > _SAVE_EVERY_SECONDS:
+            save()
+            saved_at = run.seconds
+        progress(run.progress)
+
+
+def _has_fast_bfloat16(device: torch.device) -> bool:
+    """Emulated bfloat16 is over ten times slower than float32."""
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def _psnr(batches: Iterable[Batch], network: Network, inpainter: Network | None) -> float:
+    with torch.no_grad():
+        errors = torch.cat([crop_errors(batch, network, inpainter) for batch in batches])
+    return float(-20 * errors.log10().mean())
