@@ -1,0 +1,48 @@
+"""What the commands say on standard error: notes, errors and progress."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import click
+
+_QUIET_SECONDS = 0.5
+
+
+def printable(message: object) -> str:
+    """Control characters from file names and metadata are shown, not sent to the terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(message))
+
+
+def say(label: str, message: object) -> None:
+    click.echo(f"{label}: {printable(message)}", err=True)
+
+
+class NoteHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say("note", record.getMessage())
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
+    """Takes the fraction done. Shows only on a terminal, and only once the work proves long."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeRemainingColumn()
+    bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    task = bar.add_task(title, total=1)
+    started = time.monotonic()
+
+    def report(fraction: float) -> None:
+        bar.update(task, completed=fraction)
+        if fraction < 1 and time.monotonic() - started > _QUIET_SECONDS:
+            bar.start()
+
+    try:
+        yield report
+    finally:
+        if bar.live.is_started:
+            bar.stop()

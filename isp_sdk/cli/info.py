@@ -1,0 +1,79 @@
+"""`isp info`"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from isp_sdk.cli.console import printable
+from isp_sdk.cli.options import PATH, Reader, capture_options
+
+if TYPE_CHECKING:
+    from isp_sdk.frame import Frame
+
+_FAMILIES = {"bayer": "Bayer", "quad": "Quad Bayer", "other": "other"}
+_ORIGINS = {"caller": "as given", "file": "from the file", "samples": "from the samples"}
+
+
+@click.command()
+@click.argument("file", type=PATH)
+@capture_options
+def info(file: Path, reader: Reader) -> None:
+    """Say what a raw file holds, and which pipeline fits it."""
+    for label, value in _facts(reader(file)):
+        click.echo(f"{label + ':':<15}{printable(value)}")
+
+
+def _facts(frame: Frame) -> Iterator[tuple[str, object]]:
+    from isp_sdk.cfa import format_sites
+    from isp_sdk.recognise import recognise
+    from isp_sdk.sdk import fitting_pipeline
+
+    metadata = recognise(frame)
+    yield "file", metadata.source
+    yield "camera", metadata.camera or "unknown"
+    yield "size", "{1}x{0}".format(*frame.bounds.shape)
+    if metadata.crop:
+        yield (
+            "crop",
+            "{3}x{2} at row {0}, column {1}".format(*metadata.crop[:2], *metadata.crop.shape),
+        )
+    yield "orientation", metadata.orientation
+    if cfa := metadata.cfa:
+        yield "pattern", f"{cfa} ({_FAMILIES[cfa.family]}, {_ORIGINS[metadata.cfa_origin]})"
+        origin = f" ({_ORIGINS[metadata.events_origin]})" if metadata.events_origin else ""
+        yield "event sites", format_sites(cfa.event_sites()) + origin
+    else:
+        yield "pattern", "none: already RGB"
+    encoding = "gamma-encoded" if metadata.gamma_encoded else "linear"
+    yield (
+        "samples",
+        f"{frame.samples.dtype}, {frame.samples.min():g} to {frame.samples.max():g}, {encoding}",
+    )
+    if levels := metadata.levels:
+        darkest, lightest = levels.black.min(), levels.black.max()
+        deltas = levels.row_deltas is not None or levels.column_deltas is not None
+        black = (
+            f"{darkest:g}"
+            + f" to {lightest:g}" * int(lightest > darkest)
+            + ", with deltas" * deltas
+        )
+        yield "black", black
+        yield "white", f"{levels.white.min():g}" + ", after a table" * (levels.table is not None)
+    neutral = metadata.neutral
+    yield (
+        "gains",
+        ", ".join(f"{neutral[1] / value:.3f}" for value in neutral) if neutral else "none",
+    )
+    yield "matrices", len(metadata.calibrations) or "none"
+    yield "exposure", f"{metadata.baseline_exposure:+g} stops"
+    if metadata.opcodes:
+        yield "opcodes", ", ".join(opcode.name for opcode in metadata.opcodes)
+    if metadata.defects is not None:
+        yield "bad pixels", metadata.defects.sum()
+    yield "pipeline", fitting_pipeline(metadata)
+    for note in metadata.notes:
+        yield "note", note

@@ -1,0 +1,54 @@
+"""The `isp` group, and the one place where errors become messages and exit statuses."""
+
+import logging
+import signal
+import sys
+from typing import Any
+
+import click
+
+from isp_sdk.cli import evaluate, export, info, pipelines, run, simulate, stages, train
+from isp_sdk.cli.console import NoteHandler, say
+from isp_sdk.errors import ConfigError, IspError
+
+_INPUT_FAILED, _WRONG_CALL, _INTERRUPTED = 1, 2, 130
+
+
+class _Group(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except IspError as error:
+            say("error", error)
+            ctx.exit(_WRONG_CALL if isinstance(error, ConfigError) else _INPUT_FAILED)
+        except KeyboardInterrupt:
+            say("error", "interrupted; no unfinished file was kept.")
+            ctx.exit(_INTERRUPTED)
+
+
+@click.group(
+    cls=_Group,
+    commands=[
+        run.run,
+        info.info,
+        simulate.simulate,
+        evaluate.evaluate,
+        train.train,
+        export.export,
+        stages.stages,
+        pipelines.pipelines,
+    ],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+)
+@click.version_option(package_name="isp-sdk")
+def isp() -> None:
+    """Develop Quad Bayer, HybridEVS and Bayer captures."""
+
+
+def main() -> None:
+    log = logging.getLogger("isp_sdk")
+    log.addHandler(NoteHandler())
+    log.setLevel(logging.INFO)
+    # Unwinds as Ctrl-C does, so that a half-written file is removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    isp()

@@ -1,0 +1,1 @@
+"""One file a stage: its parameters and its arithmetic."""

@@ -1,0 +1,64 @@
+"""From stored codes to linear light."""
+
+from dataclasses import replace
+from itertools import takewhile
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from isp_sdk.color.transfer import srgb_decode
+from isp_sdk.corrections import Opcode, Shading
+from isp_sdk.errors import InputError
+from isp_sdk.frame import Domain
+from isp_sdk.geometry import Rect
+from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
+from isp_sdk.stages import defects
+
+
+class BlackLevel(Stage):
+    """Puts black at 0 and white at 1, and applies the capture's curves and bad-pixel list."""
+
+    domains: ClassVar = {Domain.RAW_MOSAIC: Domain.MOSAIC, Domain.RAW_RGB: Domain.CAMERA_RGB}
+
+    black: Literal["auto"] | float = Field("auto", description="In codes; auto is the capture's.")
+    white: Literal["auto"] | float = Field("auto", description="In codes; auto is the capture's.")
+    encoding: Literal["auto", "linear", "srgb"] = Field(
+        "auto", description="Whether the codes are gamma-encoded; auto goes by the file's format."
+    )
+
+    def prepare(self, source: Source) -> Step:
+        metadata = source.metadata
+        if metadata.levels is None:
+            raise InputError("the raw codes have no levels. Make the frame with Frame.from_array.")
+        levels = metadata.levels.overridden(
+            None if self.black == "auto" or "black" in metadata.caller_levels else self.black,
+            None if self.white == "auto" or "white" in metadata.caller_levels else self.white,
+        )
+        encoded = metadata.gamma_encoded if self.encoding == "auto" else self.encoding == "srgb"
+        curves = list(takewhile(_precedes_shading, (o for o in metadata.opcodes if o.correction)))
+
+        def apply(codes: NDArray[Any], region: Rect) -> Samples:
+            samples = levels.normalise(codes, region)
+            if encoded:
+                srgb_decode(samples, out=samples)
+            if metadata.defects is not None:
+                cfa = metadata.cfa and metadata.cfa.shifted(region.top, region.left)
+                defects.repair(samples, metadata.defects[region.slices()], cfa)
+            for opcode in curves:
+                opcode.apply(samples, region, metadata.cfa)
+            return samples
+
+        remaining = tuple(opcode for opcode in metadata.opcodes if opcode not in curves)
+        return Step(
+            replace(metadata, levels=None, gamma_encoded=False, defects=None, opcodes=remaining),
+            apply,
+            applied={"black": float(np.mean(levels.black)), "white": float(np.mean(levels.white))},
+            halo=0 if metadata.defects is None else defects.REACH,
+        )
+
+
+def _precedes_shading(opcode: Opcode) -> bool:
+    """Opcodes keep their order, so those after the first gain map wait for `lens_shading`."""
+    return not isinstance(opcode.correction, Shading)

@@ -1,0 +1,103 @@
+"""Fills the holes that event pixels leave."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field, field_validator
+
+from isp_sdk.cfa import DEFAULT_EVENT_SITES, Site, format_sites, parse_sites
+from isp_sdk.color.transfer import srgb_decode, srgb_encode
+from isp_sdk.errors import ConfigError
+from isp_sdk.frame import Domain, Frame
+from isp_sdk.geometry import Rect
+from isp_sdk.metadata import Metadata
+from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
+from isp_sdk.recognise import recognise
+from isp_sdk.runtime.linear import block_shape, linear_estimate
+from isp_sdk.runtime.model import load_model, shipped_model
+from isp_sdk.runtime.wiener import MAX_REACH
+from isp_sdk.stages.parameters import Engine, model_name
+
+_NAMES = ("inpainter", "linear")
+
+
+class EventInpaint(Stage):
+    """Estimates the samples at event sites. Every measured sample stays as it is."""
+
+    domains: ClassVar = {Domain.MOSAIC: Domain.MOSAIC}
+
+    sites: Literal["auto"] | tuple[Site, ...] = Field(
+        "auto",
+        description="none, or row,column pairs from a red quad (1,1;3,3); "
+        "auto takes them from the capture's metadata or its samples.",
+    )
+    assume: Literal["default", "none"] = Field(
+        "default", description="The sites of a quad sensor on which auto finds none."
+    )
+    model: Annotated[str, model_name("inpaint", _NAMES)] = Field(
+        "inpainter", description="inpainter (the binary network), linear, or a model's path."
+    )
+    engine: Engine = "packed"
+
+    @field_validator("sites", mode="before")
+    @classmethod
+    def _parse_sites(cls, value: object) -> object:
+        text = str(value).replace("'", "").lower()
+        try:
+            return text if text == "auto" else () if value == () else parse_sites(text)
+        except ConfigError as error:
+            raise ValueError(str(error)) from error
+
+    def inspect(self, frame: Frame) -> Metadata:
+        metadata = frame.metadata
+        if (
+            self.sites != "auto"
+            and metadata.stated_events is None
+            and metadata.events_origin != "caller"
+        ):
+            metadata = replace(metadata, stated_events=self.sites, recognised=False)
+        metadata = recognise(replace(frame, metadata=metadata))
+        cfa = metadata.cfa
+        if (
+            cfa
+            and cfa.family == "quad"
+            and metadata.events_origin is None
+            and self.assume == "default"
+        ):
+            return replace(
+                metadata, cfa=cfa.with_events(DEFAULT_EVENT_SITES), events_origin="samples"
+            ).noting(
+                "no event pixels were found, so the usual sites "
+                f"({format_sites(DEFAULT_EVENT_SITES)}) "
+                "are assumed. For a sensor without any, use quad_bayer.yaml."
+            )
+        return metadata
+
+    def prepare(self, source: Source) -> Step:
+        metadata, cfa = source.metadata, source.metadata.cfa
+        if cfa is None or not cfa.events or metadata.events_filled:
+            return Step(metadata, applied={"sites": []})
+        path = shipped_model(self.model, cfa.family) if self.model in _NAMES else Path(self.model)
+        model = load_model(path, self.engine) if path and cfa.family == "quad" else None
+
+        def apply(samples: Samples, region: Rect) -> Samples:
+            local = cfa.shifted(region.top, region.left)
+            filled = linear_estimate(srgb_encode(samples), local, channels=1)[..., 0]
+            if model:
+                filled = model(filled, local)[..., 0]
+            for top, left in local.events:
+                lattice = np.s_[top :: cfa.shape[0], left :: cfa.shape[1]]
+                samples[lattice] = srgb_decode(filled[lattice])
+            return samples
+
+        block = math.lcm(*block_shape(cfa))
+        return Step(
+            replace(metadata, events_filled=True),
+            apply,
+            applied={"sites": cfa.event_sites(), "model": self.model if model else "linear"},
+            halo=MAX_REACH + (model.halo(cfa) + block if model else 0),
+            alignment=math.lcm(block, model.shape.alignment if model else 1),
+        )

@@ -1,0 +1,92 @@
+"""Makes the light's own colour neutral."""
+
+from dataclasses import replace
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, field_validator
+
+from isp_sdk.cfa import CFA
+from isp_sdk.frame import Domain
+from isp_sdk.geometry import Rect
+from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
+from isp_sdk.stages.parameters import split_numbers
+
+Gain = Annotated[float, Field(ge=0.01, le=100)]
+
+_NEARLY_BLOWN = 0.95
+_LARGEST_ESTIMATE = 8.0
+_NORM = 4  # 1 would be the grey world, and infinity the brightest patch
+
+
+class WhiteBalance(Stage):
+    """Multiplies each colour by a gain, scaled so that the smallest is 1."""
+
+    domains: ClassVar = {Domain.MOSAIC: Domain.MOSAIC, Domain.CAMERA_RGB: Domain.CAMERA_RGB}
+
+    gains: Literal["auto", "estimate"] | tuple[Gain, Gain, Gain] = Field(
+        "auto",
+        description="Red, green and blue; "
+        "auto is as shot, or an estimate where the capture has none.",
+    )
+    clip: bool = Field(True, description="Clip at white, so that blown highlights stay neutral.")
+
+    _gains_as_text = field_validator("gains", mode="before")(split_numbers)
+
+    def prepare(self, source: Source) -> Step:
+        metadata, cfa = source.metadata, source.metadata.cfa
+        if isinstance(self.gains, tuple):
+            gains, origin = np.array(self.gains), "given"
+        elif self.gains == "auto" and metadata.neutral:
+            gains, origin = 1 / np.multiply(metadata.neutral, metadata.gains), "as shot"
+        else:
+            gains, origin = _estimate(source.overview(), cfa), "estimated"
+            if self.gains == "auto":
+                metadata = metadata.noting(
+                    "no white balance is recorded, so the gains are estimated. "
+                    "To give them: --set white_balance.gains=R,G,B"
+                )
+        gains = (gains / gains.min()).astype(np.float32)
+
+        def apply(samples: Samples, region: Rect) -> Samples:
+            if cfa:
+                lines = gains[
+                    cfa.shifted(region.top, region.left).colours(cfa.shape[0], region.shape[1])
+                ]
+                for phase, line in enumerate(lines):
+                    samples[phase :: len(lines)] *= line
+            else:
+                samples *= gains
+            return np.minimum(samples, 1, out=samples) if self.clip else samples
+
+        total = gains * np.array(metadata.gains)
+        return Step(
+            replace(metadata, gains=tuple(total.tolist()), neutral=tuple((1 / total).tolist())),
+            apply,
+            applied={"gains": tuple(gains.tolist()), "origin": origin},
+        )
+
+
+def _estimate(overview: Samples, cfa: CFA | None) -> NDArray[np.float64]:
+    """Shades of grey (Finlayson and Trezzi, 2004), over what is not blown."""
+    pixels = _tile_colours(overview, cfa) if cfa else overview.reshape(-1, 3)
+    pixels = pixels[pixels.max(axis=1) < _NEARLY_BLOWN].astype(np.float64).clip(0)
+    light = (pixels**_NORM).sum(axis=0) ** (1 / _NORM)
+    if light.max() == 0:
+        return np.ones(3)
+    return np.asarray(light.max() / light.clip(light.max() / _LARGEST_ESTIMATE))
+
+
+def _tile_colours(mosaic: Samples, cfa: CFA) -> Samples:
+    """(tiles, 3), with the event sites left out."""
+    height, width = cfa.shape
+    rows, columns = mosaic.shape[0] // height, mosaic.shape[1] // width
+    tiles = mosaic[: rows * height, : columns * width].reshape(rows, height, columns, width)
+    counted = (
+        np.eye(3, dtype=np.float32)[cfa.colours(height, width)]
+        * ~cfa.holes(height, width)[..., None]
+    )
+    return np.asarray(
+        np.einsum("iyjx,yxc->ijc", tiles, counted / counted.sum(axis=(0, 1)))
+    ).reshape(-1, 3)

@@ -1,0 +1,11 @@
+# The MIPI 2024 challenge's .bin, demosaiced with no change of colour or tone.
+version: 1
+stages:
+  - type: black_level
+    encoding: srgb
+  - type: event_inpaint
+  - type: demosaic
+    model: bmtnet
+    expect: quad
+  - type: tone
+    curve: none

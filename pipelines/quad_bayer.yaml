@@ -1,0 +1,14 @@
+# Quad Bayer, to a finished picture.
+version: 1
+stages:
+  - type: black_level
+  - type: lens_shading
+  - type: white_balance
+  - type: event_inpaint
+    assume: none
+  - type: demosaic
+    model: bmtnet
+    expect: quad
+  - type: color_correction
+  - type: tone
+    curve: standard
