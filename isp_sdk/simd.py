@@ -3,13 +3,15 @@
 Kernels allocate nothing and check no bounds: callers pass C-contiguous arrays of the right size.
 """
 
+import logging
 import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
+import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import cgutils, event, types
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
@@ -26,8 +28,29 @@ CPU_FEATURES = frozenset(
 
 _I32 = ir.IntType(32)
 FLOAT_LANES = ir.VectorType(ir.FloatType(), LANES)
-_WORD_LANES = ir.VectorType(_I32, LANES)
+WORD_LANES = ir.VectorType(_I32, LANES)
 _BYTE_LANES = ir.VectorType(ir.IntType(8), 4 * LANES)
+
+
+class _CompileNotice(event.Listener):
+    """Explains the wait on first use."""
+
+    given = False
+
+    def on_start(self, compilation: Any) -> None:
+        if not self.given and compilation.data["dispatcher"].py_func.__module__.startswith(
+            "isp_sdk.runtime"
+        ):
+            self.given = True
+            logging.getLogger(__name__).info(
+                "compiling for this CPU, once; that can take a minute."
+            )
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())
 
 
 def kernel(function: _Function) -> _Function:
@@ -55,7 +78,7 @@ class _VectorModel(models.PrimitiveModel):
 
 register_model(_VectorType)(_VectorModel)
 _FLOATS = _VectorType(types.float32, FLOAT_LANES)
-_WORDS = _VectorType(types.uint32, _WORD_LANES)
+_WORDS = _VectorType(types.uint32, WORD_LANES)
 
 
 def call_llvm(builder: Any, name: str, *operands: Any) -> Any:
@@ -70,7 +93,7 @@ def call_llvm(builder: Any, name: str, *operands: Any) -> Any:
 def broadcast(builder: Any, scalar: Any) -> Any:
     empty = ir.VectorType(scalar.type, LANES)(ir.Undefined)
     return builder.shuffle_vector(
-        builder.insert_element(empty, scalar, _I32(0)), empty, _WORD_LANES(None)
+        builder.insert_element(empty, scalar, _I32(0)), empty, WORD_LANES(None)
     )
 
 
@@ -123,9 +146,19 @@ def _store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     return types.none(array, index, vector), generate
 
 
+def _store_halves(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    halves = ir.VectorType(ir.IntType(16), LANES)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = _address(context, builder, signature, values, halves)
+        builder.store(builder.trunc(values[2], halves), address, align=4)
+
+    return types.none(array, index, vector), generate
+
+
 def _reduce(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
     for distance in (8, 4, 2, 1):
-        partner = _WORD_LANES([lane ^ distance for lane in range(LANES)])
+        partner = WORD_LANES([lane ^ distance for lane in range(LANES)])
         vector = combine(vector, builder.shuffle_vector(vector, vector, partner))
     return builder.extract_element(vector, _I32(0))
 
@@ -138,16 +171,16 @@ def _count_bits(builder: Any, words: Any) -> Any:
     if "avx512vpopcntdq" in CPU_FEATURES:
         return call_llvm(builder, "ctpop", words)
     return builder.bitcast(
-        call_llvm(builder, "ctpop", builder.bitcast(words, _BYTE_LANES)), _WORD_LANES
+        call_llvm(builder, "ctpop", builder.bitcast(words, _BYTE_LANES)), WORD_LANES
     )
 
 
 def _total_count(builder: Any, counts: Any) -> Any:
     if "avx512vpopcntdq" not in CPU_FEATURES:
         for shift, mask in ((8, 0x00FF00FF), (16, 0x0000FFFF)):
-            upper = builder.lshr(counts, _WORD_LANES(shift))
+            upper = builder.lshr(counts, WORD_LANES(shift))
             counts = builder.add(
-                *(builder.and_(part, _WORD_LANES(mask)) for part in (counts, upper))
+                *(builder.and_(part, WORD_LANES(mask)) for part in (counts, upper))
             )
     return builder.sitofp(counts, FLOAT_LANES)
 
@@ -182,6 +215,8 @@ for _name, _instruction in {
 load: Any = intrinsic(_load)
 """load(array, index): the 16 values that start at a tuple of indices."""
 store: Any = intrinsic(_store)
+store_halves: Any = intrinsic(_store_halves)
+"""Stores the low 16 bits of each word, side by side."""
 floats = _lanewise(_FLOATS, _FLOATS, lambda b, x: x)
 words = _lanewise(_WORDS, _WORDS, lambda b, x: x)
 multiply_add = _lanewise(_FLOATS, _FLOATS, lambda b, *x: call_llvm(b, "fmuladd", *x))
@@ -201,12 +236,22 @@ lane_max = _lanewise(
 count_bits = _lanewise(_WORDS, _WORDS, _count_bits)
 """Partial counts, by byte unless the CPU counts whole words. At most 31 may be added up."""
 total_count = _lanewise(_WORDS, _FLOATS, _total_count)
-truncated = _lanewise(_FLOATS, _WORDS, lambda b, x: b.fptosi(x, _WORD_LANES))
-_as_words = _lanewise(_FLOATS, _WORDS, lambda b, x: b.bitcast(x, _WORD_LANES))
+truncated = _lanewise(_FLOATS, _WORDS, lambda b, x: b.fptosi(x, WORD_LANES))
+_as_words = _lanewise(_FLOATS, _WORDS, lambda b, x: b.bitcast(x, WORD_LANES))
 _as_floats = _lanewise(_WORDS, _FLOATS, lambda b, x: b.bitcast(x, FLOAT_LANES))
 _to_floats = _lanewise(_WORDS, _FLOATS, lambda b, x: b.sitofp(x, FLOAT_LANES))
 
+# Passing a constant through these keeps numba from compiling the callee again for each value.
+variable_int: Any = np.intp
+variable_bool: Any = np.bool_
+
 _LN2 = 0.6931471805599453
+
+
+@helper
+def rounded_product(x: Vector, y: Vector) -> Vector:
+    """As int16, in the low half of each word: adding 1.5·2²³ leaves it in the mantissa."""
+    return _as_words(multiply_add(x, y, 12582912.0))
 
 
 @helper

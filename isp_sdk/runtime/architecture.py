@@ -13,6 +13,7 @@ TOKEN = 4
 """A token is one 4×4 tile of the mosaic, so the network never has to learn the phase."""
 WINDOW = 4
 """Scans and attention run in windows of this many tokens a side."""
+TRUNK_WIDTH = 64
 SCAN_DIRECTIONS = 4
 SCAN_STATE = 8
 HEAD_WIDTH = 16
@@ -24,7 +25,7 @@ ATTENTION_CUT = math.log(4)
 """A key counts if its softmax weight is at least a quarter of the row's largest."""
 
 Block = Literal["conv", "bmt", "bmt_shifted"]
-Blocks = Annotated[tuple[Block, ...], Field(max_length=8)]
+Blocks = Annotated[tuple[Block, ...], Field(min_length=1, max_length=8)]
 
 
 class Architecture(BaseModel):

@@ -8,18 +8,20 @@ import numpy as np
 
 from isp_sdk.cfa import CFA
 from isp_sdk.runtime.borders import Floats, extend
-from isp_sdk.runtime.packed.dense import BlockFilter
-from isp_sdk.runtime.wiener import MAX_REACH, Matrix, Patch
+from isp_sdk.runtime.packed.dense import exact_layer
+from isp_sdk.runtime.packed.patches import filter_blocks
+from isp_sdk.runtime.wiener import FILTER_OVERLAP, MAX_REACH, Matrix, Patch, camera_mixing
 
 STATISTICS_VERSION = 1
 _SMALLEST_BLOCK = 4
 
 
 @cache
-def shipped_covariance() -> Matrix:
-    return np.array(
-        json.loads((files("isp_sdk.models") / "linear.json").read_bytes())["covariance"]
-    )
+def covariance_of(camera: bool) -> Matrix:
+    """Of sRGB photos, or of a typical sensor's colours, which follow each other more closely."""
+    stored = json.loads((files("isp_sdk.models") / "linear.json").read_bytes())["covariance"]
+    mixing = camera_mixing(FILTER_OVERLAP * camera)
+    return np.asarray(np.einsum("ia,jb,abyx->ijyx", mixing, mixing, stored))
 
 
 def block_shape(cfa: CFA) -> tuple[int, int]:
@@ -28,26 +30,21 @@ def block_shape(cfa: CFA) -> tuple[int, int]:
     return height, width
 
 
-def linear_estimate(mosaic: Floats, cfa: CFA, channels: int) -> Floats:
+def linear_estimate(mosaic: Floats, cfa: CFA, channels: int, camera: bool = False) -> Floats:
     """H × W × channels: the picture (3), or the mosaic with its holes filled (1)."""
     (height, width), block = mosaic.shape, block_shape(cfa)
-    rows, columns = -(-height // block[0]), -(-width // block[1])
-    below, right = rows * block[0] - height, columns * block[1] - width
-    padded = extend(
-        mosaic, cfa, block, ((MAX_REACH, MAX_REACH + below), (MAX_REACH, MAX_REACH + right))
+    margins = (
+        (MAX_REACH, MAX_REACH + -height % block[0]),
+        (MAX_REACH, MAX_REACH + -width % block[1]),
     )
-    block_filter = _block_filter(cfa, channels)
-    line = block[1] * channels
-    out = np.empty((rows, block[0], columns, line), np.float32)
-    for row in range(rows):
-        values = block_filter(padded, row * block[0], 0, columns)[:, : block[0] * line]
-        out[row] = values.reshape(columns, block[0], line).swapaxes(0, 1)
-    return out.reshape(height + below, width + right, channels)[:height, :width]
+    padded = extend(mosaic, cfa, block, margins)
+    return filter_blocks(_filters(cfa, channels, camera), padded, block, MAX_REACH, channels)[
+        :height, :width
+    ]
 
 
 @lru_cache(maxsize=64)
-def _block_filter(cfa: CFA, channels: int) -> BlockFilter:
+def _filters(cfa: CFA, channels: int, camera: bool) -> Floats:
     block = block_shape(cfa)
-    weights, _ = Patch(shipped_covariance(), cfa, block, MAX_REACH).estimator(channels)
-    patch = (block[0] + 2 * MAX_REACH, block[1] + 2 * MAX_REACH)
-    return BlockFilter(weights.T.reshape(-1, *patch), block[1])
+    weights, _ = Patch(covariance_of(camera), cfa, block, MAX_REACH).estimator(channels)
+    return exact_layer(weights.T)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from isp_sdk.cfa import CFA, FAMILIES
+from isp_sdk.errors import ConfigError
 from isp_sdk.runtime.architecture import TOKEN
 from isp_sdk.runtime.borders import Floats, extend
 from isp_sdk.runtime.model_file import ModelFile
@@ -28,6 +29,8 @@ class Engine(Protocol):
 
 class Model:
     def __init__(self, file: ModelFile, engine: EngineName) -> None:
+        if file.contract.portable and engine != "packed":
+            raise ConfigError("A portable model runs in the packed engine or the onnx_model stage.")
         self.shape = file.contract.architecture
         self.engine: Engine = (
             PackedEngine(self.shape, file.weights) if engine == "packed" else OnnxEngine(file.graph)

@@ -27,6 +27,8 @@ class Contract(BaseModel):
     halo: int
     alignment: int
     architecture: Architecture
+    portable: bool = False
+    """Whether the graph also does what the stages do around the network."""
     commands: tuple[str, ...]
     """The training commands, oldest first."""
 

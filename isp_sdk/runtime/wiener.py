@@ -17,6 +17,14 @@ MAX_REACH = 4
 LAGS = MAX_PERIOD + 2 * MAX_REACH
 _NOISE_VARIANCE = 1e-6  # about that of 8-bit rounding; keeps the system well conditioned
 
+FILTER_OVERLAP = np.array([[0, 0.31, 0.1], [0.07, 0, 0.2], [0.03, 0.27, 0]])
+"""How much of the other sRGB primaries each filter passes, in a typical camera."""
+
+
+def camera_mixing(overlap: Matrix) -> Matrix:
+    """From linear sRGB to white-balanced camera RGB."""
+    return np.asarray(overlap + np.diag(1 - overlap.sum(axis=1)))
+
 
 @dataclass(frozen=True)
 class Patch:
@@ -26,6 +34,8 @@ class Patch:
     cfa: CFA
     block: tuple[int, int]
     reach: int
+    blind: bool = False
+    """Whether the block's own samples are left out, to see what the others predict."""
 
     def estimator(self, channels: int) -> tuple[Matrix, float]:
         """Weights (patch samples, block values), and the RMS error of the unmeasured values.
@@ -41,7 +51,9 @@ class Patch:
         to_targets = self._between(inputs, targets) + _NOISE_VARIANCE * same
         system = np.block([[among_inputs, flats], [flats.T, np.zeros((3, 3))]])
         wanted = np.vstack([to_targets, np.eye(3)[targets[:, 2]].T])
-        solution = np.linalg.solve(system, wanted)
+        solution = (
+            np.linalg.lstsq(system, wanted)[0] if self.blind else np.linalg.solve(system, wanted)
+        )
 
         variance = self._between(targets, targets).diagonal() - (solution * wanted).sum(axis=0)
         unmeasured = ~same.any(axis=0)
@@ -68,7 +80,10 @@ class Patch:
         cfa = self.cfa.shifted(-self.reach, -self.reach)
         rows, columns = np.indices(shape) - self.reach
         points = np.stack([rows, columns, cfa.colours(*shape)], axis=-1)
-        return points.reshape(-1, 3), ~cfa.holes(*shape).ravel()
+        measured = ~cfa.holes(*shape)
+        if self.blind:
+            measured[self.reach : -self.reach, self.reach : -self.reach] = False
+        return points.reshape(-1, 3), measured.ravel()
 
     def _targets(self, channels: int) -> NDArray[np.intp]:
         points = np.indices((*self.block, channels)).reshape(3, -1).T

@@ -1,56 +1,37 @@
 """Binary layers: 32 signs to a word, with a set bit for +1."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from isp_sdk import simd
-from isp_sdk.runtime.architecture import LEAK, NORM_EPSILON
+from isp_sdk.runtime.architecture import NORM_EPSILON
 from isp_sdk.runtime.packed.dense import Floats, in_panels
 from isp_sdk.simd import LANES, Vector, helper, kernel, load, store
 
 Bits = NDArray[np.uint32]
 Weights = Mapping[str, Floats]
 
-_WORD = 32
+WORD = 32
 
 
-class BinaryLayer:
-    """A layer reads its channels from `start` on, so half of the trunk needs no copy."""
+class Binary(NamedTuple):
+    threshold: Floats
+    panels: Bits
+    affine: Floats
 
-    def __init__(self, weights: Weights, name: str) -> None:
+    @staticmethod
+    def of(weights: Weights, name: str) -> "Binary":
         signs = weights[f"{name}.signs"]
-        outputs, self._size, _, inputs = signs.shape
-        packed = np.packbits(signs.reshape(outputs, -1) >= 0, axis=1, bitorder="little")
-        self._panels = in_panels(packed.view("<u4"))
-        self._threshold = weights[f"{name}.threshold"]
-        self._words = inputs // _WORD
+        packed = np.packbits(signs.reshape(len(signs), -1) >= 0, axis=1, bitorder="little")
         # A sum of n products of signs is n less twice the number that differ.
         fan_in = signs[0].size
         scale = weights[f"{name}.scale"].astype(np.float64) * fan_in**-0.5
         affine = np.stack([-2 * scale, weights[f"{name}.bias"] + fan_in * scale], axis=1)
-        self._affine = in_panels(affine.astype(np.float32))
-
-    def pack(self, row: Floats, start: int = 0, normalised: bool = False) -> Bits:
-        """The input's signs, after a layer norm if asked. A 3×3 layer's are padded with -1."""
-        margin = self._size // 2
-        bits = np.zeros((len(row) + 2 * margin, self._words), np.uint32)
-        _pack(row, start, self._threshold, normalised, bits, margin)
-        return bits
-
-    def __call__(
-        self,
-        rows: Sequence[Bits],
-        add_to: Floats | None = None,
-        start: int = 0,
-        leaky: bool = False,
-    ) -> Floats:
-        """From one row of signs, or three for a 3×3 layer."""
-        shape = (len(rows[0]) - self._size + 1, len(self._panels) * LANES)
-        out = np.empty(shape, np.float32) if add_to is None else add_to
-        _xnor_layer(tuple(rows), self._panels, self._affine, out, start, add_to is not None, leaky)
-        return out
+        panels = in_panels(packed.view("<u4"))
+        return Binary(weights[f"{name}.threshold"], panels, in_panels(affine.astype(np.float32)))
 
 
 @helper
@@ -67,45 +48,70 @@ def norm_terms(row: Floats, token: int, start: int, width: int) -> tuple[Vector,
     return mean, simd.floats(np.float32(1) / np.sqrt(variance))
 
 
+@helper
+def pack(threshold: Floats, row: Floats, start: int, normalised: bool, bits: Bits) -> None:
+    """The signs of the channels from `start` on, after a layer norm if asked."""
+    _pack(threshold, row, simd.variable_int(start), simd.variable_bool(normalised), bits)
+
+
 @kernel
-def _pack(
-    row: Floats, start: int, threshold: Floats, normalised: bool, bits: Bits, margin: int
-) -> None:
+def _pack(threshold: Floats, row: Floats, start: int, normalised: bool, bits: Bits) -> None:
     mean, scale = simd.floats(0), simd.floats(1)
     for token in range(len(row)):
         if normalised:
             mean, scale = norm_terms(row, token, start, len(threshold))
-        for word in range(bits.shape[1]):
+        for word in range(len(threshold) // WORD):
             packed = 0
             for half in (0, LANES):
-                channel = word * _WORD + half
+                channel = word * WORD + half
                 value = (load(row, (token, start + channel)) - mean) * scale
                 packed |= simd.at_least_bits(value, load(threshold, (channel,))) << half
-            bits[token + margin, word] = packed
+            bits[token, word] = packed
+
+
+@helper
+def _scaled(layer: Binary, panel: int, differing: Vector) -> Vector:
+    scale, bias = load(layer.affine, (panel, 0, 0)), load(layer.affine, (panel, 1, 0))
+    return simd.multiply_add(simd.total_count(differing), scale, bias)
+
+
+@helper
+def convolved(
+    layer: Binary, bits: Bits, slots: tuple[int, int, int], token: int, panel: int, words: int
+) -> Vector:
+    """16 outputs of a 3×3 layer. The rows have a token of zeros, which is -1, at both ends."""
+    differing, depth = simd.words(0), 0
+    for row in slots:
+        for word in range(3 * words):  # runs on over the three neighbours
+            weights = load(layer.panels, (panel, depth + word, 0))
+            differing = differing + simd.count_bits(weights ^ bits[row, token, word])
+        depth += 3 * words
+    return _scaled(layer, panel, differing)
 
 
 @kernel
-def _xnor_layer(
-    rows: tuple[Bits, ...],
-    panels: Bits,
-    affine: Floats,
-    out: Floats,
-    start: int,
-    add: bool,
-    leaky: bool,
-) -> None:
-    run = len(rows) * rows[0].shape[1]  # the words of a line's neighbours lie side by side
-    for token in range(len(out)):
-        for panel in range(len(panels)):
-            differing, depth = simd.words(0), 0
-            for bits in rows:
-                for word in range(run):
-                    weights = load(panels, (panel, depth + word, 0))
-                    differing = differing + simd.count_bits(weights ^ bits[token, word])
-                depth += run
-            scale, bias = load(affine, (panel, 0, 0)), load(affine, (panel, 1, 0))
-            value = simd.multiply_add(simd.total_count(differing), scale, bias)
-            if leaky:
-                value = simd.maximum(value, value * LEAK)
-            place = (token, start + panel * LANES)
+def _project(layer: Binary, bits: Bits, out: Floats, start: int, add: bool) -> None:
+    for panel in range(len(layer.panels)):
+        for token in range(len(out)):
+            differing = simd.count_bits(load(layer.panels, (panel, 0, 0)) ^ bits[token, 0])
+            if layer.panels.shape[1] > 1:
+                differing = differing + simd.count_bits(
+                    load(layer.panels, (panel, 1, 0)) ^ bits[token, 1]
+                )
+            value, place = _scaled(layer, panel, differing), (token, start + panel * LANES)
             store(out, place, value + load(out, place) if add else value)
+
+
+@helper
+def project(
+    layer: Binary, row: Floats, start: int, normalised: bool, bits: Bits, out: Floats
+) -> None:
+    """A 1×1 layer of at most 64 inputs, on the channels from `start` on."""
+    pack(layer.threshold, row, start, normalised, bits)
+    _project(layer, bits, out, simd.variable_int(0), simd.variable_bool(False))
+
+
+@helper
+def add_projection(layer: Binary, row: Floats, bits: Bits, trunk: Floats, start: int) -> None:
+    pack(layer.threshold, row, 0, False, bits)
+    _project(layer, bits, trunk, simd.variable_int(start), simd.variable_bool(True))

@@ -1,198 +1,218 @@
-"""The network of `isp_sdk.bmtnet.network`, as a chain of generators over rows of tokens."""
+"""The network of `isp_sdk.bmtnet.network`: its first and last layers, and the order of the rest."""
 
-from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from isp_sdk import simd
-from isp_sdk.runtime.architecture import CONTRAST_FLOOR, TOKEN, Architecture, Block, window_shift
-from isp_sdk.runtime.packed.binary import BinaryLayer, Weights, norm_terms
-from isp_sdk.runtime.packed.dense import BlockFilter, Dense, DenseConvolution, Floats
+from isp_sdk.runtime.architecture import (
+    CONTRAST_FLOOR,
+    TOKEN,
+    TRUNK_WIDTH,
+    WINDOW,
+    Architecture,
+    Block,
+    window_shift,
+)
+from isp_sdk.runtime.packed.binary import Weights
+from isp_sdk.runtime.packed.conv import ConvBlock
+from isp_sdk.runtime.packed.dense import (
+    CHUNK,
+    Floats,
+    aligned_zeros,
+    exact_layer,
+    multiply_exactly,
+    whole_vectors,
+)
 from isp_sdk.runtime.packed.mamba import BiMamba
-from isp_sdk.runtime.packed.rows import Row, with_neighbours
+from isp_sdk.runtime.packed.passes import Pass
+from isp_sdk.runtime.packed.patches import chunk_of, gather, scatter
 from isp_sdk.runtime.packed.swin import BiSwin
-from isp_sdk.simd import LANES, kernel, load, store
+from isp_sdk.runtime.packed.wavefront import Operation, Rows, advance, slot
+from isp_sdk.simd import LANES, helper, kernel, load, store
 
-Layer = Callable[[Iterator[Row]], Iterator[Row]]
+Holes = NDArray[np.bool_]
+
+_TOKENS_A_STEP = 4000  # enough that Python's share is small, and few enough for the last cache
+_SITES = TOKEN * TOKEN
+
+
+class _Ends(NamedTuple):
+    """These stay in float, so that flat fields and measured samples come out exactly."""
+
+    reach: int
+    analysis: Floats
+    context: Floats
+    base: Floats
+    deviation: float
+    unmeasured: Floats
+
+
+class _Tile(NamedTuple):
+    mosaic: Floats
+    holes: Holes
+    out: Floats
+    patches: Floats
+    values: Floats
 
 
 class PackedEngine:
     name = "packed"
-    largest_tile = 1536
+    largest_tile = 2048
 
     def __init__(self, shape: Architecture, weights: Weights) -> None:
         self._shape = shape
-        self._analysis = BlockFilter(weights["analysis"], TOKEN)
-        self._base = BlockFilter(weights["base"], TOKEN)
-        self._context = Dense(weights["context.weight"])
-        self._deviation = weights["deviation"][0]
-        self._unmeasured = shape.unmeasured()
-        self._layers: list[Layer] = []
-        for index, blocks in enumerate(shape.passes):
-            one_pass = _Pass(shape, weights, f"passes.{index}", first=index == 0)
-            self._layers.append(one_pass.sense)
-            for position, kind in enumerate(blocks):
-                self._layers += _block(kind, weights, f"passes.{index}.blocks.{position}")
-            self._layers.append(one_pass.steer)
-
-    def __call__(self, mosaic: Floats, holes: NDArray[np.bool_]) -> Floats:
-        holes = np.ascontiguousarray(holes)
-        out = np.empty((*holes.shape, self._shape.channels), np.float32)
-        rows = (self._first_look(mosaic, holes, top) for top in range(0, len(holes), TOKEN))
-        flowing: Iterator[Row] = rows
-        for layer in self._layers:
-            flowing = layer(flowing)
-        for top, row in zip(range(0, len(holes), TOKEN), flowing, strict=True):
-            base = self._filter(self._base, mosaic, top)
-            band = slice(top, top + TOKEN)
-            _emit(base, row.correction, self._deviation, self._unmeasured, holes[band], out[band])
-        return out
-
-    def _filter(self, block_filter: BlockFilter, mosaic: Floats, top: int) -> Floats:
-        unused = TOKEN - self._shape.reach
-        return block_filter(mosaic, top + unused, unused, mosaic.shape[1] // TOKEN - 2)
-
-    def _first_look(self, mosaic: Floats, holes: NDArray[np.bool_], top: int) -> Row:
-        detail = self._filter(self._analysis, mosaic, top)
-        contrast = np.empty(len(detail), np.float32)
-        context = np.empty((len(detail), 3 + TOKEN * TOKEN), np.float32)
-        _split_analysis(
-            detail, self._shape.patch**2 - 3, holes[top : top + TOKEN], contrast, context
+        self._ends = _Ends(
+            reach=shape.reach,
+            analysis=exact_layer(weights["analysis"]),
+            context=exact_layer(weights["context.weight"]),
+            base=exact_layer(weights["base"]),
+            deviation=float(weights["deviation"][0]),
+            unmeasured=shape.unmeasured().astype(np.float32).ravel(),
         )
-        correction = np.zeros((len(detail) + 2, self._unmeasured.size), np.float32)
-        return Row(detail, contrast, self._context(context), correction)
-
-
-class _Pass:
-    def __init__(self, shape: Architecture, weights: Weights, name: str, first: bool) -> None:
-        respond, details = weights[f"{name}.respond.weight"], shape.patch**2 - 3
-        self._from_detail = Dense(respond[..., :details])
-        self._feedback = None
-        if not first:
-            convolution = DenseConvolution(weights[f"{name}.feedback.weight"])
-            self._feedback = convolution, Dense(respond[..., details:])
-        sense = weights[f"{name}.sense.weight"][:, 0, 0]
-        self._sense = Dense(np.column_stack([sense, weights[f"{name}.contrast_weight"]]))
-        self._probes = shape.probes
-        self._gate = Dense(weights[f"{name}.gate.weight"])
-        self._gate_bias = weights[f"{name}.gate_bias"]
-        self._correct = Dense(weights[f"{name}.correct.weight"])
-
-    def sense(self, rows: Iterator[Row]) -> Iterator[Row]:
-        for row, corrections in with_neighbours(rows, lambda row: row.correction):
-            row.responses = self._from_detail(row.detail)
-            if self._feedback:
-                convolve, from_feedback = self._feedback
-                feedback = convolve(corrections)
-                _divide_by_contrast(feedback, row.contrast)
-                from_feedback(feedback, add_to=row.responses)
-            sensed = np.empty((len(row.trunk), self._probes + LANES), np.float32)
-            _rectify_probes(row.responses, row.contrast, sensed)
-            self._sense(sensed, add_to=row.trunk)
-            yield row
-
-    def steer(self, rows: Iterator[Row]) -> Iterator[Row]:
-        for row in rows:
-            normalised = np.empty_like(row.trunk)
-            _normalise(row.trunk, normalised)
-            gates = self._gate(normalised)
-            _apply_gates(gates, self._gate_bias, row.responses, row.contrast)
-            row.correction = row.correction.copy()  # the row below may still need the old one
-            self._correct(gates, add_to=row.correction[1:-1])
-            del row.responses
-            yield row
-
-
-def _block(kind: Block, weights: Weights, name: str) -> list[Layer]:
-    if kind != "conv":
-        shift = window_shift(kind)
-        return [BiMamba(weights, f"{name}.mamba", shift), BiSwin(weights, f"{name}.swin", shift)]
-    conv = BinaryLayer(weights, f"{name}.conv")
-
-    def convolve(rows: Iterator[Row]) -> Iterator[Row]:
-        for row, bits in with_neighbours(rows, lambda row: conv.pack(row.trunk, normalised=True)):
-            conv(bits, add_to=row.trunk, leaky=True)
-            yield row
-
-    return [convolve]
-
-
-@kernel
-def _split_analysis(
-    detail: Floats, count: int, holes: NDArray[np.bool_], contrast: Floats, context: Floats
-) -> None:
-    """Moves the colour means to the context, beside the holes, and normalises the detail."""
-    for token in range(len(detail)):
-        for colour in range(3):
-            context[token, colour] = 4 * detail[token, count + colour] - 2
-            detail[token, count + colour] = 0
-        for y in range(TOKEN):
-            for x in range(TOKEN):
-                context[token, 3 + y * TOKEN + x] = holes[y, token * TOKEN + x]
-        squares = simd.floats(0)
-        for channel in range(0, detail.shape[1], LANES):
-            value = load(detail, (token, channel))
-            squares = simd.multiply_add(value, value, squares)
-        contrast[token] = np.sqrt(simd.lane_sum(squares) / count) + CONTRAST_FLOOR
-    _divide_by_contrast(detail, contrast)
-
-
-@kernel
-def _divide_by_contrast(row: Floats, contrast: Floats) -> None:
-    for token in range(len(row)):
-        reciprocal = np.float32(1) / contrast[token]
-        for channel in range(0, row.shape[1], LANES):
-            store(row, (token, channel), load(row, (token, channel)) * reciprocal)
-
-
-@kernel
-def _rectify_probes(responses: Floats, contrast: Floats, sensed: Floats) -> None:
-    """The magnitudes of the last responses, followed by the logarithm of the contrast."""
-    probes = sensed.shape[1] - LANES
-    first = responses.shape[1] - probes
-    for token in range(len(sensed)):
-        for channel in range(0, probes, LANES):
-            store(
-                sensed, (token, channel), simd.magnitude(load(responses, (token, first + channel)))
+        self._passes = [
+            (
+                Pass.of(shape, weights, index),
+                [
+                    part
+                    for position, kind in enumerate(blocks)
+                    for part in _block_parts(kind, weights, f"passes.{index}.blocks.{position}")
+                ],
             )
-        sensed[token, probes] = np.log(contrast[token])
+            for index, blocks in enumerate(shape.passes)
+        ]
 
-
-@kernel
-def _normalise(row: Floats, out: Floats) -> None:
-    for token in range(len(row)):
-        mean, scale = norm_terms(row, token, 0, row.shape[1])
-        for channel in range(0, row.shape[1], LANES):
-            store(out, (token, channel), (load(row, (token, channel)) - mean) * scale)
-
-
-@kernel
-def _apply_gates(gates: Floats, bias: Floats, responses: Floats, contrast: Floats) -> None:
-    for token in range(len(gates)):
-        for channel in range(0, gates.shape[1], LANES):
-            gate = load(gates, (token, channel)) + load(bias, (channel,))
-            store(
-                gates, (token, channel), gate * load(responses, (token, channel)) * contrast[token]
+    def __call__(self, mosaic: Floats, holes: Holes) -> Floats:
+        shape, (height, width) = self._shape, holes.shape
+        step = max(WINDOW, _TOKENS_A_STEP * TOKEN // width)
+        rows = self._rings(height // TOKEN, width // TOKEN, step)
+        out = np.empty((height, width * shape.channels), np.float32)
+        chunks = chunk_of(shape.patch**2), chunk_of(_SITES * shape.channels)
+        tile = _Tile(mosaic, np.ascontiguousarray(holes), out, *chunks)
+        operations = [Operation(partial(_analyse, self._ends, rows, tile))]
+        for one_pass, parts in self._passes:
+            operations += one_pass.around(
+                [o for part in parts for o in part.operations(rows)], rows
             )
+        operations.append(Operation(partial(_emit, self._ends, rows, tile)))
+        advance(operations, rows.height, step)
+        return out.reshape(height, width, shape.channels)
+
+    def _rings(self, height: int, tokens: int, step: int) -> Rows:
+        shape = self._shape
+        longest_lag = sum(
+            1 + sum(1 if b == "conv" else WINDOW for b in blocks) for blocks in shape.passes
+        )
+        ring, padded = min(height, step + longest_lag + 1) + 1, tokens + -tokens % CHUNK
+        feedback = shape.feedback if len(shape.passes) > 1 else 0
+        return Rows(
+            height,
+            tokens,
+            inputs=aligned_zeros((ring, padded, whole_vectors(shape.patch**2) + feedback)),
+            contrast=aligned_zeros((ring, padded, 2)),
+            trunk=aligned_zeros((ring, padded, TRUNK_WIDTH)),
+            correction=aligned_zeros((ring, padded + 2, _SITES * shape.channels)),
+        )
+
+
+def _block_parts(kind: Block, weights: Weights, name: str) -> list[ConvBlock | BiMamba | BiSwin]:
+    if kind == "conv":
+        return [ConvBlock(weights, name)]
+    shift = window_shift(kind)
+    return [BiMamba.of(weights, f"{name}.mamba", shift), BiSwin.of(weights, f"{name}.swin", shift)]
+
+
+@helper
+def _gather_chunk(ends: _Ends, tile: _Tile, y: int, left: int, count: int) -> None:
+    unused, side = TOKEN - ends.reach, TOKEN + 2 * ends.reach
+    gather(
+        tile.mosaic,
+        y * TOKEN + unused,
+        left * TOKEN + unused,
+        simd.variable_int(TOKEN),
+        (side, side),
+        count,
+        tile.patches,
+    )
 
 
 @kernel
-def _emit(
-    base: Floats,
-    correction: Floats,
-    deviation: float,
-    unmeasured: NDArray[np.bool_],
-    holes: NDArray[np.bool_],
-    out: Floats,
-) -> None:
-    channels = out.shape[2]
-    for token in range(len(base)):
-        for y in range(TOKEN):
-            for x in range(TOKEN):
-                site, column = y * TOKEN + x, np.uintp(token * TOKEN + x)
-                for channel in range(channels):
-                    index = np.uintp(site * channels + channel)
-                    free = unmeasured[site, channel] | holes[y, column]
-                    change = deviation * correction[token + 1, index] * np.float32(free)
-                    out[y, column, channel] = base[token, index] + change
+def _analyse(ends: _Ends, rows: Rows, tile: _Tile, start: int, stop: int) -> None:
+    """The normalised detail, its contrast, and the trunk's first features."""
+    details, context = ends.analysis.shape[1] - 3, tile.values
+    for y in range(start, stop):
+        contrast, correction = rows.contrast[slot(rows, y)], rows.correction[slot(rows, y)]
+        for left in range(0, rows.tokens, CHUNK):
+            count, detail = min(CHUNK, rows.tokens - left), rows.inputs[slot(rows, y)][left:]
+            _gather_chunk(ends, tile, y, left, count)
+            multiply_exactly(ends.analysis, tile.patches, detail)
+            for token in range(count):
+                for colour in range(3):
+                    context[token, colour] = 4 * detail[token, details + colour] - 2
+                    detail[token, details + colour] = 0
+                for line in range(TOKEN):
+                    holes = tile.holes[y * TOKEN + line][(left + token) * TOKEN :]
+                    for x in range(TOKEN):
+                        context[token, 3 + line * TOKEN + x] = holes[x]
+            for token in range(count):
+                size = _normalise_detail(detail, token, details)
+                contrast[left + token, 0], contrast[left + token, 1] = size, np.log(size)
+                for channel in range(0, correction.shape[1], LANES):
+                    store(correction, (left + token + 1, channel), simd.floats(0))
+            multiply_exactly(ends.context, context, rows.trunk[slot(rows, y)][left:])
+
+
+@helper
+def _normalise_detail(detail: Floats, token: int, count: int) -> np.float32:
+    squares = simd.floats(0)
+    for channel in range(0, count, LANES):
+        value = load(detail, (token, channel))
+        squares = simd.multiply_add(value, value, squares)
+    contrast = np.float32(np.sqrt(simd.lane_sum(squares) / np.float32(count)) + CONTRAST_FLOOR)
+    for channel in range(0, count, LANES):
+        store(detail, (token, channel), load(detail, (token, channel)) * (np.float32(1) / contrast))
+    return contrast
+
+
+@kernel
+def _emit(ends: _Ends, rows: Rows, tile: _Tile, start: int, stop: int) -> None:
+    """The least-squares picture, plus the correction wherever nothing was measured."""
+    values, channels, deviation = (
+        tile.values,
+        len(ends.unmeasured) // _SITES,
+        np.float32(ends.deviation),
+    )
+    for y in range(start, stop):
+        for left in range(0, rows.tokens, CHUNK):
+            count, correction = (
+                min(CHUNK, rows.tokens - left),
+                rows.correction[slot(rows, y)][left + 1 :],
+            )
+            _gather_chunk(ends, tile, y, left, count)
+            multiply_exactly(ends.base, tile.patches, values)
+            for token in range(count):
+                for channel in range(0, correction.shape[1], LANES):
+                    change = load(correction, (token, channel)) * load(ends.unmeasured, (channel,))
+                    store(
+                        values,
+                        (token, channel),
+                        simd.multiply_add(change, deviation, load(values, (token, channel))),
+                    )
+                for line in range(TOKEN):
+                    holes = tile.holes[y * TOKEN + line][(left + token) * TOKEN :]
+                    for x in range(TOKEN):
+                        if holes[x]:
+                            site = (line * TOKEN + x) * channels
+                            for index in range(site, site + channels):
+                                if not ends.unmeasured[index]:
+                                    values[token, index] += deviation * correction[token, index]
+            scatter(
+                values,
+                count,
+                (simd.variable_int(TOKEN), TOKEN * channels),
+                tile.out,
+                y * TOKEN,
+                left * TOKEN * channels,
+            )
