@@ -1,6 +1,6 @@
 """Layers whose activations and weights are both ±1. The sign of 0 is +1, in every engine."""
 
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -18,7 +18,8 @@ def sign(values: Tensor, *, clip_gradient: bool = True) -> Tensor:
     hard = values.detach().sign().add_(0.5).sign_()
     if not (torch.is_grad_enabled() and values.requires_grad):
         return hard
-    return cast(Tensor, _StraightThrough.apply(values, hard, clip_gradient))
+    passed: Tensor = _StraightThrough.apply(values, hard, clip_gradient)  # type: ignore[no-untyped-call]
+    return passed
 
 
 class _StraightThrough(torch.autograd.Function):

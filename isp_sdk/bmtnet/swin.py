@@ -46,4 +46,4 @@ class BiSwin(nn.Module):
             logits = torch.where(keys[:, :, None, :, 0] == 0, _MASKED, logits)
         attended = binary_attention(logits, values).transpose(1, 2).flatten(2)
         features = features + self.project(join_windows(attended, features, self.shift))
-        return features.add(self.narrow(self.widen(normalise(features))))
+        return torch.add(features, self.narrow(self.widen(normalise(features))))

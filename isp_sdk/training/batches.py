@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from isp_sdk.cfa import CFA
 from isp_sdk.color.transfer import srgb_decode, srgb_encode
 from isp_sdk.runtime.architecture import TOKEN
-from isp_sdk.runtime.wiener import Matrix, Patch
+from isp_sdk.runtime.wiener import FILTER_OVERLAP, Matrix, Patch, camera_mixing
 from isp_sdk.training.simulate import Floats, sample_mosaic, unit_range
 
 MARGIN = 3 * TOKEN
@@ -20,6 +20,12 @@ _NOISY_SHARE = 0.3  # of the camera crops
 _OTHER_EVENTS_SHARE = 0.12
 _FRAME_EDGE_SHARE = 0.1  # for each side of a crop
 _OTHER_LAYOUTS = 64
+
+
+class Example(NamedTuple):
+    photo: NDArray[np.uint8]
+    capture: Floats | None = None
+    """A real, gamma-encoded mosaic of the photo. Without one, it is simulated."""
 
 
 class Batch(NamedTuple):
@@ -41,13 +47,15 @@ class Batch(NamedTuple):
 class CropSource:
     """A batch depends on the seed and the step alone, so a resumed run sees the same data."""
 
-    photos: Sequence[NDArray[np.uint8]]
+    examples: Sequence[Example]
     cfa: CFA
     covariance: Matrix
     seed: int
     crops: int
     side: int
     camera_share: float
+    noise: tuple[float, float] | None = None
+    """A sensor's shot and read noise, in place of a random mix."""
 
     def __post_init__(self) -> None:
         layouts = [self.cfa]
@@ -60,29 +68,33 @@ class CropSource:
         random = np.random.default_rng([self.seed, step])
         return _stack([self._random_crop(random) for _ in range(self.crops)])
 
-    def whole(self, photo: NDArray[np.uint8]) -> Batch:
-        """One photo as a frame of its own, cut to whole windows and not augmented."""
-        height, width = (size - size % 16 for size in photo.shape[:2])
-        target = unit_range(photo[:height, :width])
-        mosaic = np.pad(sample_mosaic(target, self.cfa), MARGIN)
+    def whole(self, example: Example) -> Batch:
+        """One example as a frame of its own, cut to whole windows and not augmented."""
+        window = tuple(slice(size - size % 16) for size in example.photo.shape[:2])
+        target = unit_range(example.photo[window])
+        mosaic = (
+            sample_mosaic(target, self.cfa) if example.capture is None else example.capture[window]
+        )
         edges, identity = np.ones((2, 2), np.bool_), np.eye(3, dtype=np.float32)
-        return _stack([Batch(mosaic, *self._layouts[0], edges, target, identity)])
+        return _stack([Batch(np.pad(mosaic, MARGIN), *self._layouts[0], edges, target, identity)])
 
     def _random_crop(self, random: np.random.Generator) -> Batch:
-        photo = self.photos[int(random.integers(len(self.photos)))]
-        size = self.side + 2 * MARGIN
-        top, left = (random.integers(extent - size + 1) for extent in photo.shape[:2])
-        crop = photo[top : top + size, left : left + size]
-        crop = crop[:: random.choice([-1, 1]), :: random.choice([-1, 1])]
-        scene = unit_range(crop.swapaxes(0, 1) if random.random() < 0.5 else crop)
-
-        to_display = np.eye(3, dtype=np.float32)
-        if random.random() < self.camera_share:
-            scene, mosaic, to_display = self._through_camera(scene, random)
+        photo, capture = self.examples[int(random.integers(len(self.examples)))]
+        size, step = self.side + 2 * MARGIN, 1 if capture is None else TOKEN
+        starts = (random.integers(extent - size + 1) // step * step for extent in photo.shape[:2])
+        window = tuple(slice(start, start + size) for start in starts)
+        crop, layout, to_display = photo[window], self._layouts[0], np.eye(3, dtype=np.float32)
+        if capture is not None:  # its pattern is fixed, so it can't be flipped
+            scene, mosaic = unit_range(crop), capture[window]
         else:
-            mosaic = sample_mosaic(scene, self.cfa)
-        other = random.random() < _OTHER_EVENTS_SHARE
-        layout = self._layouts[random.integers(len(self._layouts)) if other else 0]
+            crop = crop[:: random.choice([-1, 1]), :: random.choice([-1, 1])]
+            scene = unit_range(crop.swapaxes(0, 1) if random.random() < 0.5 else crop)
+            if random.random() < self.camera_share:
+                scene, mosaic, to_display = self._through_camera(scene, random)
+            else:
+                mosaic = sample_mosaic(scene, self.cfa)
+            if random.random() < _OTHER_EVENTS_SHARE:
+                layout = self._layouts[random.integers(len(self._layouts))]
         edges = random.random((2, 2)) < _FRAME_EDGE_SHARE
         return Batch(mosaic, *layout, edges, scene[MARGIN:-MARGIN, MARGIN:-MARGIN], to_display)
 
@@ -90,15 +102,14 @@ class CropSource:
         self, scene: Floats, random: np.random.Generator
     ) -> tuple[Floats, Floats, Floats]:
         """White-balanced camera RGB: the filters overlap, exposure varies and there is noise."""
-        overlap = np.array([[0, 0.42, 0.1], [0.16, 0, 0.24], [0.06, 0.38, 0]])
-        mixing = overlap * random.uniform(0.3, 1.0) * random.uniform(0.6, 1.0, (3, 3))
-        mixing += np.diag(1 - mixing.sum(axis=1))
+        variation = random.uniform(0.75, 1.1) * random.uniform(0.7, 1.3, (3, 3))
+        mixing = camera_mixing(FILTER_OVERLAP * variation)
         exposure = 2 ** min(0.0, random.uniform(-4, 1))
         linear = srgb_decode(scene) @ (exposure * mixing.T).astype(np.float32)
         samples = sample_mosaic(linear, self.cfa)
-        if random.random() < _NOISY_SHARE:
+        if self.noise or random.random() < _NOISY_SHARE:
             shot = exposure * 10 ** random.uniform(-5, -2.8)
-            read = shot * random.uniform(0.5, 4)
+            shot, read = self.noise or (shot, shot * random.uniform(0.5, 4))
             samples += np.sqrt(shot * samples + read**2) * random.standard_normal(samples.shape)
         to_display = np.linalg.inv(mixing) / exposure ** (1 / 2.4)
         return srgb_encode(linear), srgb_encode(samples), to_display.astype(np.float32)

@@ -28,6 +28,7 @@ class Recipe(BaseModel):
     crops: int = Field(gt=0)
     side: int = Field(gt=0, multiple_of=16)
     camera_share: float = Field(0.3, ge=0, le=1)
+    noise: tuple[float, float] | None = None
 
 
 class Run(BaseModel):
@@ -56,8 +57,15 @@ class Checkpoint(BaseModel):
     covariance: torch.Tensor
     runs: list[Run]
     """Every run that shaped these weights, oldest first."""
+    earlier_commands: tuple[str, ...] = ()
+    earlier_pattern: str = ""
+    """Both are those of the exported model that the first run started from."""
     optimiser: dict[str, Any] | None = None
     """Dropped when a run finishes."""
+
+    @property
+    def pattern(self) -> str:
+        return self.runs[-1].recipe.cfa if self.runs else self.earlier_pattern
 
     def network(self) -> Network:
         network = Network(self.architecture)

@@ -10,20 +10,36 @@ import torch
 
 from isp_sdk.bmtnet.binary import LATENT_SCALE, BinaryLayer, sign
 from isp_sdk.bmtnet.network import Network
+from isp_sdk.bmtnet.portable import PortableNetwork
 from isp_sdk.cfa import CFA
 from isp_sdk.io.atomic import replacing
 from isp_sdk.runtime.architecture import TOKEN
-from isp_sdk.runtime.linear import STATISTICS_VERSION
+from isp_sdk.runtime.linear import STATISTICS_VERSION, covariance_of
 from isp_sdk.runtime.model_file import METADATA_KEY, Contract, ModelFile
 from isp_sdk.training.checkpoint import Checkpoint
 
 _OPSET = 18
 
 
-def export_model(checkpoint: Checkpoint, path: Path) -> None:
-    network, shape = checkpoint.network().eval(), checkpoint.architecture
-    side = 2 * shape.alignment
-    example = torch.zeros(1, side + 2 * TOKEN, side + 2 * TOKEN), torch.zeros(1, side, side)
+def export_model(
+    checkpoint: Checkpoint, path: Path, inpainter: Network | None = None, *, portable: bool = False
+) -> None:
+    network, shape, cfa = (
+        checkpoint.network().eval(),
+        checkpoint.architecture,
+        CFA.parse(checkpoint.pattern),
+    )
+    side, sizes = 2 * shape.alignment, ("height", "width")
+    example: tuple[torch.Tensor, ...]
+    if portable:
+        network = PortableNetwork(network, inpainter, cfa, checkpoint.covariance.numpy()).eval()
+        example = (torch.zeros(1, 1, side, side),)
+        axes = {name: dict(enumerate(sizes, 2)) for name in ("mosaic", "pixels")}
+    else:
+        example = torch.zeros(1, side + 2 * TOKEN, side + 2 * TOKEN), torch.zeros(1, side, side)
+        axes = {"mosaic": {1: "height + 8", 2: "width + 8"}} | {
+            name: dict(enumerate(sizes, 1)) for name in ("holes", "pixels")
+        }
     traced = io.BytesIO()
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         for layer in network.modules():
@@ -34,13 +50,9 @@ def export_model(checkpoint: Checkpoint, path: Path) -> None:
             network,
             example,
             traced,  # type: ignore[arg-type]
-            input_names=["mosaic", "holes"],
+            input_names=list(axes)[:-1],
             output_names=["pixels"],
-            dynamic_axes={
-                "mosaic": {1: "height + 8", 2: "width + 8"},
-                "holes": {1: "height", 2: "width"},
-                "pixels": {1: "height", 2: "width"},
-            },
+            dynamic_axes=axes,
             opset_version=_OPSET,
             do_constant_folding=False,
             dynamo=False,
@@ -48,11 +60,12 @@ def export_model(checkpoint: Checkpoint, path: Path) -> None:
     model = onnx.load_from_string(traced.getvalue())
     _restore_merged_weights(model, network)
     contract = Contract(
-        pattern=str(CFA.parse(checkpoint.runs[-1].recipe.cfa)),
+        pattern=str(cfa),
+        portable=portable,
         halo=shape.halo,
         alignment=shape.alignment,
         architecture=shape,
-        commands=tuple(run.command for run in checkpoint.runs),
+        commands=(*checkpoint.earlier_commands, *(run.command for run in checkpoint.runs)),
     )
     onnx.helper.set_model_props(model, {METADATA_KEY: contract.model_dump_json()})
     with replacing(path) as stream:
@@ -80,7 +93,7 @@ def export_statistics(checkpoint: Checkpoint, path: Path) -> None:
         stream.write(json.dumps(contents).encode() + b"\n")
 
 
-def import_model(path: Path) -> Network:
+def import_model(path: Path) -> Checkpoint:
     """The same function as the exported one. Its latent weights start afresh from their signs."""
     file = ModelFile.load(path)
     network = Network(file.contract.architecture)
@@ -88,5 +101,11 @@ def import_model(path: Path) -> Network:
         name: torch.from_numpy(value) * (LATENT_SCALE if name.endswith(".signs") else 1)
         for name, value in file.weights.items()
     }
-    network.load_state_dict(network.state_dict() | weights)
-    return network
+    return Checkpoint(
+        architecture=network.shape,
+        weights=network.state_dict() | weights,
+        covariance=torch.tensor(covariance_of(camera=False)),
+        runs=[],
+        earlier_commands=file.contract.commands,
+        earlier_pattern=file.contract.pattern,
+    )

@@ -5,14 +5,12 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from isp_sdk.bmtnet.network import Network
 from isp_sdk.cfa import CFA
 from isp_sdk.errors import IspError
-from isp_sdk.training.batches import Batch, CropSource
+from isp_sdk.training.batches import Batch, CropSource, Example
 from isp_sdk.training.checkpoint import Checkpoint
 from isp_sdk.training.muon import Optimiser
 from isp_sdk.training.objective import crop_errors
@@ -27,8 +25,8 @@ _TYPICAL_ERROR = 0.02  # dividing by it brings gradients to the scale of the cli
 def train(
     checkpoint: Checkpoint,
     output: Path,
-    photos: Sequence[NDArray[np.uint8]],
-    validation: Sequence[NDArray[np.uint8]],
+    examples: Sequence[Example],
+    validation: Sequence[Example],
     inpainter: Network | None,
     progress: Callable[[float], None] = lambda fraction: None,
 ) -> None:
@@ -43,7 +41,14 @@ def train(
         optimiser.load_state_dict(checkpoint.optimiser)
     cfa, covariance = CFA.parse(recipe.cfa), checkpoint.covariance.numpy()
     source = CropSource(
-        photos, cfa, covariance, recipe.seed, recipe.crops, recipe.side, recipe.camera_share
+        examples,
+        cfa,
+        covariance,
+        recipe.seed,
+        recipe.crops,
+        recipe.side,
+        recipe.camera_share,
+        recipe.noise,
     )
 
     def save() -> None:

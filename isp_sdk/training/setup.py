@@ -2,32 +2,17 @@
 
 from pathlib import Path
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from isp_sdk.bmtnet.network import Network
 from isp_sdk.cfa import CFA, FAMILIES
-from isp_sdk.errors import ConfigError, InputError
-from isp_sdk.io.photos import list_photos, read_photo
+from isp_sdk.errors import ConfigError
 from isp_sdk.runtime.architecture import TOKEN, Architecture
 from isp_sdk.runtime.model import shipped_model
+from isp_sdk.training.batches import Example
 from isp_sdk.training.checkpoint import Checkpoint
 from isp_sdk.training.export import import_model
 from isp_sdk.training.statistics import measure_covariance
-
-Photos = list[NDArray[np.uint8]]
-
-
-def load_photos(folder: Path, smallest_side: int) -> Photos:
-    photos = []
-    for path in list_photos(folder):
-        photos.append(read_photo(path))
-        if min(photos[-1].shape[:2]) < smallest_side:
-            raise InputError(
-                f"{path}: a photo needs {smallest_side} pixels a side. Remove it, or lower --side."
-            )
-    return photos
 
 
 def pattern_family(cfa: CFA) -> str:
@@ -55,10 +40,18 @@ def check_pattern(architecture: Architecture, cfa: CFA) -> None:
         )
 
 
-def fresh_checkpoint(architecture: Architecture, photos: Photos, seed: int) -> Checkpoint:
+def check_pairs(checkpoint: Checkpoint) -> None:
+    cfa = CFA.parse(checkpoint.pattern)
+    if checkpoint.architecture.task == "inpaint" or not cfa.events:
+        raise ConfigError(
+            "A .bin trains a HybridEVS demosaicer only. Name a folder of photos alone."
+        )
+
+
+def fresh_checkpoint(architecture: Architecture, examples: list[Example], seed: int) -> Checkpoint:
     """An untrained network, which gives the least-squares picture."""
     torch.manual_seed(seed)
-    covariance = measure_covariance(photos)
+    covariance = measure_covariance([example.photo for example in examples])
     network = Network(architecture)
     network.fit_linear_part(covariance)
     return Checkpoint(
@@ -69,15 +62,23 @@ def fresh_checkpoint(architecture: Architecture, photos: Photos, seed: int) -> C
     )
 
 
-def frozen_inpainter(checkpoint: Checkpoint, path: Path | None) -> Network | None:
-    """The one that fills a demosaicer's holes, from a checkpoint or a model; by default, ours."""
-    path = path or shipped_model("inpainter", "quad")
-    has_holes = CFA.parse(checkpoint.runs[-1].recipe.cfa).events
-    if path is None or checkpoint.architecture.task == "inpaint" or not has_holes:
-        return None
-    network = (
-        import_model(path) if path.suffix.lower() == ".onnx" else Checkpoint.load(path).network()
+def trained_checkpoint(source: str, family: str) -> Checkpoint:
+    """From a checkpoint, an exported model, or a shipped model's name."""
+    path = (
+        Path(source)
+        if Path(source).exists()
+        else shipped_model(source.lower(), family) or Path(source)
     )
+    checkpoint = import_model(path) if path.suffix.lower() == ".onnx" else Checkpoint.load(path)
+    checkpoint.optimiser = None
+    return checkpoint
+
+
+def frozen_inpainter(checkpoint: Checkpoint, source: str) -> Network | None:
+    """The one that fills a demosaicer's holes."""
+    if checkpoint.architecture.task == "inpaint" or not CFA.parse(checkpoint.pattern).events:
+        return None
+    network = trained_checkpoint(source, "quad").network()
     if network.shape.task != "inpaint":
-        raise ConfigError(f"{path}: not an inpainter. Name one that --preset inpainter trained.")
+        raise ConfigError(f"{source}: not an inpainter. Name one that --preset inpainter trained.")
     return network
