@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import product
 from typing import TypeVar
 
@@ -107,6 +108,7 @@ class CFA:
             tile[site] = True
         return repeat_tile(tile, height, width)
 
+    @lru_cache(maxsize=256)
     def shifted(self, top: int, left: int) -> CFA:
         """The pattern of a crop that starts at (top, left)."""
         height, width = self.shape
@@ -117,6 +119,7 @@ class CFA:
             frozenset(((y - top) % height, (x - left) % width) for y, x in self.events),
         )
 
+    @lru_cache(maxsize=256)
     def reduced(self) -> CFA:
         """The same mosaic, described by its smallest tile."""
         colours, holes = self.colours(*self.shape), self.holes(*self.shape)
@@ -131,9 +134,11 @@ class CFA:
         )
         return CFA.from_arrays(colours[:height, :width], holes[:height, :width])
 
+    @lru_cache(maxsize=256)
     def without_events(self) -> CFA:
         return CFA(self.rows).reduced()
 
+    @lru_cache(maxsize=256)
     def phase_in(self, pattern: CFA) -> Site | None:
         """Where in `pattern`'s tile this one starts, or None if their colours differ."""
         own = self.without_events().rows

@@ -21,6 +21,10 @@ class OutputError(IspError):
     """A result can't be written. Any earlier file of that name is unharmed."""
 
 
+class CancelledError(IspError):
+    """The caller set the `cancel` event."""
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The remedy for a misspelt name: the nearest choice, or all of them."""
     names = sorted(choices)
@@ -44,3 +48,14 @@ def about(source: object) -> Iterator[None]:
 
 def damaged(cause: str) -> InputError:
     return InputError(f"{cause}, so the file is damaged or cut short. Copy or capture it again.")
+
+
+@contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    """Turns a missing optional dependency into advice."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ConfigError(
+            f"This needs {error.name}. Install isp-sdk with its [{extra}] extra."
+        ) from error

@@ -7,13 +7,15 @@ from enum import Enum
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from isp_sdk.cfa import CFA
 from isp_sdk.errors import InputError
 from isp_sdk.geometry import Rect, check_size
+from isp_sdk.layout import CONTAINER_BITS, Layout
 from isp_sdk.levels import Levels
-from isp_sdk.metadata import Metadata
+from isp_sdk.metadata import Metadata, Triple
+from isp_sdk.packing import view_rows
 
 
 class Domain(Enum):
@@ -41,16 +43,30 @@ class Frame:
     @classmethod
     def from_array(
         cls,
-        samples: ArrayLike,
+        samples: Any,
         cfa: str | CFA | None = None,
         black: float = 0,
         white: float | None = None,
+        *,
+        gains: Triple | None = None,
+        layout: Layout | None = None,
     ) -> Frame:
         """Wraps raw codes without a copy: H × W with a `cfa`, or H × W × 3 without one.
 
-        `white` defaults to the largest code of the array's type, and to 1 for floats.
+        With a `layout`, `samples` is any buffer of bytes, packed or with padded rows. `white`
+        defaults to the largest code, and to 1 for floats. `gains` is the white balance as shot.
         """
-        codes = np.asarray(samples)
+        if layout:
+            codes, room = view_rows(samples, layout), CONTAINER_BITS[str(layout.format)]
+            bits = layout.bits or room
+            scale = 2 ** (room - bits) if layout.align == "high" else 1
+            black, white = black * scale, (2**bits - 1 if white is None else white) * scale
+        else:
+            codes = np.asarray(samples)
+        if gains is not None and not (
+            len(gains) == 3 and all(0.01 <= gain <= 100 for gain in gains)
+        ):
+            raise InputError(f"gains can't be {gains}. Give red, green and blue, from 0.01 to 100.")
         if codes.dtype.kind not in "uif" or codes.ndim < 2 or codes.shape[2:] not in ((), (3,)):
             raise InputError(
                 f"samples of shape {codes.shape} and type {codes.dtype} are not a raw frame. "
@@ -71,6 +87,7 @@ class Frame:
                 cfa_origin="caller",
                 events_origin="caller" if pattern and pattern.events else None,
                 levels=Levels.uniform(black, white),
+                neutral=None if gains is None else (1 / gains[0], 1 / gains[1], 1 / gains[2]),
             ),
         )
 

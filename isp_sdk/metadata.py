@@ -60,7 +60,8 @@ class Metadata:
     """None while nothing has said whether there are event sites."""
     stated_events: tuple[Site, ...] | None = None
     """Sites from a red quad, which can be placed only once the true pattern is known."""
-    recognised: bool = False
+    looked_for: frozenset[str] = frozenset()
+    """What has been sought in the samples, so that it is done once."""
     events_filled: bool = False
     defects: NDArray[np.bool_] | None = None
 
@@ -70,6 +71,8 @@ class Metadata:
     """Which of `black` and `white` were given on reading, and so outrank a pipeline's."""
     gamma_encoded: bool = False
     """Whether the codes went through the sRGB transfer function."""
+    rendered: bool = False
+    """Whether the colours are a finished photo's, as in simulations, and not a sensor's."""
     opcodes: tuple[Opcode, ...] = ()
     baseline_exposure: float = 0.0
 

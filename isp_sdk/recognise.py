@@ -23,43 +23,49 @@ _SAMPLES_A_SITE = 256
 
 def recognise(frame: Frame) -> Metadata:
     """The frame's metadata, completed. Samples decide only what nobody has stated."""
-    if frame.metadata.cfa is None or frame.metadata.recognised:
-        return frame.metadata
-    metadata = replace(frame.metadata, recognised=True)
-    large_enough = min(frame.samples.shape) >= _SMALLEST_PATCH
-    cfa = frame.metadata.cfa
-    if (
-        large_enough
-        and cfa.family == "bayer"
-        and (quads := _quads_under_bayer(_patches(frame, (0, 0)), cfa))
-    ):
-        if metadata.cfa_origin == "caller":
-            metadata = metadata.noting(
-                "the samples look like quads, not Bayer. "
-                f"If the colours are wrong, use --cfa {quads}."
-            )
-        else:
-            cfa = quads.with_holes(cfa.holes(*cfa.shape))
-            metadata = replace(metadata, cfa=cfa, cfa_origin="samples").noting(
-                f"it is tagged as Bayer, but its samples are quads ({quads}), and are read as such."
-            )
-    if metadata.stated_events is not None:
-        return replace(
-            metadata, cfa=cfa.with_events(metadata.stated_events), events_origin="caller"
+    metadata = recognise_quads(frame)
+    cfa, stated = metadata.cfa, metadata.stated_events
+    if cfa is None:
+        return metadata
+    if stated is not None:
+        return replace(metadata, cfa=cfa.with_events(stated), events_origin="caller")
+    phase = cfa.phase_in(FAMILIES["quad"])
+    if phase is None or metadata.events_origin or not _should_look(frame, "events"):
+        return metadata
+
+    metadata = replace(metadata, looked_for=metadata.looked_for | {"events"})
+    red_quad = (-phase[0] % 4, -phase[1] % 4)
+    holes = _event_tile(_patches(frame, red_quad))
+    if not holes.any():
+        return metadata
+    cfa = cfa.with_holes(np.roll(holes, red_quad, axis=(0, 1)))
+    return replace(metadata, cfa=cfa, events_origin="samples").noting(
+        f"found event pixels at {format_sites(cfa.event_sites())} (row,column from a red quad). "
+        "Use --events to say otherwise."
+    )
+
+
+def recognise_quads(frame: Frame) -> Metadata:
+    """Phones tag quad pixels with a 2×2 pattern."""
+    metadata, cfa = frame.metadata, frame.metadata.cfa
+    if cfa is None or cfa.family != "bayer" or not _should_look(frame, "quads"):
+        return metadata
+    metadata = replace(metadata, looked_for=metadata.looked_for | {"quads"})
+    quads = _quads_under_bayer(_patches(frame, (0, 0)), cfa)
+    if quads is None:
+        return metadata
+    if metadata.cfa_origin == "caller":
+        return metadata.noting(
+            f"the samples look like quads, not Bayer. If the colours are wrong, use --cfa {quads}."
         )
-    if (
-        large_enough
-        and metadata.events_origin is None
-        and (phase := cfa.phase_in(FAMILIES["quad"]))
-    ):
-        red_quad = (-phase[0] % 4, -phase[1] % 4)
-        if (holes := _event_tile(_patches(frame, red_quad))).any():
-            cfa = cfa.with_holes(np.roll(holes, red_quad, axis=(0, 1)))
-            return replace(metadata, cfa=cfa, events_origin="samples").noting(
-                f"found event pixels at {format_sites(cfa.event_sites())} (row,column from a red "
-                "quad). Use --events to say otherwise."
-            )
-    return metadata
+    cfa = quads.with_holes(cfa.holes(*cfa.shape))
+    return replace(metadata, cfa=cfa, cfa_origin="samples").noting(
+        f"it is tagged as Bayer, but its samples are quads ({quads}), and are read as such."
+    )
+
+
+def _should_look(frame: Frame, feature: str) -> bool:
+    return feature not in frame.metadata.looked_for and min(frame.bounds.shape) >= _SMALLEST_PATCH
 
 
 def _patches(frame: Frame, origin: Site) -> Patches:

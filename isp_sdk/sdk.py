@@ -2,26 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import threading
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
 
 import numpy as np
 from numpy.typing import NDArray
 
-from isp_sdk.errors import ConfigError, about
+from isp_sdk.errors import ConfigError, suggest
 from isp_sdk.frame import Domain, Frame
 from isp_sdk.io.pixels import picture_pixels
 from isp_sdk.io.writing import Depth, write
 from isp_sdk.metadata import Metadata
 from isp_sdk.pipeline.config import find_pipeline, load_stages
-from isp_sdk.pipeline.runner import Progress, accepted_domains, available_threads, run_stages
+from isp_sdk.pipeline.runner import Applied, accepted_domains, inspected, run_stages
 from isp_sdk.pipeline.stage import Stage
+from isp_sdk.pipeline.tiles import Crew, Progress
+from isp_sdk.stream import PixelFormat, Stream
 
 
 @dataclass(frozen=True, eq=False)
 class Picture(Frame):
     """A pipeline's result. `samples` keep the sensor's orientation; the methods turn it."""
+
+    @property
+    def applied(self) -> Applied:
+        """The values that each stage resolved, by the stage's name."""
+        return self.metadata.applied
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was assumed, found or skipped."""
+        return self.metadata.notes
 
     def to_uint8(self) -> NDArray[np.uint8]:
         """H × W × 3, RGB."""
@@ -37,9 +50,19 @@ class Picture(Frame):
 class Pipeline:
     """A checked chain of stages. It holds no state, so threads can share one."""
 
-    def __init__(self, stages: Mapping[str, Stage]) -> None:
-        accepted_domains(stages)
-        self._stages = dict(stages)
+    def __init__(self, stages: Iterable[Stage] | Mapping[str, Stage]) -> None:
+        """In a list, a stage's name is its class's: `white_balance` for `WhiteBalance`."""
+        listed = list(stages.values() if isinstance(stages, Mapping) else stages)
+        if wrong := [stage for stage in listed if not isinstance(stage, Stage)]:
+            raise ConfigError(
+                f"{wrong[0]!r} is not a stage. For a file or a name, use Pipeline.load."
+            )
+        self._stages = (
+            dict(stages) if isinstance(stages, Mapping) else {s.default_name(): s for s in listed}
+        )
+        if len(self._stages) < len(listed):
+            raise ConfigError("Two stages would share a name. Give a dict of names and stages.")
+        accepted_domains(self._stages)
 
     @classmethod
     def load(
@@ -53,42 +76,51 @@ class Pipeline:
         except ConfigError as error:
             raise ConfigError(f"{path}: {error}") from error
 
+    @property
+    def stages(self) -> dict[str, Stage]:
+        """By name, in order. A copy, from which another pipeline can be built."""
+        return dict(self._stages)
+
     def run(
-        self, frame: Frame, *, threads: int | None = None, progress: Progress | None = None
+        self,
+        frame: Frame,
+        *,
+        until: str | None = None,
+        threads: int | None = None,
+        progress: Progress | None = None,
+        cancel: threading.Event | None = None,
     ) -> Picture:
-        """Never changes `frame`. `progress` is called with the fraction done."""
-        if threads is not None and threads < 1:
-            raise ConfigError("threads must be at least 1.")
-        with about(frame.metadata.source):
-            result = run_stages(self._stages, frame, threads or available_threads(), progress)
-        metadata = result.metadata
-        if result.domain in (Domain.LINEAR_RGB, Domain.DISPLAY):
-            for opcode in metadata.opcodes:
-                if opcode.correction:
-                    metadata = metadata.noting(
-                        f"its opcode {opcode.name} is skipped: no lens_shading stage."
-                    )
-            metadata = replace(
-                metadata, opcodes=tuple(o for o in metadata.opcodes if not o.correction)
+        """Never changes `frame`. Stops after the stage named `until`.
+
+        `progress` gets the fraction done, on this thread. Setting `cancel` raises CancelledError.
+        """
+        stages = self._stages
+        if until is not None:
+            if until not in stages:
+                raise ConfigError(
+                    f"There is no stage '{until}' to stop after. {suggest(until, stages)}"
+                )
+            stages = dict(list(stages.items())[: list(stages).index(until) + 1])
+        result = run_stages(
+            stages, inspected(self._stages, frame), Crew.of(threads, cancel), progress
+        )
+        return Picture(result.samples, result.domain, _without_leftovers(result))
+
+    def stream(
+        self, first: Frame, pixel_format: PixelFormat = "rgb", *, threads: int | None = None
+    ) -> Stream:
+        """Prepares for frames like `first`, whose samples settle the pattern and its holes."""
+        return Stream(self._stages, first, pixel_format, threads)
+
+
+def _without_leftovers(result: Frame) -> Metadata:
+    """Once the colours are no longer the camera's, its corrections can't be applied any more."""
+    metadata = result.metadata
+    if result.domain not in (Domain.LINEAR_RGB, Domain.DISPLAY):
+        return metadata
+    for opcode in metadata.opcodes:
+        if opcode.correction:
+            metadata = metadata.noting(
+                f"its opcode {opcode.name} is skipped: no lens_shading stage."
             )
-        return Picture(result.samples, result.domain, metadata)
-
-
-def in_camera_colours(pipeline: Pipeline) -> Pipeline:
-    """Without the stages that leave the camera's own RGB, which a DNG leaves to its reader."""
-    finished = {Domain.LINEAR_RGB, Domain.DISPLAY}
-    stages = pipeline._stages.items()
-    return Pipeline(
-        {name: stage for name, stage in stages if not set(stage.domains.values()) <= finished}
-    )
-
-
-def fitting_pipeline(metadata: Metadata) -> str:
-    """The built-in for a capture that has been recognised."""
-    if metadata.cfa is None:
-        return "linear.yaml"
-    if metadata.cfa.family != "quad":
-        return "bayer.yaml"
-    if metadata.gamma_encoded:
-        return "mipi2024.yaml"
-    return "hybridevs.yaml" if metadata.cfa.events else "quad_bayer.yaml"
+    return replace(metadata, opcodes=tuple(o for o in metadata.opcodes if not o.correction))

@@ -3,6 +3,7 @@ version: 1
 stages:
   - type: black_level
     encoding: srgb
+  - type: stuck_pixels
   - type: event_inpaint
   - type: demosaic
     model: bmtnet

@@ -1,11 +1,10 @@
 """What the commands say on standard error: notes, errors and progress."""
 
 import logging
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-
-import click
 
 _QUIET_SECONDS = 0.5
 
@@ -16,12 +15,12 @@ def printable(message: object) -> str:
 
 
 def say(label: str, message: object) -> None:
-    click.echo(f"{label}: {printable(message)}", err=True)
+    print(f"{label}: {printable(message)}", file=sys.stderr)  # rich moves it above a bar
 
 
 class NoteHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        say("note", record.getMessage())
+        say("error" if record.levelno >= logging.ERROR else "note", record.getMessage())
 
 
 @contextmanager
@@ -32,8 +31,14 @@ def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
 
     console = Console(stderr=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeRemainingColumn()
-    bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-    task = bar.add_task(title, total=1)
+    bar = Progress(
+        *columns,
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not console.is_terminal,
+    )
+    task = bar.add_task(printable(title), total=1)
     started = time.monotonic()
 
     def report(fraction: float) -> None:

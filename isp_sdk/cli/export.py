@@ -4,25 +4,35 @@ from pathlib import Path
 
 import click
 
-from isp_sdk.cli.extras import needing_extra
 from isp_sdk.cli.options import PATH
 from isp_sdk.cli.outputs import plan_outputs
-from isp_sdk.errors import ConfigError
+from isp_sdk.errors import ConfigError, needing_extra
 
 
 @click.command()
-@click.argument("checkpoint", type=PATH)
+@click.argument("model")
 @click.option(
-    "-o", "--output", type=PATH, required=True, help="An .onnx model, or the linear method's .json."
+    "-o", "--output", type=PATH, required=True, help="An .onnx, or the linear method's .json."
 )
-def export(checkpoint: Path, output: Path) -> None:
-    """Turn a checkpoint into a model that a pipeline can name."""
-    with needing_extra("train"):
-        from isp_sdk.training.checkpoint import Checkpoint
-        from isp_sdk.training.export import export_model, export_statistics
+@click.option("--portable", is_flag=True, help="One graph from mosaic to RGB, for mobile runtimes.")
+@click.option("--cfa", default="hybridevs", help="Picks the weights when MODEL is a name.")
+def export(model: str, output: Path, portable: bool, cfa: str) -> None:
+    """Turn a checkpoint, or a shipped model's name, into an ONNX file."""
+    from isp_sdk.cfa import CFA
 
-    writer = {".onnx": export_model, ".json": export_statistics}.get(output.suffix.lower())
-    if writer is None:
+    with needing_extra("train"):
+        from isp_sdk.training.export import export_model, export_statistics
+        from isp_sdk.training.setup import frozen_inpainter, trained_checkpoint
+
+    if output.suffix.lower() not in (".onnx", ".json"):
         raise ConfigError(f"{output}: a model is written as .onnx. Name one.")
-    plan_outputs([checkpoint], str(output), None)
-    writer(Checkpoint.load(checkpoint), output)
+    plan_outputs([Path(model)], str(output), None)
+    checkpoint = trained_checkpoint(model, CFA.parse(cfa).family)
+    if output.suffix.lower() == ".json":
+        export_statistics(checkpoint, output)
+    elif not portable:
+        export_model(checkpoint, output)
+    elif checkpoint.architecture.task == "demosaic":
+        export_model(checkpoint, output, frozen_inpainter(checkpoint, "inpainter"), portable=True)
+    else:
+        raise ConfigError(f"{model}: only a demosaicer can be portable. It includes the inpainter.")

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from isp_sdk.cli.console import printable
-from isp_sdk.cli.options import PATH, Reader, capture_options
+from isp_sdk.cli.options import PATH, capture_options
 
 if TYPE_CHECKING:
     from isp_sdk.frame import Frame
@@ -21,16 +21,18 @@ _ORIGINS = {"caller": "as given", "file": "from the file", "samples": "from the 
 @click.command()
 @click.argument("file", type=PATH)
 @capture_options
-def info(file: Path, reader: Reader) -> None:
+def info(file: Path, read_options: dict[str, Any]) -> None:
     """Say what a raw file holds, and which pipeline fits it."""
-    for label, value in _facts(reader(file)):
+    from isp_sdk.io.reading import read
+
+    for label, value in _facts(read(file, **read_options)):
         click.echo(f"{label + ':':<15}{printable(value)}")
 
 
 def _facts(frame: Frame) -> Iterator[tuple[str, object]]:
     from isp_sdk.cfa import format_sites
+    from isp_sdk.develop import fitting_pipeline
     from isp_sdk.recognise import recognise
-    from isp_sdk.sdk import fitting_pipeline
 
     metadata = recognise(frame)
     yield "file", metadata.source

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from isp_sdk.cli import evaluate, export, info, pipelines, run, simulate, stages, train
+from isp_sdk.cli import batch, evaluate, export, info, pipelines, run, simulate, stages, train
 from isp_sdk.cli.console import NoteHandler, say
 from isp_sdk.errors import ConfigError, IspError
 
@@ -30,6 +30,7 @@ class _Group(click.Group):
     cls=_Group,
     commands=[
         run.run,
+        batch.batch,
         info.info,
         simulate.simulate,
         evaluate.evaluate,
@@ -43,12 +44,12 @@ class _Group(click.Group):
 @click.version_option(package_name="isp-sdk")
 def isp() -> None:
     """Develop Quad Bayer, HybridEVS and Bayer captures."""
+    log = logging.getLogger("isp_sdk")
+    log.handlers, log.propagate = [NoteHandler()], False
+    log.setLevel(logging.INFO)
 
 
 def main() -> None:
-    log = logging.getLogger("isp_sdk")
-    log.addHandler(NoteHandler())
-    log.setLevel(logging.INFO)
     # Unwinds as Ctrl-C does, so that a half-written file is removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     isp()

@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from isp_sdk.errors import ConfigError
 
-if TYPE_CHECKING:
-    from isp_sdk.frame import Frame
-
 Command = Callable[..., None]
-Reader = Callable[[Path], "Frame"]
 
 PATH = click.Path(path_type=Path, readable=False)
 
@@ -49,6 +46,19 @@ set_option = click.option(
     help="Override a parameter; `isp stages` lists them.",
 )
 
+_DEVELOPING_OPTIONS = (
+    click.option(
+        "-p", "--pipeline", metavar="NAME|FILE", help="Without it, each file picks its own."
+    ),
+    set_option,
+    click.option("--to", help="The format in a folder: png, jpg, tif, npy or dng."),
+    click.option(
+        "--depth", type=click.Choice([8, 16, "float"], case_sensitive=False), help="Bits a channel."
+    ),
+    click.option("--quality", type=click.IntRange(1, 100), default=95, help="For JPEG."),
+    click.option("--threads", type=click.IntRange(1), help="[default: every core]"),
+)
+
 _CAPTURE_OPTIONS = (
     click.option("--cfa", help="rggb, quad-rggb, hybridevs, or rows: RRGG/REGG/GGBB/GGBE."),
     click.option("--events", help="Event sites: auto, none, or row,column pairs: '1,1;3,3'."),
@@ -66,20 +76,29 @@ _CAPTURE_OPTIONS = (
 )
 
 
+def developing_options(command: Command) -> Command:
+    return _with_options(command, _DEVELOPING_OPTIONS)
+
+
 def capture_options(command: Command) -> Command:
-    """Adds the flags that describe a capture, and gives the command a `reader` that obeys them."""
+    """Adds the flags that describe a capture, and hands them over as `read_options`."""
 
     @functools.wraps(command)
-    def with_reader(**options: Any) -> None:
-        from dataclasses import fields
-
-        from isp_sdk.io.layout import Layout
-        from isp_sdk.io.reading import read
+    def gathered(**options: Any) -> None:
+        from isp_sdk.cfa import CFA, parse_sites
+        from isp_sdk.layout import Layout
 
         layout = Layout(**{field.name: options.pop(field.name) for field in fields(Layout)})
         stated = {name: options.pop(name) for name in ("cfa", "events", "black", "white")}
-        command(reader=functools.partial(read, layout=layout, **stated), **options)
+        # A typo here is the call's fault, not that of every file.
+        if stated["cfa"] is not None:
+            CFA.parse(stated["cfa"])
+        if stated["events"] is not None and stated["events"].strip().lower() != "auto":
+            parse_sites(stated["events"])
+        command(read_options={"layout": layout, **stated}, **options)
 
-    return functools.reduce(
-        lambda inner, option: option(inner), _CAPTURE_OPTIONS[::-1], with_reader
-    )
+    return _with_options(gathered, _CAPTURE_OPTIONS)
+
+
+def _with_options(command: Command, options: Sequence[Callable[[Command], Command]]) -> Command:
+    return functools.reduce(lambda inner, option: option(inner), options[::-1], command)

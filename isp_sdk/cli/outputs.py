@@ -8,9 +8,11 @@ from pathlib import Path
 from isp_sdk.errors import ConfigError
 
 
-def plan_outputs(inputs: Sequence[Path], output: str | None, extension: str | None) -> list[Path]:
+def plan_outputs(
+    inputs: Sequence[Path], output: str | None, extension: str | None = None, usual: str = "png"
+) -> list[Path]:
     """Refuses a plan in which one result would replace another, or an input."""
-    suffix = "." + (extension or "png").lower().lstrip(".")
+    suffix = "." + (extension or usual).lower().lstrip(".")
     if output is None or output.endswith(("/", os.sep)) or Path(output).is_dir():
         targets = [Path(output or "", path.stem + suffix) for path in inputs]
     elif extension and Path(output).suffix.lower() != suffix:

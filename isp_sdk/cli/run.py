@@ -1,73 +1,57 @@
 """`isp run`"""
 
-import functools
 from pathlib import Path
 from typing import Any
 
 import click
 
 from isp_sdk.cli.console import progress_bar, say
-from isp_sdk.cli.options import PATH, Reader, capture_options, set_option
+from isp_sdk.cli.options import PATH, capture_options, developing_options
 from isp_sdk.cli.outputs import plan_outputs
-from isp_sdk.errors import InputError, OutputError
+from isp_sdk.errors import ConfigError, IspError
 
 
 @click.command()
 @click.argument("files", nargs=-1, required=True, type=PATH)
-@click.option("-p", "--pipeline", metavar="NAME|FILE", help="Without it, each file picks its own.")
-@set_option
 @click.option("-o", "--output", metavar="FILE|DIR/", help="[default: <stem>.png, here]")
-@click.option("--to", "extension", help="The format in a folder: png, jpg, tif, npy or dng.")
-@click.option(
-    "--depth", type=click.Choice([8, 16, "float"], case_sensitive=False), help="Bits a channel."
-)
-@click.option("--quality", type=click.IntRange(1, 100), default=95, help="For JPEG.")
-@click.option("--threads", type=click.IntRange(1), help="[default: every core]")
+@developing_options
 @capture_options
 def run(
     files: tuple[Path, ...],
+    output: str | None,
     pipeline: str | None,
     settings: dict[str, str],
-    output: str | None,
-    extension: str | None,
+    to: str | None,
     depth: Any,
     quality: int,
     threads: int | None,
-    reader: Reader,
+    read_options: dict[str, Any],
 ) -> None:
     """Develop raw files. With several, it goes on past a bad one."""
+    from isp_sdk.develop import Developer
     from isp_sdk.io.writing import check_output
-    from isp_sdk.recognise import recognise
-    from isp_sdk.sdk import Pipeline, fitting_pipeline, in_camera_colours
 
-    targets = plan_outputs(files, output, extension)
+    developer = Developer.of(pipeline, settings, read_options)
+    targets = plan_outputs(files, output, to, developer.usual_extension)
     check_output(targets[0], depth)
-    load = functools.cache(lambda name: Pipeline.load(name, settings))
-    if pipeline:
-        load(pipeline)
 
     def develop(path: Path, target: Path) -> None:
-        frame = reader(path)
-        chosen = load(pipeline or fitting_pipeline(recognise(frame)))
-        if target.suffix.lower() == ".dng":
-            chosen = in_camera_colours(chosen)
+        frame = developer.read(path)
         with progress_bar(path.name) as report:
-            picture = chosen.run(frame, threads=threads, progress=report)
+            picture = developer.develop(frame, target.suffix.lower(), threads, report)
         picture.save(target, depth=depth, quality=quality)
-        for note in picture.metadata.notes:
+        for note in picture.notes:
             say("note", f"{path}: {note}")
 
-    failed = False
+    status = 0
     for path, target in zip(files, targets, strict=True):
         try:
             develop(path, target)
-        except (InputError, OutputError) as error:
+        except IspError as error:
             say("error", error)
-            failed = True
+            status = max(status, 2 if isinstance(error, ConfigError) else 1)
         except MemoryError:
-            say(
-                "error", f"{path}: not enough memory. Close other programs, or use fewer --threads."
-            )
-            failed = True
-    if failed:
-        raise SystemExit(1)
+            say("error", f"{path}: not enough memory. Free some, or use fewer --threads.")
+            status = max(status, 1)
+    if status:
+        raise SystemExit(status)

@@ -7,9 +7,8 @@ from pathlib import Path
 import click
 
 from isp_sdk.cli.console import progress_bar
-from isp_sdk.cli.extras import needing_extra
 from isp_sdk.cli.options import PATH
-from isp_sdk.errors import ConfigError
+from isp_sdk.errors import ConfigError, needing_extra
 
 _POSITIVE = click.FloatRange(0, min_open=True)
 
@@ -23,7 +22,9 @@ _POSITIVE = click.FloatRange(0, min_open=True)
 @click.option("--minutes", type=_POSITIVE, help="A time budget.")
 @click.option("--steps", type=click.IntRange(1), help="A budget that repeats exactly.")
 @click.option("--seed", type=click.IntRange(0), default=0)
-@click.option("--rate", type=_POSITIVE, default=4e-3, help="The first learning rate.")
+@click.option(
+    "--rate", type=_POSITIVE, help="The first learning rate.  [default: 4e-3, or 5e-4 with --init]"
+)
 @click.option("--crops", type=click.IntRange(1), default=10, help="Crops in a batch.")
 @click.option("--side", type=click.IntRange(16), default=80, help="A multiple of 16 pixels.")
 @click.option(
@@ -32,9 +33,15 @@ _POSITIVE = click.FloatRange(0, min_open=True)
     default=0.3,
     help="Of crops that get a camera's colours, exposure and noise.",
 )
-@click.option("--init", type=PATH, help="Start from this checkpoint's network and weights.")
+@click.option(
+    "--noise",
+    type=(click.FloatRange(0, 1),) * 2,
+    metavar="SHOT READ",
+    help="Your sensor's, with white at 1: variance = SHOT × signal + READ².",
+)
+@click.option("--init", metavar="MODEL", help="Start from a model's name, a model or a checkpoint.")
 @click.option("--resume", is_flag=True, help="Continue the interrupted run in --output.")
-@click.option("--inpainter", type=PATH, help="Fills the holes in training.  [default: ours]")
+@click.option("--inpainter", default="inpainter", metavar="MODEL", help="Fills the holes.")
 def train(
     photos: Path,
     output: Path,
@@ -44,17 +51,22 @@ def train(
     minutes: float | None,
     steps: int | None,
     seed: int,
-    rate: float,
+    rate: float | None,
     crops: int,
     side: int,
     camera_share: float,
-    init: Path | None,
+    noise: tuple[float, float] | None,
+    init: str | None,
     resume: bool,
-    inpainter: Path | None,
+    inpainter: str,
 ) -> None:
-    """Train a network on a folder of photos."""
+    """Train a network on a folder of photos.
+
+    A photo with a MIPI 2024 .bin of the same name, anywhere in the folder, is paired with it.
+    """
     from isp_sdk.cfa import CFA
     from isp_sdk.training.batches import MARGIN
+    from isp_sdk.training.examples import load_examples
     from isp_sdk.training.presets import preset_architecture
 
     with needing_extra("train"):
@@ -65,7 +77,7 @@ def train(
         checkpoint = Checkpoint.load(output)
         if checkpoint.runs[-1].progress >= 1:
             raise ConfigError(f"{output}: its run is finished. Train on from it with --init.")
-        pictures = setup.load_photos(photos, checkpoint.runs[-1].recipe.side + 2 * MARGIN)
+        pictures = load_examples(photos, checkpoint.runs[-1].recipe.side + 2 * MARGIN)
     else:
         if not (minutes or steps):
             raise ConfigError("Give a budget: --minutes or --steps.")
@@ -73,28 +85,31 @@ def train(
             raise ConfigError("--side must be a multiple of 16.")
         if output.exists():
             raise ConfigError(f"{output} exists. Continue its run with --resume, or name another.")
-        pattern, start = CFA.parse(cfa), init and Checkpoint.load(init)
+        pattern = CFA.parse(cfa)
+        start = setup.trained_checkpoint(init, pattern.family) if init else None
         shape = (
             start.architecture
             if start
             else preset_architecture(preset, setup.pattern_family(pattern))
         )
         setup.check_pattern(shape, pattern)
-        pictures = setup.load_photos(photos, side + 2 * MARGIN)
+        pictures = load_examples(photos, side + 2 * MARGIN)
         checkpoint = start or setup.fresh_checkpoint(shape, pictures, seed)
         recipe = Recipe(
             cfa=cfa,
             minutes=minutes,
             steps=steps,
             seed=seed,
-            rate=rate,
+            rate=rate or (5e-4 if init else 4e-3),
             crops=crops,
             side=side,
             camera_share=camera_share,
+            noise=noise,
         )
         checkpoint.runs.append(Run(command=shlex.join(["isp", *sys.argv[1:]]), recipe=recipe))
-        checkpoint.optimiser = None
-    scored = setup.load_photos(validation, 16) if validation else []
+    if any(example.capture is not None for example in pictures):
+        setup.check_pairs(checkpoint)
+    scored = load_examples(validation, 16) if validation else []
     filler = setup.frozen_inpainter(checkpoint, inpainter)
     with progress_bar("training") as report:
         loop.train(checkpoint, output, pictures, scored, filler, report)

@@ -13,7 +13,8 @@ from isp_sdk.errors import ConfigError, InputError
 from isp_sdk.frame import Frame
 from isp_sdk.geometry import check_size
 from isp_sdk.io.dump_checks import check_bits, check_rows
-from isp_sdk.io.layout import CONTAINER_BITS, PIXELS_A_GROUP, Layout
+from isp_sdk.layout import CONTAINER_BITS, Layout
+from isp_sdk.packing import view_rows
 
 
 def read_dump(path: Path, layout: Layout, cfa: CFA | None, white: float | None) -> Frame:
@@ -36,7 +37,8 @@ def read_dump(path: Path, layout: Layout, cfa: CFA | None, white: float | None) 
     with path.open("rb") as stream:
         stream.seek(layout.offset + index * rows.size)
         stream.readinto(rows.data)
-    codes = unpack_rows(rows[:, : layout.row_bytes], layout.format)[:, :width]
+    codes = np.asarray(view_rows(rows, replace(layout, offset=0, frame=None)))
+    codes = codes.astype(codes.dtype.newbyteorder("="), copy=False)
     container = CONTAINER_BITS[layout.format]
     bits = layout.bits or container
     codes, bit_notes = check_bits(codes, bits, container, layout.align, layout.format)
@@ -75,26 +77,6 @@ def read_npy(path: Path, layout: Layout, cfa: CFA | None, white: float | None) -
     elif not (layout.bits or white) and np.nanmedian(codes[:: -(-len(codes) // 64)]) > 2:
         raise InputError("its floats lie far above 1, the default white. Give --bits or --white.")
     return _frame(codes, cfa if axes == 2 else None, 2**bits - 1, notes)
-
-
-def unpack_rows(rows: NDArray[np.uint8], sample_format: str) -> NDArray[Any]:
-    """A CSI-2 group has each pixel's top 8 bits, then all their low bits, the first pixel's lowest.
-
-    >>> unpack_rows(np.array([[1, 2, 3, 255, 0b11100100]], np.uint8), "raw10").tolist()
-    [[4, 9, 14, 1023]]
-    """
-    if sample_format not in PIXELS_A_GROUP:
-        stored = {"u8": "u1", "u16": "<u2", "u16be": ">u2"}[sample_format]
-        return np.ascontiguousarray(rows).view(stored).astype(stored[-2:], copy=False)
-    pixels, low_bits = PIXELS_A_GROUP[sample_format], CONTAINER_BITS[sample_format] - 8
-    groups = rows.reshape(len(rows), -1, pixels + pixels * low_bits // 8)
-    lows = np.zeros(groups.shape[:2], np.uint32)
-    for byte in range(pixels, groups.shape[2]):
-        lows |= groups[..., byte].astype(np.uint32) << 8 * (byte - pixels)
-    codes = groups[..., :pixels].astype(np.uint16) << low_bits
-    for pixel in range(pixels):
-        codes[..., pixel] |= (lows >> pixel * low_bits & (2**low_bits - 1)).astype(np.uint16)
-    return codes.reshape(len(rows), -1)
 
 
 def _count_frames(file_size: int, layout: Layout, height: int, stride: int) -> int:

@@ -30,9 +30,12 @@ def picture_pixels(frame: Frame, dtype: DTypeLike) -> NDArray[Any]:
     if np.dtype(dtype).kind != "f":
         codes = np.empty(samples.shape, dtype)
         largest = np.float32(np.iinfo(codes.dtype).max)
-        for line, target in zip(samples, codes, strict=True):
-            encoded = line if frame.domain is Domain.DISPLAY else srgb_encode(line)
-            _quantise(encoded.reshape(-1), largest, target.reshape(-1))
+        encoded = (
+            np.ascontiguousarray(samples)
+            if frame.domain is Domain.DISPLAY
+            else srgb_encode(samples)
+        )
+        _quantise(encoded.reshape(-1), largest, codes.reshape(-1))
         samples = codes
     return np.ascontiguousarray(upright(samples, frame.metadata.orientation))
 
@@ -42,3 +45,24 @@ def _quantise(values: NDArray[np.float32], largest: np.float32, out: NDArray[Any
     for index in range(len(values)):
         scaled = values[index] * largest + np.float32(0.5)
         out[index] = np.int32(min(scaled, largest) if scaled > 0 else np.float32(0))
+
+
+@kernel
+def write_nv12(rgb: NDArray[np.uint8], out: NDArray[np.uint8]) -> None:
+    """BT.709 in limited range, as encoders assume for HD. Chroma is the mean of four pixels."""
+    height, width, _ = rgb.shape
+    for top in range(0, height, 2):
+        for left in range(0, width, 2):
+            blue_difference = red_difference = 0.0
+            for y in range(top, top + 2):
+                for x in range(left, left + 2):
+                    luma = 0.2126 * rgb[y, x, 0] + 0.7152 * rgb[y, x, 1] + 0.0722 * rgb[y, x, 2]
+                    out[y, x] = np.int32(16.5 + luma * (219 / 255))
+                    blue_difference += rgb[y, x, 2] - luma
+                    red_difference += rgb[y, x, 0] - luma
+            out[height + top // 2, left] = np.int32(
+                128.5 + blue_difference * (224 / 255 / 1.8556 / 4)
+            )
+            out[height + top // 2, left + 1] = np.int32(
+                128.5 + red_difference * (224 / 255 / 1.5748 / 4)
+            )

@@ -8,10 +8,11 @@ from isp_sdk.cfa import CFA, parse_sites
 from isp_sdk.errors import InputError, about, damaged
 from isp_sdk.frame import Frame
 from isp_sdk.io.dump import read_dump, read_npy
-from isp_sdk.io.layout import Layout
 from isp_sdk.io.mipi import read_mipi
+from isp_sdk.io.plugins import plugin_readers, read_with_plugin
 from isp_sdk.io.tiff_reader import TiffFile
 from isp_sdk.io.tiff_tags import T
+from isp_sdk.layout import Layout
 from isp_sdk.metadata import Metadata
 
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -22,6 +23,11 @@ _SELF_DESCRIBING = {
     ".mos", ".mrw", ".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".rwl", ".sr2", ".srf", ".srw",
     ".x3f",
 }  # fmt: skip
+
+
+def raw_suffixes() -> set[str]:
+    """The extensions that mark a file in a folder as a capture."""
+    return {*_SELF_DESCRIBING, ".bin", ".npy", ".raw", *plugin_readers()}
 
 
 def read(
@@ -74,6 +80,8 @@ def _read_file(path: Path, layout: Layout, cfa: CFA | None, white: float | None)
         head = stream.read(16)
         if not head:
             raise InputError("the file is empty. Copy or capture it again.")
+        if suffix in plugin_readers():
+            return read_with_plugin(path)
         if head.startswith(b"\x93NUMPY"):
             return read_npy(path, layout, cfa, white)
         if (layout.size or layout.format) and suffix not in _SELF_DESCRIBING:

@@ -1,5 +1,6 @@
 """Writes a frame in the format that a file's extension names."""
 
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
@@ -37,7 +38,7 @@ _TYPES = {8: np.uint8, 16: np.uint16, "float": np.float32}
 _UNCALIBRATED = 0xFFFF
 
 
-def check_output(path: Path, depth: Depth | None = None) -> Depth:
+def check_output(path: Path, depth: Depth | None = None, quality: int = 95) -> Depth:
     """The depth that will be written. Lets a wrong name be refused before any work."""
     suffix = path.suffix.lower()
     if suffix not in _DEPTHS:
@@ -48,6 +49,8 @@ def check_output(path: Path, depth: Depth | None = None) -> Depth:
     if depth is not None and depth not in _DEPTHS[suffix]:
         choices = " or ".join(map(str, _DEPTHS[suffix]))
         raise ConfigError(f"{path}: {suffix} has no depth {depth}. Use {choices}, or a .tif.")
+    if not 1 <= quality <= 100:
+        raise ConfigError(f"{path}: the quality must be between 1 and 100.")
     return depth or _DEPTHS[suffix][0]
 
 
@@ -56,21 +59,24 @@ def write(
 ) -> None:
     """PNG, JPEG, TIFF, `.npy` or DNG. `quality` is JPEG's. A raw frame can go to the last two."""
     path = Path(path)
-    suffix, dtype = path.suffix.lower(), _TYPES[check_output(path, depth)]
-    if not 1 <= quality <= 100:
-        raise ConfigError(f"{path}: the quality must be between 1 and 100.")
+    depth = check_output(path, depth, quality)
     with replacing(path) as stream:
-        if suffix == ".dng":
-            write_dng(stream, frame)
-        elif suffix == ".bin":
-            write_mipi(stream, frame)
-        elif suffix == ".npy":
-            undeveloped = frame.domain.is_mosaic or frame.metadata.levels
-            _write_npy(stream, frame.samples if undeveloped else picture_pixels(frame, dtype))
-        elif suffix.startswith(".tif"):
-            _write_tiff_picture(stream, picture_pixels(frame, dtype), frame)
-        else:
-            _write_compressed(stream, picture_pixels(frame, dtype), frame.metadata, suffix, quality)
+        encode(stream, frame, path.suffix.lower(), depth, quality)
+
+
+def encode(stream: BinaryIO, frame: Frame, suffix: str, depth: Depth, quality: int) -> None:
+    frame, dtype = replace(frame, samples=np.asarray(frame.samples)), _TYPES[depth]
+    if suffix == ".dng":
+        write_dng(stream, frame)
+    elif suffix == ".bin":
+        write_mipi(stream, frame)
+    elif suffix == ".npy":
+        undeveloped = frame.domain.is_mosaic or frame.metadata.levels
+        _write_npy(stream, frame.samples if undeveloped else picture_pixels(frame, dtype))
+    elif suffix.startswith(".tif"):
+        _write_tiff_picture(stream, picture_pixels(frame, dtype), frame)
+    else:
+        _write_compressed(stream, picture_pixels(frame, dtype), frame.metadata, suffix, quality)
 
 
 def _write_npy(stream: BinaryIO, array: NDArray[Any]) -> None:

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from isp_sdk.errors import ConfigError, suggest
 from isp_sdk.pipeline.registry import stage_class
-from isp_sdk.pipeline.stage import Stage
+from isp_sdk.pipeline.stage import Stage, explain
 from isp_sdk.pipeline.yaml_text import MAX_BYTES, Section, normal_key, parse_yaml
 
 VERSION = 1
@@ -118,14 +118,6 @@ def _build_stage(entry: Section, changes: Section, folder: Path) -> Stage:
     try:
         return kind.model_validate(values | changes, context={"folders": folders})
     except ValidationError as error:
-        problems = error.errors()
-        key = str(problems[0]["loc"][0]) if problems[0]["loc"] else ""
+        key, sentence = explain(error, values | changes)
         place = changes.places.get(key) or entry.places.get(key, entry.place)
-        # A union complains once for each of its members.
-        reasons = dict.fromkeys(
-            problem["msg"].removeprefix("Value error, ").removeprefix("Input ").rstrip(".")
-            for problem in problems
-            if problem["loc"][:1] == problems[0]["loc"][:1]
-        )
-        given = (values | changes).get(key)
-        raise ConfigError(f"{place}: {key} can't be {given!r}: {', or '.join(reasons)}.") from error
+        raise ConfigError(f"{place}: {sentence}") from error

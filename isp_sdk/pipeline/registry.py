@@ -9,7 +9,11 @@ from isp_sdk.pipeline.stage import Stage
 
 @cache
 def _entries() -> dict[str, EntryPoint]:
-    return {entry.name: entry for entry in entry_points(group="isp_sdk.stages")}
+    """A plugin can't take a built-in's name."""
+    found = sorted(
+        entry_points(group="isp_sdk.stages"), key=lambda e: e.value.startswith("isp_sdk.")
+    )
+    return {entry.name: entry for entry in found}
 
 
 def stage_types() -> list[str]:

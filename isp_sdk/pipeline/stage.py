@@ -1,5 +1,6 @@
 """What a stage is: parameters, and arithmetic that knows nothing of tiles or threads."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -7,8 +8,9 @@ from typing import Any, ClassVar, Literal, get_args, get_origin
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
+from isp_sdk.errors import ConfigError
 from isp_sdk.frame import Domain, Frame
 from isp_sdk.geometry import Rect
 from isp_sdk.metadata import Metadata
@@ -24,6 +26,10 @@ class Source:
     metadata: Metadata
     overview: Callable[[], Samples]
     """A reduced copy of the whole input. A mosaic keeps its pattern."""
+    probe: Callable[[], Samples]
+    """Unreduced squares from all over the input, side by side, with the pattern unbroken."""
+    previous: Mapping[str, Any]
+    """In a stream, what this stage applied to the frame before; otherwise empty."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,7 @@ class Step:
     halo: int = 0
     """How far inside a region its edge can spoil the result, except at the frame's own edge."""
     alignment: int = 1
-    largest_tile: int = 1536
+    largest_tile: int = 2048
 
 
 class Stage(BaseModel):
@@ -55,6 +61,27 @@ class Stage(BaseModel):
     @abstractmethod
     def prepare(self, source: Source) -> Step: ...
 
+    def __init__(self, /, **parameters: Any) -> None:
+        try:
+            super().__init__(**parameters)
+        except ValidationError as error:
+            raise ConfigError(f"{type(self).__name__}: {explain(error, parameters)[1]}") from error
+
+    # As for pydantic's own: validation from a file must not come through here.
+    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+
+    def __call__(self, frame: Frame) -> Frame:
+        """Runs this stage alone."""
+        from isp_sdk.pipeline.runner import inspected, run_stages
+        from isp_sdk.pipeline.tiles import Crew
+
+        stages = {self.default_name(): self}
+        return run_stages(stages, inspected(stages, frame), Crew.of())
+
+    @classmethod
+    def default_name(cls) -> str:
+        return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", cls.__name__).lower()
+
     @field_validator("*", mode="before")
     @classmethod
     def _keywords_in_any_case(cls, value: object, info: ValidationInfo) -> object:
@@ -62,6 +89,20 @@ class Stage(BaseModel):
         if isinstance(value, str):
             return next((word for word in keywords if _folded(word) == _folded(value)), value)
         return value
+
+
+def explain(error: ValidationError, values: Mapping[str, Any]) -> tuple[str, str]:
+    """The first parameter at fault, and a sentence on it."""
+    problems = error.errors()
+    key = str(problems[0]["loc"][0]) if problems[0]["loc"] else ""
+    # A union complains once for each of its members.
+    reasons = dict.fromkeys(
+        problem["msg"].removeprefix("Value error, ").removeprefix("Input ").rstrip(".")
+        for problem in problems
+        if problem["loc"][:1] == problems[0]["loc"][:1]
+    )
+    fault = f"{key} can't be {values[key]!r}" if key in values else key or "its parameters"
+    return key, f"{fault}: {', or '.join(reasons)}."
 
 
 def _keywords(annotation: object) -> list[str]:

@@ -1,1 +1,46 @@
 """One file a stage: its parameters and its arithmetic."""
+
+from typing import TYPE_CHECKING
+
+from isp_sdk.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from isp_sdk.stages.black_level import BlackLevel
+    from isp_sdk.stages.color_correction import ColorCorrection
+    from isp_sdk.stages.demosaic import Demosaic
+    from isp_sdk.stages.event_inpaint import EventInpaint
+    from isp_sdk.stages.lens_shading import LensShading
+    from isp_sdk.stages.onnx_model import OnnxModel
+    from isp_sdk.stages.remosaic import Remosaic
+    from isp_sdk.stages.stuck_pixels import StuckPixels
+    from isp_sdk.stages.tone import Tone
+    from isp_sdk.stages.white_balance import WhiteBalance
+else:
+    __getattr__ = lazy_names(
+        __name__,
+        {
+            "black_level": ["BlackLevel"],
+            "color_correction": ["ColorCorrection"],
+            "demosaic": ["Demosaic"],
+            "event_inpaint": ["EventInpaint"],
+            "lens_shading": ["LensShading"],
+            "onnx_model": ["OnnxModel"],
+            "remosaic": ["Remosaic"],
+            "stuck_pixels": ["StuckPixels"],
+            "tone": ["Tone"],
+            "white_balance": ["WhiteBalance"],
+        },
+    )
+
+__all__ = [
+    "BlackLevel",
+    "ColorCorrection",
+    "Demosaic",
+    "EventInpaint",
+    "LensShading",
+    "OnnxModel",
+    "Remosaic",
+    "StuckPixels",
+    "Tone",
+    "WhiteBalance",
+]

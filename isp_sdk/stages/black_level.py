@@ -11,9 +11,11 @@ from pydantic import Field
 from isp_sdk.color.transfer import srgb_decode
 from isp_sdk.corrections import Opcode, Shading
 from isp_sdk.errors import InputError
-from isp_sdk.frame import Domain
+from isp_sdk.frame import Domain, Frame
 from isp_sdk.geometry import Rect
+from isp_sdk.metadata import Metadata
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
+from isp_sdk.recognise import recognise_quads
 from isp_sdk.stages import defects
 
 
@@ -27,6 +29,9 @@ class BlackLevel(Stage):
     encoding: Literal["auto", "linear", "srgb"] = Field(
         "auto", description="Whether the codes are gamma-encoded; auto goes by the file's format."
     )
+
+    def inspect(self, frame: Frame) -> Metadata:
+        return recognise_quads(frame)  # bad pixels are repaired from their true colour
 
     def prepare(self, source: Source) -> Step:
         metadata = source.metadata
@@ -52,7 +57,14 @@ class BlackLevel(Stage):
 
         remaining = tuple(opcode for opcode in metadata.opcodes if opcode not in curves)
         return Step(
-            replace(metadata, levels=None, gamma_encoded=False, defects=None, opcodes=remaining),
+            replace(
+                metadata,
+                levels=None,
+                gamma_encoded=False,
+                rendered=encoded,
+                defects=None,
+                opcodes=remaining,
+            ),
             apply,
             applied={"black": float(np.mean(levels.black)), "white": float(np.mean(levels.white))},
             halo=0 if metadata.defects is None else defects.REACH,

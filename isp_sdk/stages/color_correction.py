@@ -63,19 +63,18 @@ class ColorCorrection(Stage):
         entries = matrix.astype(np.float32)
 
         def apply(samples: Samples, region: Rect) -> Samples:
-            out = np.empty(samples.shape, np.float32)
-            for line, target in zip(samples, out, strict=True):
-                _mix(line.reshape(-1), entries, target.reshape(-1))
+            out = np.ascontiguousarray(samples)
+            _mix(out.reshape(-1), entries)
             return out
 
         return Step(replace(metadata, space=self.space), apply, {"matrix": matrix.tolist()})
 
 
 @kernel
-def _mix(line: Samples, matrix: Samples, out: Samples) -> None:
-    for pixel in range(len(line) // 3):
-        red, green, blue = line[3 * pixel], line[3 * pixel + 1], line[3 * pixel + 2]
-        for row in range(3):
-            out[3 * pixel + row] = (
-                matrix[row, 0] * red + matrix[row, 1] * green + matrix[row, 2] * blue
-            )
+def _mix(pixels: Samples, matrix: Samples) -> None:
+    (rr, rg, rb), (gr, gg, gb), (br, bg, bb) = matrix[0], matrix[1], matrix[2]
+    for pixel in range(len(pixels) // 3):
+        red, green, blue = pixels[3 * pixel], pixels[3 * pixel + 1], pixels[3 * pixel + 2]
+        pixels[3 * pixel] = rr * red + rg * green + rb * blue
+        pixels[3 * pixel + 1] = gr * red + gg * green + gb * blue
+        pixels[3 * pixel + 2] = br * red + bg * green + bb * blue

@@ -59,7 +59,7 @@ class Demosaic(Stage):
         def apply(samples: Samples, region: Rect) -> Samples:
             local, mosaic = cfa.shifted(region.top, region.left), srgb_encode(samples)
             if model is None:
-                encoded = linear_estimate(mosaic, local, channels=3)
+                encoded = linear_estimate(mosaic, local, channels=3, camera=not metadata.rendered)
             else:
                 if unfilled:
                     mosaic = linear_estimate(mosaic, local, channels=1)[..., 0]

@@ -58,7 +58,7 @@ class EventInpaint(Stage):
             and metadata.stated_events is None
             and metadata.events_origin != "caller"
         ):
-            metadata = replace(metadata, stated_events=self.sites, recognised=False)
+            metadata = replace(metadata, stated_events=self.sites)
         metadata = recognise(replace(frame, metadata=metadata))
         cfa = metadata.cfa
         if (

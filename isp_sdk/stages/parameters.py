@@ -28,6 +28,12 @@ def split_numbers(value: Any) -> Any:
     return value
 
 
+def given_path(value: str | PathLike[str], info: ValidationInfo) -> Path:
+    """Absolute. One in a pipeline file starts from that file's folder."""
+    folder = (info.context or {}).get("folders", {}).get(info.field_name, Path())
+    return Path(folder, Path(value).expanduser()).absolute()
+
+
 def model_name(task: str, names: tuple[str, ...]) -> BeforeValidator:
     """Gives one of `names`, or the absolute path of a sound model for this task."""
 
@@ -37,8 +43,7 @@ def model_name(task: str, names: tuple[str, ...]) -> BeforeValidator:
         name = str(value).lower().replace("_", "-")
         if name in names:
             return name
-        folder = (info.context or {}).get("folders", {}).get(info.field_name, Path())
-        path = Path(folder, Path(value).expanduser()).absolute()
+        path = given_path(value, info)
         if not path.is_file():
             hint = f"There is no file {path}." if path.suffix else suggest(name, names)
             raise ValueError(f"it is neither a model's name nor its path. {hint}")

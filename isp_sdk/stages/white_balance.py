@@ -17,6 +17,7 @@ Gain = Annotated[float, Field(ge=0.01, le=100)]
 
 _NEARLY_BLOWN = 0.95
 _LARGEST_ESTIMATE = 8.0
+_POOLED = 4
 _NORM = 4  # 1 would be the grey world, and infinity the brightest patch
 
 
@@ -32,6 +33,13 @@ class WhiteBalance(Stage):
     )
     clip: bool = Field(True, description="Clip at white, so that blown highlights stay neutral.")
 
+    smoothing: float = Field(
+        0.85,
+        ge=0,
+        lt=1,
+        description="In a stream, how much of the last frame's gains an estimate keeps.",
+    )
+
     _gains_as_text = field_validator("gains", mode="before")(split_numbers)
 
     def prepare(self, source: Source) -> Step:
@@ -42,6 +50,8 @@ class WhiteBalance(Stage):
             gains, origin = 1 / np.multiply(metadata.neutral, metadata.gains), "as shot"
         else:
             gains, origin = _estimate(source.overview(), cfa), "estimated"
+            if last := source.previous.get("gains"):
+                gains = gains ** (1 - self.smoothing) * np.array(last) ** self.smoothing
             if self.gains == "auto":
                 metadata = metadata.noting(
                     "no white balance is recorded, so the gains are estimated. "
@@ -70,8 +80,13 @@ class WhiteBalance(Stage):
 
 def _estimate(overview: Samples, cfa: CFA | None) -> NDArray[np.float64]:
     """Shades of grey (Finlayson and Trezzi, 2004), over what is not blown."""
-    pixels = _tile_colours(overview, cfa) if cfa else overview.reshape(-1, 3)
-    pixels = pixels[pixels.max(axis=1) < _NEARLY_BLOWN].astype(np.float64).clip(0)
+    colours = _tile_colours(overview, cfa) if cfa else overview
+    # Fine detail swells the norm of whichever colour has the fewest samples, so it is pooled away.
+    height, width = (min(size, _POOLED) or 1 for size in colours.shape[:2])
+    rows, columns = colours.shape[0] // height, colours.shape[1] // width
+    pools = colours[: rows * height, : columns * width].reshape(rows, height, columns, width, 3)
+    unblown = pools.max(axis=(1, 3, 4)) < _NEARLY_BLOWN
+    pixels = pools.mean(axis=(1, 3), dtype=np.float64)[unblown].clip(0)
     light = (pixels**_NORM).sum(axis=0) ** (1 / _NORM)
     if light.max() == 0:
         return np.ones(3)
@@ -79,7 +94,7 @@ def _estimate(overview: Samples, cfa: CFA | None) -> NDArray[np.float64]:
 
 
 def _tile_colours(mosaic: Samples, cfa: CFA) -> Samples:
-    """(tiles, 3), with the event sites left out."""
+    """(rows, columns, 3), a pixel for each tile, with the event sites left out."""
     height, width = cfa.shape
     rows, columns = mosaic.shape[0] // height, mosaic.shape[1] // width
     tiles = mosaic[: rows * height, : columns * width].reshape(rows, height, columns, width)
@@ -87,6 +102,4 @@ def _tile_colours(mosaic: Samples, cfa: CFA) -> Samples:
         np.eye(3, dtype=np.float32)[cfa.colours(height, width)]
         * ~cfa.holes(height, width)[..., None]
     )
-    return np.asarray(
-        np.einsum("iyjx,yxc->ijc", tiles, counted / counted.sum(axis=(0, 1)))
-    ).reshape(-1, 3)
+    return np.asarray(np.einsum("iyjx,yxc->ijc", tiles, counted / counted.sum(axis=(0, 1))))

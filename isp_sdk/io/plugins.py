@@ -1,0 +1,28 @@
+"""Readers from other packages. An entry point's name is the extension that it reads."""
+
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+
+from isp_sdk.errors import InputError, IspError
+from isp_sdk.frame import Frame
+
+
+@cache
+def plugin_readers() -> dict[str, EntryPoint]:
+    return {f".{entry.name.lower()}": entry for entry in entry_points(group="isp_sdk.readers")}
+
+
+def read_with_plugin(path: Path) -> Frame:
+    entry = plugin_readers()[path.suffix.lower()]
+    try:
+        frame = entry.load()(path)
+        if not isinstance(frame, Frame):
+            raise TypeError(f"it gave a {type(frame).__name__}, not a Frame")
+    except (IspError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(
+            f"its reader ({entry.value}) failed with {error!r}. Tell its author."
+        ) from error
+    return frame

@@ -1,0 +1,38 @@
+"""From quads to an ordinary Bayer mosaic, for developers and ISPs that know nothing else."""
+
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+
+from isp_sdk.cfa import CFA
+from isp_sdk.errors import InputError
+from isp_sdk.frame import Domain
+from isp_sdk.geometry import Rect
+from isp_sdk.pipeline.stage import Samples, Source, Step
+from isp_sdk.stages.demosaic import Demosaic
+
+
+class Remosaic(Demosaic):
+    """Demosaics, and keeps what a Bayer sensor of the same size and colour order would see."""
+
+    domains: ClassVar = {Domain.MOSAIC: Domain.MOSAIC}
+
+    def prepare(self, source: Source) -> Step:
+        demosaic, cfa = super().prepare(source), source.metadata.cfa
+        if cfa is None or cfa.family != "quad":
+            raise InputError(
+                f"its pattern is {cfa}, and only quads are remosaiced. Use bayer.yaml."
+            )
+        bayer = CFA.from_arrays(cfa.colours(4, 4)[::2, ::2])
+
+        def apply(samples: Samples, region: Rect) -> Samples:
+            assert demosaic.apply
+            picture, out = demosaic.apply(samples, region), np.empty(region.shape, np.float32)
+            colours = bayer.shifted(region.top, region.left).colours(2, 2)
+            for (top, left), colour in np.ndenumerate(colours):
+                out[top::2, left::2] = picture[top::2, left::2, colour]
+            return out
+
+        metadata = replace(demosaic.metadata, cfa=bayer, events_origin=None, stated_events=None)
+        return replace(demosaic, metadata=metadata, apply=apply)
