@@ -1,0 +1,127 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scenes import BAYER, capture, linear_light, photo
+
+import isp_sdk
+from isp_sdk import Layout
+
+
+def pack(row, name):
+    """Byte by byte, as the CSI-2 diagrams show it."""
+    if name.startswith("u"):
+        return row.astype({"u8": "u1", "u16": "<u2", "u16be": ">u2"}[name]).tobytes()
+    out, group = [], 2 if name == "raw12" else 4
+    for p in np.pad(row, (0, -len(row) % group)).reshape(-1, group).tolist():
+        if name == "raw10":
+            out += [v >> 2 for v in p] + [
+                p[0] & 3 | (p[1] & 3) << 2 | (p[2] & 3) << 4 | (p[3] & 3) << 6
+            ]
+        elif name == "raw12":
+            out += [p[0] >> 4, p[1] >> 4, p[0] & 15 | (p[1] & 15) << 4]
+        else:
+            a, b, c, d = (v & 63 for v in p)
+            out += [v >> 6 for v in p] + [a | (b & 3) << 6, b >> 2 | (c & 15) << 4, c >> 4 | d << 2]
+    return bytes(out)
+
+
+@given(
+    kind=st.sampled_from(
+        [("u8", 8), ("u16", 10), ("u16be", 12), ("raw10", 10), ("raw12", 12), ("raw14", 14)]
+    ),
+    size=st.tuples(st.integers(2, 21), st.integers(2, 9)),
+    high=st.booleans(),
+    padding=st.integers(0, 9),
+    offset=st.integers(0, 33),
+    frame=st.integers(0, 2),
+)
+def test_every_layout_reads_back(tmp_path, kind, size, high, padding, offset, frame):
+    name, bits = kind
+    frames = np.random.default_rng(offset).integers(0, 2**bits, (3, *size[::-1]))
+    frames[:, 0, 0] = 2**bits - 1
+    stored = frames << (16 - bits if high and "16" in name else 0)
+    rows = [pack(row, name) + b"\xff" * padding for row in stored.reshape(-1, size[0])]
+    (tmp_path / "a.raw").write_bytes(bytes(offset) + b"".join(rows))
+    layout = Layout(
+        size=size, format=name, bits=bits, stride=len(rows[0]), offset=offset, frame=frame
+    )
+    result = isp_sdk.read(tmp_path / "a.raw", layout=layout, cfa="bggr")
+    assert np.array_equal(result.samples, frames[frame])
+    layout = replace(layout, align="high" if high else "low")
+    wrapped = isp_sdk.Frame.from_array((tmp_path / "a.raw").read_bytes(), "bggr", layout=layout)
+    assert np.allclose(linear_light(wrapped), frames[frame] / (2**bits - 1))
+    assert (result.metadata.levels.black, result.metadata.levels.white) == (0, 2**bits - 1)
+
+
+CODES = capture(BAYER, photo(200, 300)).samples >> 2
+RIGHT = {"size": (300, 200), "format": "u16", "bits": 12}
+
+
+@pytest.mark.parametrize(
+    ("codes", "stated", "message"),
+    [
+        (CODES, {"size": (320, 200)}, "not a whole number of frames"),
+        (np.pad(CODES, ((0, 0), (0, 20))), {}, "--stride 640 would fit"),
+        (CODES, {"bits": 10}, "takes 1[12] bits, not 10"),
+        (CODES.byteswap(), {}, "--format u16be"),
+        ((CODES << 4).byteswap(), {}, "--format u16be"),
+        ((CODES * 15).byteswap(), {"bits": 16}, "--format u16be"),
+        (CODES, {"format": "u16be"}, "--format u16\\."),
+        (CODES, {"size": (200, 300)}, "--size 300x200"),
+        (CODES & 0xFFF0, {}, "--align low or --align high"),
+        (CODES << 4, {"align": "low"}, "--align high"),
+        (CODES, {"frame": 1}, "no frame 1"),
+        (CODES, {"size": (60000, 60000)}, "past the limit"),
+    ],
+)
+def test_a_layout_that_does_not_fit_is_named(tmp_path, codes, stated, message):
+    codes.tofile(tmp_path / "a.raw")
+    with pytest.raises(isp_sdk.InputError, match=message):
+        isp_sdk.read(tmp_path / "a.raw", layout=Layout(**RIGHT | stated), cfa="rggb")
+
+
+def test_several_frames_give_the_first_and_a_note(tmp_path):
+    np.stack([CODES, CODES // 2]).tofile(tmp_path / "a.bin")
+    frame = isp_sdk.read(tmp_path / "a.bin", layout=Layout(**RIGHT), cfa="rggb")
+    assert np.array_equal(frame.samples, CODES)
+    assert "2 frames" in frame.metadata.notes[0]
+
+
+def test_the_layout_is_never_guessed(tmp_path, isp):
+    (tmp_path / "a.raw").write_bytes(bytes(786432))  # LibRaw takes this size for an AVT F-080C
+    assert "--size" in isp("run", "a.raw", status=1).stderr
+    assert (
+        "--bits and --cfa"
+        in isp("run", "a.raw", "--size", "768x512", "--format", "u16", status=2).stderr
+    )
+
+
+@pytest.mark.parametrize(
+    "array",
+    [
+        CODES,
+        CODES.astype(">u2"),
+        CODES.astype(np.int32),
+        np.asfortranarray(CODES),
+        CODES[None],
+        CODES[..., None],
+        CODES * 1.0,
+    ],
+)
+def test_npy_arrays(tmp_path, array):
+    np.save(tmp_path / "a.npy", array)
+    frame = isp_sdk.read(tmp_path / "a.npy", cfa="rggb", layout=Layout(bits=12))
+    assert np.array_equal(frame.samples, CODES)
+    assert frame.metadata.levels.white == 4095
+
+
+def test_npy_is_never_unpickled_or_misscaled(tmp_path):
+    np.save(tmp_path / "a.npy", np.array([{}]))
+    with pytest.raises(isp_sdk.InputError, match="not a whole array of numbers"):
+        isp_sdk.read(tmp_path / "a.npy", cfa="rggb")
+    np.save(tmp_path / "a.npy", CODES * 1.0)
+    with pytest.raises(isp_sdk.InputError, match="--white"):
+        isp_sdk.read(tmp_path / "a.npy", cfa="rggb")

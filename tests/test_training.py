@@ -1,0 +1,150 @@
+from pathlib import Path
+
+import cv2
+import numpy as np
+import onnx
+import pytest
+import skimage.data
+import skimage.metrics
+import torch
+from scenes import HYBRID, capture, develop, photo
+
+import isp_sdk
+from isp_sdk import stages
+from isp_sdk.runtime.linear import covariance_of
+from isp_sdk.runtime.model_file import ModelFile
+from isp_sdk.training import loop
+from isp_sdk.training.batches import CropSource
+from isp_sdk.training.checkpoint import Checkpoint
+from isp_sdk.training.examples import load_examples
+from isp_sdk.training.scores import psnr, ssim
+from isp_sdk.training.simulate import challenge_capture, sample_mosaic
+
+SMALL = ["train", "photos", "--preset", "bmtnet-fast", "--crops", 4, "--side", 32]
+
+
+@pytest.fixture(autouse=True)
+def photos(isp):
+    Path("photos").mkdir()
+    cv2.imwrite("photos/a.png", skimage.data.chelsea()[..., ::-1])
+    torch.set_num_threads(1)
+
+
+def test_it_learns_exports_and_drops_into_a_pipeline(isp):
+    scores = []
+    for steps in (1, 200):
+        isp(*SMALL, "--steps", steps, "-o", f"{steps}.pt")
+        isp("export", f"{steps}.pt", "-o", "mine.onnx")
+        onnx.checker.check_model("mine.onnx")
+        scores.append(psnr(develop(capture(), demosaic__model="mine.onnx").to_uint8(), photo()))
+    assert scores[1] > scores[0] + 0.2 > 32
+
+
+def test_a_resumed_run_ends_where_an_unbroken_one_does(isp, monkeypatch):
+    isp(*SMALL, "--steps", 6, "-o", "unbroken.pt")
+    isp(*SMALL, "--steps", 6, "--seed", 1, "-o", "other.pt")
+    save = Checkpoint.save
+
+    def save_and_stop(checkpoint, path):
+        save(checkpoint, path)
+        if checkpoint.runs[-1].step == 3:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(loop, "_SAVE_EVERY_SECONDS", 0)
+        patch.setattr(Checkpoint, "save", save_and_stop)
+        isp(*SMALL, "--steps", 6, "-o", "broken.pt", status=130)
+    isp("train", "photos", "--resume", "-o", "broken.pt")
+    unbroken, resumed, other = (
+        Checkpoint.load(Path(f"{n}.pt")).weights for n in ("unbroken", "broken", "other")
+    )
+    assert all(torch.equal(resumed[name], weight) for name, weight in unbroken.items())
+    assert not all(torch.equal(other[name], weight) for name, weight in unbroken.items())
+
+
+def test_a_time_budget_and_a_second_run(isp):
+    isp(*SMALL, "--minutes", 0.002, "--validation", "photos", "-o", "a.pt")
+    isp(*SMALL, "--steps", 1, "--init", "a.pt", "-o", "b.pt")
+    first, second = Checkpoint.load(Path("b.pt")).runs
+    assert first.seconds >= 0.12
+    assert first.validation_psnr > 30
+    assert second.step == 1
+
+
+@pytest.mark.parametrize("preset", ["inpainter", "bmtnet"])
+def test_training_in_bfloat16(isp, monkeypatch, preset):
+    monkeypatch.setattr(loop, "_has_fast_bfloat16", lambda device: True)
+    isp(*SMALL, "--preset", preset, "--steps", 2, "--validation", "photos", "-o", "a.pt")
+    assert Checkpoint.load(Path("a.pt")).runs[0].validation_psnr > 30
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "budget"),
+        (["--steps", 1, "--cfa", "RGB/GBR/BRG"], "can't be trained"),
+        (["--steps", 1, "--init", "photos/a.png"], "not a whole checkpoint"),
+        (["--steps", 1, "-o", "photos/a.png"], "exists"),
+        (["--resume"], "no such checkpoint"),
+    ],
+)
+def test_wrong_calls(isp, arguments, message):
+    assert message in isp(*SMALL, "-o", "a.pt", *arguments, status=2).stderr
+
+
+def test_fine_tuning_starts_from_a_shipped_model(isp):
+    sites = "ERGG/RRGG/GGEB/GGBB"
+    isp(
+        *SMALL,
+        "--init",
+        "bmtnet-fast",
+        "--cfa",
+        sites,
+        "--noise",
+        1e-4,
+        1e-3,
+        "--steps",
+        3,
+        "-o",
+        "a.pt",
+    )
+    isp("export", "a.pt", "-o", "mine.onnx")
+    contract = ModelFile.load(Path("mine.onnx")).contract
+    assert (contract.pattern, len(contract.commands) > 1) == (sites, True)
+    tuned, shipped = (
+        develop(capture(), demosaic__model=m).to_uint8() for m in ("mine.onnx", "bmtnet-fast")
+    )
+    assert 45 < psnr(tuned, shipped) < 99
+
+
+def test_challenge_pairs_are_trained_on_as_they_are(isp):
+    isp("simulate", "photos/a.png", "-o", "photos/input/a.bin")
+    (example,) = load_examples(Path("photos"), 16)
+    batch = CropSource([example], HYBRID, covariance_of(False), 0, 8, 32, 1).batch(0)
+    truth = np.stack([sample_mosaic(target, HYBRID) for target in batch.target])
+    assert np.abs(batch.mosaic[:, 12:-12, 12:-12] - truth * ~HYBRID.holes(32, 32)).max() < 0.001
+    isp(*SMALL, "--init", "bmtnet-fast", "--steps", 2, "--validation", "photos", "-o", "a.pt")
+    assert Checkpoint.load(Path("a.pt")).runs[0].validation_psnr > 36
+    Path("photos/b.bin").touch()
+    assert "one photo named b" in isp(*SMALL, "--steps", 1, "-o", "b.pt", status=1).stderr
+
+
+def test_a_portable_model_does_the_stages_work_in_standard_operators(isp):
+    isp("export", "bmtnet-fast", "--portable", "-o", "mobile.onnx")
+    model = onnx.load("mobile.onnx")
+    assert {entry.domain for entry in [*model.opset_import, *model.graph.node]} == {""}
+    mine = stages.OnnxModel(
+        model="mobile.onnx", takes="mosaic", gives="camera_rgb", encoding="srgb", alignment=16
+    )
+    frame = challenge_capture(photo(), HYBRID)
+    pixels = isp_sdk.Pipeline([stages.BlackLevel(), mine]).run(frame).to_uint8()
+    for name in ("bmtnet-fast", "mobile.onnx"):
+        assert psnr(pixels, develop(frame, "mipi2024", demosaic__model=name).to_uint8()) > 55
+
+
+def test_ssim_agrees_with_scikit_image():
+    blurred = cv2.blur(photo(), (3, 3))
+    expected = skimage.metrics.structural_similarity(
+        blurred, photo(), channel_axis=2, gaussian_weights=True, use_sample_covariance=False
+    )
+    assert ssim(blurred, photo()) == pytest.approx(expected, abs=1e-6)
