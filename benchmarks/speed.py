@@ -27,6 +27,7 @@ CASES = (
     ("hybridevs", "hybridevs", "bmtnet"),
     ("hybridevs", "hybridevs", "bmtnet-fast"),
     ("hybridevs", "hybridevs", "linear"),
+    ("hybridevs", "preview", ""),
     ("rggb", "bayer", "bmtnet"),
     ("rggb", "bayer", "bmtnet-fast"),
 )
@@ -56,7 +57,7 @@ def ahd_seconds(path: Path) -> float:
 
 
 def developing(frame: isp_sdk.Frame, pipeline: str, model: str) -> Callable[[], object]:
-    loaded = isp_sdk.Pipeline.load(pipeline, {"demosaic.model": model})
+    loaded = isp_sdk.Pipeline.load(pipeline, {"demosaic.model": model} if model else {})
     return lambda: loaded.run(frame).to_uint8()
 
 
@@ -81,7 +82,7 @@ def main() -> None:
             rounds = [(seconds(work), ahd_seconds(bayer)) for _ in range(options.rounds)]
             ours, theirs = np.median(rounds, axis=0)
             ratio = ours / theirs
-            print(f"| `{pipeline}.yaml` | `{model}` | {ours:.2f} | {theirs:.2f} | {ratio:.1f} |")
+            print(f"| `{pipeline}.yaml` | {model} | {ours:.2f} | {theirs:.2f} | {ratio:.2f} |")
 
 
 if __name__ == "__main__":

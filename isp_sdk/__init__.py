@@ -6,6 +6,7 @@ Only the names below, and the stages in `isp_sdk.stages`, are public.
 import logging
 from typing import TYPE_CHECKING
 
+from isp_sdk import stages
 from isp_sdk.errors import CancelledError, ConfigError, InputError, IspError, OutputError
 from isp_sdk.lazy import lazy_names
 
@@ -56,5 +57,6 @@ __all__ = [
     "Stream",
     "read",
     "run_batch",
+    "stages",
     "write",
 ]

@@ -10,6 +10,7 @@ from isp_sdk.frame import Domain, Frame
 from isp_sdk.io.reading import read
 from isp_sdk.metadata import Metadata
 from isp_sdk.pipeline.config import built_in_pipelines
+from isp_sdk.pipeline.stage import Device
 from isp_sdk.pipeline.tiles import Progress
 from isp_sdk.pipeline.yaml_text import normal_key
 from isp_sdk.recognise import recognise
@@ -43,11 +44,12 @@ class Developer:
         pipeline: Pipeline | str | PathLike[str] | None,
         settings: Mapping[str, object],
         read_options: Mapping[str, Any],
+        device: Device,
     ) -> "Developer":
         if isinstance(pipeline, Pipeline):
             return cls({"": pipeline}, read_options)
         if pipeline is not None:
-            return cls({"": Pipeline.load(pipeline, settings)}, read_options)
+            return cls({"": Pipeline.load(pipeline, settings, device=device)}, read_options)
         paths = [built_in_pipelines()[name] for name in _PICKED]
         Pipeline.load(paths[0], settings)  # it has every stage, so it finds every mistake
         pipelines = {}
@@ -58,7 +60,7 @@ class Developer:
                 for key, value in settings.items()
                 if normal_key(key).partition(".")[0] in names
             }
-            pipelines[path.name] = Pipeline.load(path, own)
+            pipelines[path.name] = Pipeline.load(path, own, device=device)
         return cls(pipelines, read_options)
 
     @property
@@ -79,6 +81,7 @@ class Developer:
             finished = {Domain.LINEAR_RGB, Domain.DISPLAY}
             stages = pipeline.stages.items()
             pipeline = Pipeline(
-                {n: s for n, s in stages if not set(s.domains.values()) <= finished}
+                {n: s for n, s in stages if not set(s.domains.values()) <= finished},
+                device=pipeline.device,
             )
         return pipeline.run(frame, threads=threads, progress=progress)

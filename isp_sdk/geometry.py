@@ -41,6 +41,14 @@ class Rect(NamedTuple):
             self.top - margin, self.left - margin, self.bottom + margin, self.right + margin
         )
 
+    def reduced(self, factor: int) -> Rect:
+        """In a picture this many times smaller, with at least one pixel."""
+        top, left, bottom, right = (n // factor for n in self)
+        return Rect(top, left, max(bottom, top + 1), max(right, left + 1))
+
+    def enlarged(self, factor: int) -> Rect:
+        return Rect(*(n * factor for n in self))
+
     def aligned(self, step: int) -> Rect:
         """Grown until every side is a multiple of `step`."""
         return Rect(*(n - n % step for n in self[:2]), *(n + -n % step for n in self[2:]))

@@ -93,6 +93,8 @@ class Metadata:
     """What was assumed, found or skipped."""
     applied: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """The values that each stage resolved, by the stage's name."""
+    seconds: Mapping[str, float] = field(default_factory=dict)
+    """The time that each stage took, summed over the threads."""
 
     def noting(self, note: str) -> Metadata:
         return self if note in self.notes else replace(self, notes=(*self.notes, note))

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
+from typing import get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +18,9 @@ from isp_sdk.io.writing import Depth, write
 from isp_sdk.metadata import Metadata
 from isp_sdk.pipeline.config import find_pipeline, load_stages
 from isp_sdk.pipeline.runner import Applied, accepted_domains, inspected, run_stages
-from isp_sdk.pipeline.stage import Stage
+from isp_sdk.pipeline.stage import Device, Stage
 from isp_sdk.pipeline.tiles import Crew, Progress
+from isp_sdk.runtime.cuda import uses_cuda
 from isp_sdk.stream import PixelFormat, Stream
 
 
@@ -36,6 +38,11 @@ class Picture(Frame):
         """What was assumed, found or skipped."""
         return self.metadata.notes
 
+    @property
+    def seconds(self) -> Mapping[str, float]:
+        """The time that each stage took, summed over the threads."""
+        return self.metadata.seconds
+
     def to_uint8(self) -> NDArray[np.uint8]:
         """H × W × 3, RGB."""
         return picture_pixels(self, np.uint8)
@@ -50,8 +57,11 @@ class Picture(Frame):
 class Pipeline:
     """A checked chain of stages. It holds no state, so threads can share one."""
 
-    def __init__(self, stages: Iterable[Stage] | Mapping[str, Stage]) -> None:
+    def __init__(
+        self, stages: Iterable[Stage] | Mapping[str, Stage], *, device: Device = "auto"
+    ) -> None:
         """In a list, a stage's name is its class's: `white_balance` for `WhiteBalance`."""
+        _check_device(device)
         listed = list(stages.values() if isinstance(stages, Mapping) else stages)
         if wrong := [stage for stage in listed if not isinstance(stage, Stage)]:
             raise ConfigError(
@@ -63,16 +73,22 @@ class Pipeline:
         if len(self._stages) < len(listed):
             raise ConfigError("Two stages would share a name. Give a dict of names and stages.")
         accepted_domains(self._stages)
+        self.device = device
 
     @classmethod
     def load(
-        cls, pipeline: str | PathLike[str], overrides: Mapping[str, object] | None = None
+        cls,
+        pipeline: str | PathLike[str],
+        overrides: Mapping[str, object] | None = None,
+        *,
+        device: Device = "auto",
     ) -> Pipeline:
         """From a file or a built-in's name. Overrides are `{"stage.parameter": value}`."""
+        _check_device(device)
         path = find_pipeline(pipeline)
         stages = load_stages(path, overrides or {})
         try:
-            return cls(stages)
+            return cls(stages, device=device)
         except ConfigError as error:
             raise ConfigError(f"{path}: {error}") from error
 
@@ -102,7 +118,7 @@ class Pipeline:
                 )
             stages = dict(list(stages.items())[: list(stages).index(until) + 1])
         result = run_stages(
-            stages, inspected(self._stages, frame), Crew.of(threads, cancel), progress
+            stages, inspected(self._stages, frame), Crew.of(threads, cancel, self.device), progress
         )
         return Picture(result.samples, result.domain, _without_leftovers(result))
 
@@ -110,7 +126,14 @@ class Pipeline:
         self, first: Frame, pixel_format: PixelFormat = "rgb", *, threads: int | None = None
     ) -> Stream:
         """Prepares for frames like `first`, whose samples settle the pattern and its holes."""
-        return Stream(self._stages, first, pixel_format, threads)
+        return Stream(self._stages, first, pixel_format, Crew.of(threads, None, self.device))
+
+
+def _check_device(device: Device) -> None:
+    if device not in get_args(Device):
+        raise ConfigError(f"There is no device '{device}'. {suggest(device, get_args(Device))}")
+    if device == "cuda":
+        uses_cuda(device)
 
 
 def _without_leftovers(result: Frame) -> Metadata:

@@ -33,14 +33,14 @@ class Stream:
         stages: Mapping[str, Stage],
         first: Frame,
         pixel_format: PixelFormat,
-        threads: int | None,
+        crew: Crew,
     ) -> None:
         if pixel_format not in get_args(PixelFormat):
             raise ConfigError(
                 f"There is no format '{pixel_format}'. "
                 f"{suggest(pixel_format, get_args(PixelFormat))}"
             )
-        self._stages, self._format, self._crew = stages, pixel_format, Crew.of(threads)
+        self._stages, self._format, self._crew = stages, pixel_format, crew
         self._size, self._stated = first.samples.shape, first.metadata.cfa
         first = inspected(stages, first)
         self._settled = first.metadata.cfa

@@ -11,6 +11,7 @@ from scenes import BAYER, HYBRID, QUAD, ROOT, X_TRANS, capture, photo
 
 import isp_sdk
 from isp_sdk.io.photos import read_photo
+from isp_sdk.runtime import cuda
 from isp_sdk.training.scores import psnr
 
 ISP = Path(sys.executable).with_name("isp")
@@ -157,6 +158,22 @@ def test_listings(isp, raw):
     Path("mine.yaml").write_text(isp("pipelines", "hybridevs.yaml").stdout)
     isp("run", raw, "-p", "mine.yaml", "-o", "a.npy")
     assert np.load("a.npy").shape == (96, 128, 3)
+
+
+def test_timing_names_every_stage(isp, raw):
+    lines = isp("run", raw, "--timing", "--device", "cpu").stderr.splitlines()
+    assert [line.split()[2] for line in lines] == list(isp_sdk.Pipeline.load("hybridevs").stages)
+    assert sum(float(line.split()[3]) for line in lines) > 0
+
+
+def test_cuda_that_cannot_load_is_an_error_and_the_doctor_says_why(isp, raw, monkeypatch):
+    monkeypatch.setattr(cuda, "_DRIVER", "libabsent.so")
+    monkeypatch.setattr(cuda, "cuda_obstacle", cuda.cuda_obstacle.__wrapped__)
+    assert "libabsent.so is missing" in isp("run", raw, "--device", "cuda", status=2).stderr
+    assert files() == ["raw.dng"]
+    report = isp("doctor").stdout
+    assert "libabsent.so is missing" in report
+    assert "CPUExecutionProvider" in report
 
 
 def test_help_loads_nothing_heavy():

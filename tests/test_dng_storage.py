@@ -94,6 +94,11 @@ def test_differences_across_like_colours(read, predictor, distance):
     assert np.array_equal(frame.samples, codes)
 
 
+def test_an_overstated_strip_is_no_reason_to_refuse(read):
+    codes = np.arange(12, dtype=np.uint16).reshape(3, 4)
+    assert np.array_equal(read(build(codes, pattern(BAYER) | {279: (4, [99999])})).samples, codes)
+
+
 def test_24_bit_floats(read):
     # Sign, 7 bits of exponent biased by 63, 16 of mantissa: 1, 0.75, -2 and 0.
     words = np.array([[0x3F0000, 0x3E8000], [0xC00000, 0]], np.uint32)

@@ -124,6 +124,20 @@ def test_remosaic_gives_a_bayer_capture(isp, phase, order):
     assert np.abs(linear_light(result) - linear_light(truth)).max() < 0.01
 
 
+@pytest.mark.parametrize("cfa", [HYBRID, HYBRID.shifted(1, 3), QUAD, BAYER, X_TRANS], ids=str)
+def test_a_preview_is_half_the_size_and_leaves_out_event_pixels(cfa):
+    scene = ramps(130, 2203)
+    frame = capture(cfa, scene)
+    frame = replace(frame, metadata=replace(frame.metadata, crop=isp_sdk.Rect(4, 0, 130, 2203)))
+    expected = scene[4:, :-1].reshape(63, 2, 1101, 2, 3).mean(axis=(1, 3))
+    assert np.abs(develop(frame, "preview").to_uint8() - expected).max() <= 4
+
+
+def test_a_preview_of_a_tiny_frame_with_an_estimated_balance():
+    frame = isp_sdk.Frame.from_array(np.full((3, 1), 99, np.uint8), "rggb")
+    assert develop(frame, "preview").to_uint8().shape == (1, 1, 3)
+
+
 def test_a_result_can_be_run_on_without_being_changed(tmp_path):
     (tmp_path / "a.yaml").write_text("stages: [{type: black_level}]")
     (tmp_path / "b.yaml").write_text("stages: [{type: white_balance}]")

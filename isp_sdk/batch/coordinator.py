@@ -22,6 +22,7 @@ from isp_sdk.develop import Developer
 from isp_sdk.errors import CancelledError, ConfigError, OutputError
 from isp_sdk.io.atomic import writing
 from isp_sdk.io.writing import Depth, check_output
+from isp_sdk.pipeline.stage import Device
 from isp_sdk.pipeline.tiles import Crew
 from isp_sdk.sdk import Pipeline
 
@@ -50,6 +51,7 @@ def run_batch(
     match: str | None = None,
     read_options: Mapping[str, Any] | None = None,
     threads: int | None = None,
+    device: Device = "auto",
     memory_gib: float = 4,
     scheduler: str | None = None,
     progress: Callable[[float], None] | None = None,
@@ -67,7 +69,7 @@ def run_batch(
     roots, output = [Path(folder).resolve() for folder in listed], Path(output).resolve()
     crew, developer = (
         Crew.of(threads, cancel),
-        Developer.of(pipeline, overrides or {}, read_options or {}),
+        Developer.of(pipeline, overrides or {}, read_options or {}, device),
     )
     suffix = "." + (to or developer.usual_extension).lower().lstrip(".")
     job = Job(

@@ -7,7 +7,18 @@ from typing import Any
 
 import click
 
-from isp_sdk.cli import batch, evaluate, export, info, pipelines, run, simulate, stages, train
+from isp_sdk.cli import (
+    batch,
+    doctor,
+    evaluate,
+    export,
+    info,
+    pipelines,
+    run,
+    simulate,
+    stages,
+    train,
+)
 from isp_sdk.cli.console import NoteHandler, say
 from isp_sdk.errors import ConfigError, IspError
 
@@ -38,6 +49,7 @@ class _Group(click.Group):
         export.export,
         stages.stages,
         pipelines.pipelines,
+        doctor.doctor,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )

@@ -57,6 +57,12 @@ _DEVELOPING_OPTIONS = (
     ),
     click.option("--quality", type=click.IntRange(1, 100), default=95, help="For JPEG."),
     click.option("--threads", type=click.IntRange(1), help="[default: every core]"),
+    click.option(
+        "--device",
+        type=click.Choice(["auto", "cpu", "cuda"], case_sensitive=False),
+        default="auto",
+        help="Where networks run.",
+    ),
 )
 
 _CAPTURE_OPTIONS = (

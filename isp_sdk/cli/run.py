@@ -15,6 +15,7 @@ from isp_sdk.errors import ConfigError, IspError
 @click.argument("files", nargs=-1, required=True, type=PATH)
 @click.option("-o", "--output", metavar="FILE|DIR/", help="[default: <stem>.png, here]")
 @developing_options
+@click.option("--timing", is_flag=True, help="Print each stage's time, summed over the threads.")
 @capture_options
 def run(
     files: tuple[Path, ...],
@@ -25,13 +26,15 @@ def run(
     depth: Any,
     quality: int,
     threads: int | None,
+    device: Any,
+    timing: bool,
     read_options: dict[str, Any],
 ) -> None:
     """Develop raw files. With several, it goes on past a bad one."""
     from isp_sdk.develop import Developer
     from isp_sdk.io.writing import check_output
 
-    developer = Developer.of(pipeline, settings, read_options)
+    developer = Developer.of(pipeline, settings, read_options, device)
     targets = plan_outputs(files, output, to, developer.usual_extension)
     check_output(targets[0], depth)
 
@@ -40,6 +43,8 @@ def run(
         with progress_bar(path.name) as report:
             picture = developer.develop(frame, target.suffix.lower(), threads, report)
         picture.save(target, depth=depth, quality=quality)
+        for name, seconds in picture.seconds.items() if timing else ():
+            say("time", f"{path}: {name:<18}{seconds:7.3f} s")
         for note in picture.notes:
             say("note", f"{path}: {note}")
 

@@ -81,7 +81,7 @@ def _stage_entries(path: Path) -> dict[str, Section]:
         if not isinstance(entry.get("type"), str):
             raise ConfigError(f"{entry.place}: this stage has no type. Add 'type: NAME'.")
         name = normal_key(str(entry.get("name", entry["type"])))
-        if name in entries or "." in name:
+        if name in entries or ("name" in entry and "." in name):
             raise ConfigError(f"{entry.place}: give this stage a 'name' of its own, without dots.")
         entries[name] = entry
     return entries

@@ -7,7 +7,7 @@ import numpy as np
 from isp_sdk.frame import Frame
 from isp_sdk.geometry import Rect
 from isp_sdk.pipeline.stage import Samples, Step
-from isp_sdk.pipeline.tiles import SMALLEST_TILE, Crew, compute
+from isp_sdk.pipeline.tiles import SMALLEST_TILE, Crew, bounds_after, compute
 
 _OVERVIEW_SIDE = 512
 _PROBE_SQUARES, _PROBE_SIDE = 4, 128
@@ -15,7 +15,7 @@ _PROBE_SQUARES, _PROBE_SIDE = 4, 128
 
 def probe(frame: Frame, steps: Sequence[Step], period: tuple[int, int]) -> Samples:
     spans = []
-    for size, step in zip(frame.bounds.shape, period, strict=True):
+    for size, step in zip(bounds_after(frame, steps).shape, period, strict=True):
         side = _PROBE_SIDE - _PROBE_SIDE % step
         starts = np.linspace(0, size - side, _PROBE_SQUARES).astype(int) // step * step
         small = size <= _PROBE_SQUARES * _PROBE_SIDE
@@ -31,10 +31,10 @@ def probe(frame: Frame, steps: Sequence[Step], period: tuple[int, int]) -> Sampl
 
 def overview(frame: Frame, steps: Sequence[Step], period: tuple[int, int], crew: Crew) -> Samples:
     """Averages each site of the pattern over blocks of whole tiles."""
-    height, width = frame.bounds.shape
+    height, width = bounds_after(frame, steps).shape
     factor = min(-(-max(height, width) // _OVERVIEW_SIDE), height // period[0], width // period[1])
     if factor <= 1:
-        return np.asarray(compute(frame, steps, frame.bounds), np.float32)
+        return np.asarray(compute(frame, steps, bounds_after(frame, steps)), np.float32)
     block_height, columns = factor * period[0], width // (factor * period[1])
     bands: dict[Rect, Samples] = {}
 

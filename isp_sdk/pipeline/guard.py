@@ -1,5 +1,6 @@
 """Keeps a plugin's mistakes from passing as ours, or as a picture."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -27,12 +28,17 @@ def blaming(name: str, stage: Stage) -> Iterator[None]:
         ) from error
 
 
-def guarded(name: str, stage: Stage, step: Step, gives: Domain) -> Step:
+def guarded(name: str, stage: Stage, step: Step, gives: Domain, seconds: list[float]) -> Step:
+    """Also adds the time of each tile to `seconds`."""
+
     def apply(samples: NDArray[Any], region: Rect) -> Samples:
         with blaming(name, stage):
             assert step.apply
+            started = time.perf_counter()
             result = np.asarray(step.apply(samples, region), np.float32)
-            expected = region.shape if gives.is_mosaic else (*region.shape, 3)
+            seconds.append(time.perf_counter() - started)
+            shape = region.reduced(step.reduction).shape
+            expected = shape if gives.is_mosaic else (*shape, 3)
             if result.shape != expected:
                 raise ValueError(f"it gave {result.shape} in place of {expected}")
             return result if result.flags.writeable else result.copy()

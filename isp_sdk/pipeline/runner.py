@@ -1,5 +1,6 @@
 """Runs stages over a frame: checks the chain, resolves each stage's values, then the tiles."""
 
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -14,7 +15,7 @@ from isp_sdk.geometry import Rect
 from isp_sdk.pipeline.glimpses import overview, probe
 from isp_sdk.pipeline.guard import blaming, guarded
 from isp_sdk.pipeline.stage import Source, Stage, Step
-from isp_sdk.pipeline.tiles import Crew, Progress, split_into_tiles
+from isp_sdk.pipeline.tiles import Crew, Progress, bounds_after, split_into_tiles
 
 Applied = Mapping[str, Mapping[str, Any]]
 
@@ -54,19 +55,24 @@ def run_stages(
 ) -> Frame:
     """On an inspected frame. RGB results come cut to its crop; a mosaic keeps its border."""
     domain, metadata, steps = frame.domain, frame.metadata, list[Step]()
+    seconds: dict[str, list[float]] = {}
     with about(metadata.source):
         for name, stage in stages.items():
+            started = time.perf_counter()
             so_far = (frame, tuple(steps), metadata.cfa.shape if metadata.cfa else (1, 1))
             glimpses = partial(overview, *so_far, crew), partial(probe, *so_far)
             with blaming(name, stage):
                 step = stage.prepare(
-                    Source(domain, metadata, *glimpses, (previous or {}).get(name, {}))
+                    Source(domain, metadata, *glimpses, (previous or {}).get(name, {}), crew.device)
                 )
                 metadata = replace(step.metadata, applied={**metadata.applied, name: step.applied})
             domain = stage.domains[domain]
-            steps += [guarded(name, stage, step, domain)] if step.apply else []
+            seconds[name] = [time.perf_counter() - started]
+            steps += [guarded(name, stage, step, domain, seconds[name])] if step.apply else []
+            if metadata.crop:
+                metadata = replace(metadata, crop=metadata.crop.reduced(step.reduction))
 
-        area = frame.bounds
+        area = bounds_after(frame, steps)
         if steps and not domain.is_mosaic and metadata.crop:
             area, metadata = metadata.crop, replace(metadata, crop=None)
         shape = area.shape if domain.is_mosaic else (*area.shape, 3)
@@ -76,7 +82,11 @@ def run_stages(
             out[tile.slices(area)] = samples
 
         crew.work(frame, steps, split_into_tiles(area, steps, crew.threads), fill, progress)
-    return Frame(out, domain, metadata)
+    return Frame(
+        out,
+        domain,
+        replace(metadata, seconds={name: sum(parts) for name, parts in seconds.items()}),
+    )
 
 
 def _check_input(stages: Mapping[str, Stage], frame: Frame) -> None:

@@ -16,6 +16,7 @@ from isp_sdk.geometry import Rect
 from isp_sdk.metadata import Metadata
 
 Samples = NDArray[np.float32]
+Device = Literal["auto", "cpu", "cuda"]
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Source:
     """Unreduced squares from all over the input, side by side, with the pattern unbroken."""
     previous: Mapping[str, Any]
     """In a stream, what this stage applied to the frame before; otherwise empty."""
+    device: Device
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Step:
     """How far inside a region its edge can spoil the result, except at the frame's own edge."""
     alignment: int = 1
     largest_tile: int = 2048
+    reduction: int = 1
+    """How many times smaller its result is, on each side."""
 
 
 class Stage(BaseModel):

@@ -17,7 +17,7 @@ from isp_sdk import heartbeat
 from isp_sdk.errors import CancelledError, ConfigError
 from isp_sdk.frame import Frame
 from isp_sdk.geometry import Rect
-from isp_sdk.pipeline.stage import Step
+from isp_sdk.pipeline.stage import Device, Step
 
 Progress = Callable[[float], None]
 
@@ -29,14 +29,19 @@ def available_threads() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def bounds_after(frame: Frame, steps: Sequence[Step]) -> Rect:
+    return frame.bounds.reduced(math.prod(step.reduction for step in steps))
+
+
 def compute(
     frame: Frame, steps: Sequence[Step], tile: Rect, report: Progress | None = None
 ) -> NDArray[Any]:
     """Works back to the region that each step needs, then forward through the steps."""
     regions = [tile]
-    for step in reversed(steps):
-        needed = regions[0].aligned(step.alignment).grown(step.halo).aligned(step.alignment)
-        regions.insert(0, needed.intersection(frame.bounds))
+    for index, step in reversed(list(enumerate(steps))):
+        inner = regions[0].enlarged(step.reduction).aligned(step.alignment)
+        needed = inner.grown(step.halo).aligned(step.alignment)
+        regions.insert(0, needed.intersection(bounds_after(frame, steps[:index])))
     samples = frame.samples[regions[0].slices()]
     if frame.metadata.levels is None:
         samples = samples.copy()  # steps may overwrite anything but raw codes
@@ -52,7 +57,7 @@ def compute(
             )
             heartbeat.beat(0)
         if step.apply:
-            samples = step.apply(samples, region)[kept.slices(region)]
+            samples = step.apply(samples, region)[kept.slices(region.reduced(step.reduction))]
     return samples
 
 
@@ -63,6 +68,7 @@ def _report_share(report: Progress, start: float, stop: float, fraction: float) 
 def split_into_tiles(area: Rect, steps: Sequence[Step], threads: int) -> list[Rect]:
     """Equal tiles, as few as keep every thread busy, since each pays for its halo."""
     largest = min((step.largest_tile for step in steps), default=Step.largest_tile)
+    largest //= math.prod(step.reduction for step in steps)
     smallest = max(SMALLEST_TILE, 3 * sum(step.halo for step in steps))
     counts = [math.ceil(size / largest) for size in area.shape]
     while (total := math.prod(counts)) % threads and total < 4 * threads:
@@ -83,16 +89,19 @@ def split_into_tiles(area: Rect, steps: Sequence[Step], threads: int) -> list[Re
 
 @dataclass(frozen=True)
 class Crew:
-    """The threads of one run."""
+    """What one run works with."""
 
     threads: int
     cancel: threading.Event
+    device: Device
 
     @staticmethod
-    def of(threads: int | None = None, cancel: threading.Event | None = None) -> "Crew":
+    def of(
+        threads: int | None = None, cancel: threading.Event | None = None, device: Device = "auto"
+    ) -> "Crew":
         if threads is not None and threads < 1:
             raise ConfigError("threads must be at least 1.")
-        return Crew(threads or available_threads(), cancel or threading.Event())
+        return Crew(threads or available_threads(), cancel or threading.Event(), device)
 
     def work(
         self,

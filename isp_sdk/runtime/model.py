@@ -12,11 +12,12 @@ from isp_sdk.cfa import CFA, FAMILIES
 from isp_sdk.errors import ConfigError
 from isp_sdk.runtime.architecture import TOKEN
 from isp_sdk.runtime.borders import Floats, extend
+from isp_sdk.runtime.cuda import uses_cuda
 from isp_sdk.runtime.model_file import ModelFile
 from isp_sdk.runtime.onnx_engine import OnnxEngine
 from isp_sdk.runtime.packed.engine import PackedEngine
 
-EngineName = Literal["packed", "onnxruntime"]
+EngineName = Literal["auto", "packed", "onnxruntime"]
 
 
 class Engine(Protocol):
@@ -28,12 +29,12 @@ class Engine(Protocol):
 
 
 class Model:
-    def __init__(self, file: ModelFile, engine: EngineName) -> None:
-        if file.contract.portable and engine != "packed":
+    def __init__(self, file: ModelFile, packed: bool, cuda: bool) -> None:
+        if file.contract.portable and not packed:
             raise ConfigError("A portable model runs in the packed engine or the onnx_model stage.")
         self.shape = file.contract.architecture
         self.engine: Engine = (
-            PackedEngine(self.shape, file.weights) if engine == "packed" else OnnxEngine(file.graph)
+            PackedEngine(self.shape, file.weights) if packed else OnnxEngine(file.graph, cuda)
         )
 
     def halo(self, cfa: CFA) -> int:
@@ -65,12 +66,14 @@ def shipped_model(name: str, family: str) -> Path | None:
     return path if path.is_file() else None
 
 
-def load_model(path: Path, engine: EngineName) -> Model:
+def load_model(path: Path, engine: EngineName, device: str = "cpu") -> Model:
     """Kept in memory until the file changes."""
+    cuda = engine != "packed" and uses_cuda(device)
     status = path.stat() if path.is_file() else None
-    return _load_model(path.absolute(), engine, status and (status.st_mtime_ns, status.st_size))
+    stamp = status and (status.st_mtime_ns, status.st_size)
+    return _load_model(path.absolute(), not cuda and engine != "onnxruntime", cuda, stamp)
 
 
 @lru_cache(maxsize=8)
-def _load_model(path: Path, engine: EngineName, _stamp: object) -> Model:
-    return Model(ModelFile.load(path), engine)
+def _load_model(path: Path, packed: bool, cuda: bool, _stamp: object) -> Model:
+    return Model(ModelFile.load(path), packed, cuda)

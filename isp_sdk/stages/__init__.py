@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from isp_sdk.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from isp_sdk.stages.binning import Binning
     from isp_sdk.stages.black_level import BlackLevel
     from isp_sdk.stages.color_correction import ColorCorrection
     from isp_sdk.stages.demosaic import Demosaic
@@ -19,6 +20,7 @@ else:
     __getattr__ = lazy_names(
         __name__,
         {
+            "binning": ["Binning"],
             "black_level": ["BlackLevel"],
             "color_correction": ["ColorCorrection"],
             "demosaic": ["Demosaic"],
@@ -33,6 +35,7 @@ else:
     )
 
 __all__ = [
+    "Binning",
     "BlackLevel",
     "ColorCorrection",
     "Demosaic",

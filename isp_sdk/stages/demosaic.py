@@ -32,7 +32,7 @@ class Demosaic(Stage):
     model: Annotated[str, model_name("demosaic", _NAMES)] = Field(
         "bmtnet", description="bmtnet, bmtnet-fast, linear (no network), or a model's path."
     )
-    engine: Engine = "packed"
+    engine: Engine = "auto"
     expect: Literal["any", "quad"] = Field("any", description="quad refuses a true Bayer capture.")
 
     def inspect(self, frame: Frame) -> Metadata:
@@ -49,7 +49,7 @@ class Demosaic(Stage):
         metadata, cfa = source.metadata, source.metadata.cfa
         if cfa is None:
             raise InputError("the mosaic has no pattern. Give one with --cfa.")
-        model = self._network(cfa)
+        model = self._network(cfa, source.device)
         if model is None and self.model != "linear":
             metadata = metadata.noting(
                 f"{self.model} has no weights for {cfa}; the linear method is used."
@@ -80,9 +80,9 @@ class Demosaic(Stage):
             largest_tile=model.engine.largest_tile,
         )
 
-    def _network(self, cfa: CFA) -> Model | None:
+    def _network(self, cfa: CFA, device: str) -> Model | None:
         path = shipped_model(self.model, cfa.family) if self.model in _NAMES else Path(self.model)
-        model = load_model(path, self.engine) if path else None
+        model = load_model(path, self.engine, device) if path else None
         if model and model.shape.family != cfa.family:
             raise InputError(
                 f"its pattern is {cfa}, and {path} is for {model.shape.family} sensors. "

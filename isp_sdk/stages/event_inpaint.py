@@ -40,7 +40,7 @@ class EventInpaint(Stage):
     model: Annotated[str, model_name("inpaint", _NAMES)] = Field(
         "inpainter", description="inpainter (the binary network), linear, or a model's path."
     )
-    engine: Engine = "packed"
+    engine: Engine = "auto"
 
     @field_validator("sites", mode="before")
     @classmethod
@@ -81,7 +81,9 @@ class EventInpaint(Stage):
         if cfa is None or not cfa.events or metadata.events_filled:
             return Step(metadata, applied={"sites": []})
         path = shipped_model(self.model, cfa.family) if self.model in _NAMES else Path(self.model)
-        model = load_model(path, self.engine) if path and cfa.family == "quad" else None
+        model = (
+            load_model(path, self.engine, source.device) if path and cfa.family == "quad" else None
+        )
 
         def apply(samples: Samples, region: Rect) -> Samples:
             local = cfa.shifted(region.top, region.left)

@@ -16,6 +16,7 @@ from isp_sdk.frame import Domain
 from isp_sdk.geometry import Rect
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
 from isp_sdk.runtime.borders import extend
+from isp_sdk.runtime.cuda import uses_cuda
 from isp_sdk.runtime.onnx_engine import OnnxEngine, open_session
 from isp_sdk.stages.parameters import given_path
 
@@ -53,7 +54,9 @@ class OnnxModel(Stage):
         return {Domain[self.takes.upper()]: Domain[gives.upper()]}
 
     def prepare(self, source: Source) -> Step:
-        session = _session(self.model, Path(self.model).stat().st_mtime_ns)
+        session = _session(
+            self.model, uses_cuda(source.device), Path(self.model).stat().st_mtime_ns
+        )
         cfa, stays_mosaic = source.metadata.cfa, self.domains[source.domain].is_mosaic
         alignment = math.lcm(self.alignment, *(cfa.shape if cfa else ()))
 
@@ -94,9 +97,9 @@ class OnnxModel(Stage):
 
 
 @lru_cache(maxsize=4)
-def _session(path: str, _modified: int) -> Any:
+def _session(path: str, cuda: bool, _modified: int) -> Any:
     try:
-        return open_session(path)
+        return open_session(path, cuda)
     except IspError:
         raise
     except Exception as error:

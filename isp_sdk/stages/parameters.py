@@ -13,7 +13,7 @@ from isp_sdk.runtime.model_file import ModelFile
 
 Engine = Annotated[
     EngineName,
-    Field(description="packed is the bit-packed CPU engine; onnxruntime needs the [gpu] extra."),
+    Field(description="auto is packed on the CPU and onnxruntime (the [gpu] extra) on CUDA."),
 ]
 
 

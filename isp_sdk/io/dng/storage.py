@@ -39,6 +39,13 @@ def read_samples(image: Directory) -> NDArray[Any]:
     sizes = image.integers(T.TileByteCounts if tiled else T.StripByteCounts, count)
     if not (offsets and sizes):
         raise damaged("it does not say where its pixels are")
+    if codec.compression == UNCOMPRESSED:
+        # Some writers state a whole strip's size for the short last one.
+        heights = (rows if tiled else min(rows, height - top) for _, top, _ in product(*starts))
+        sizes = [
+            min(size, codec.stored_size((n, columns, together)))
+            for size, n in zip(sizes, heights, strict=True)
+        ]
     for offset, size in zip(offsets, sizes, strict=True):
         image.file.check_range(offset, size)
     if codec.compression == UNCOMPRESSED and sum(sizes) < codec.stored_size(

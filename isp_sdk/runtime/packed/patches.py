@@ -55,13 +55,26 @@ def scatter(
 
 
 def filter_blocks(
-    panels: Floats, padded: Floats, block: tuple[int, int], reach: int, channels: int
+    panels: Floats,
+    padded: Floats,
+    block: tuple[int, int],
+    reach: int,
+    channels: int,
+    reduction: int = 1,
 ) -> Floats:
     """H × W × channels, from whole blocks with a margin of `reach` and an `exact_layer`."""
-    height, width = (size - 2 * reach for size in padded.shape)
+    height, width = ((size - 2 * reach) // reduction for size in padded.shape)
     out = np.empty((height, width * channels), np.float32)
     chunks = chunk_of(panels.shape[1]), chunk_of(len(panels) * LANES)
-    _filter_blocks(panels, padded, block, reach, channels, *chunks, out)
+    _filter_blocks(
+        panels,
+        padded,
+        block,
+        reach,
+        (block[0] // reduction, block[1] // reduction * channels),
+        *chunks,
+        out,
+    )
     return out.reshape(height, width, channels)
 
 
@@ -71,19 +84,19 @@ def _filter_blocks(
     padded: Floats,
     block: tuple[int, int],
     reach: int,
-    channels: int,
+    result: tuple[int, int],
     patches: Floats,
     values: Floats,
     out: Floats,
 ) -> None:
     height, width = block
-    blocks = out.shape[1] // (width * channels)
-    for top in range(0, len(out), height):
+    blocks = out.shape[1] // result[1]
+    for row in range(len(out) // result[0]):
         for first in range(0, blocks, CHUNK):
             count = min(CHUNK, blocks - first)
             gather(
                 padded,
-                top,
+                row * height,
                 first * width,
                 width,
                 (height + 2 * reach, width + 2 * reach),
@@ -91,4 +104,4 @@ def _filter_blocks(
                 patches,
             )
             multiply_exactly(panels, patches, values)
-            scatter(values, count, (height, width * channels), out, top, first * width * channels)
+            scatter(values, count, result, out, row * result[0], first * result[1])
