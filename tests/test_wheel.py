@@ -8,7 +8,8 @@ from scenes import ROOT
 
 WITHOUT_EXTRAS = """
 import sys
-sys.modules.update(dict.fromkeys(["torch", "onnxruntime", "skimage", "tifffile", "PIL"]))
+extras = "torch onnx distributed onnxruntime skimage tifffile PIL scipy".split()
+sys.modules.update(dict.fromkeys(extras))
 import isp_sdk.cli.main, isp_sdk.models
 assert all("unpacked" in module.__file__ for module in (isp_sdk, isp_sdk.models))
 isp_sdk.cli.main.main()

@@ -4,6 +4,7 @@ import ctypes
 import subprocess
 import sys
 from functools import cache
+from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -43,15 +44,11 @@ def cuda_obstacle() -> str | None:
 
 def _session_uses_cuda() -> bool:
     """The GPU wheel lists CUDA even where it can't load it; only a session knows."""
-    import onnx.parser
     import onnxruntime
 
-    graph = onnx.parser.parse_model(
-        '<ir_version: 9, opset_import: ["": 18]> g (float[1] x) => (float[1] y) { y = Abs(x) }'
-    )
-    session = onnxruntime.InferenceSession(
-        graph.SerializeToString(), providers=["CUDAExecutionProvider"]
-    )
+    onnxruntime.set_default_logger_severity(4)
+    model = files("isp_sdk.models") / "inpainter.quad.onnx"
+    session = onnxruntime.InferenceSession(str(model), providers=["CUDAExecutionProvider"])
     return "CUDAExecutionProvider" in session.get_providers()
 
 

@@ -3,9 +3,12 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.message import DecodeError
+from google.protobuf.unknown_fields import UnknownFieldSet
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
@@ -15,6 +18,10 @@ from isp_sdk.runtime.architecture import Architecture
 METADATA_KEY = "isp_sdk"
 VERSION = 1
 _MAX_BYTES = 256 << 20
+
+# Field numbers of onnx.proto. Importing onnx itself would add over a second to each start.
+_GRAPH, _METADATA, _KEY, _VALUE, _INITIALIZER = 7, 14, 1, 2, 5
+_DATA_TYPE, _NAME, _RAW_DATA, _FLOAT = 2, 8, 9, 1
 
 
 class Contract(BaseModel):
@@ -42,30 +49,42 @@ class ModelFile:
 
     @classmethod
     def load(cls, path: Path) -> "ModelFile":
-        import onnx
-        from google.protobuf.message import DecodeError
-
         try:
             if path.stat().st_size > _MAX_BYTES:
                 raise ConfigError(f"{path}: past the {_MAX_BYTES >> 20} MiB limit for a model.")
             graph = path.read_bytes()
-            model = onnx.load_from_string(graph)
-            stated = json.loads({p.key: p.value for p in model.metadata_props}[METADATA_KEY])
+            model = _fields(graph)
+            properties = {
+                entry[_KEY][0]: entry[_VALUE][0] for entry in map(_fields, model[_METADATA])
+            }
+            stated = json.loads(properties[METADATA_KEY.encode()])
             if stated["version"] > VERSION:
                 raise ConfigError(f"{path}: a newer release wrote this model. Upgrade isp-sdk.")
             contract = Contract.model_validate(stated)
-            tensors = {tensor.name: tensor for tensor in model.graph.initializer}
+            tensors = {
+                tensor[_NAME][0].decode(): tensor[_RAW_DATA][0]
+                for tensor in map(_fields, _fields(model[_GRAPH][0])[_INITIALIZER])
+                if tensor.get(_DATA_TYPE) == [_FLOAT]
+            }
             # The kernels check no bounds, so every shape is held to the architecture here.
             weights = {
-                name: onnx.numpy_helper.to_array(tensors[name]).astype(np.float32).reshape(shape)
+                name: np.frombuffer(tensors[name], "<f4").astype(np.float32).reshape(shape)
                 for name, shape in contract.architecture.weight_shapes().items()
             }
         except OSError as error:
             raise ConfigError(
                 f"{path}: can't be read ({error.strerror}). Check the name."
             ) from error
-        except (DecodeError, KeyError, TypeError, ValueError) as error:
+        except (AttributeError, DecodeError, KeyError, TypeError, ValueError) as error:
             raise ConfigError(
                 f"{path}: not a whole isp-sdk model. Name a file that `isp export` wrote."
             ) from error
         return cls(contract, weights, graph)
+
+
+def _fields(message: bytes) -> dict[int, list[Any]]:
+    """A protobuf message's values, by field number."""
+    fields: dict[int, list[Any]] = {}
+    for field in UnknownFieldSet(Empty.FromString(message)):
+        fields.setdefault(field.field_number, []).append(field.data)
+    return fields
