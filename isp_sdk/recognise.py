@@ -15,8 +15,11 @@ Patches = NDArray[np.float32]
 _PATCH = 64
 _PATCHES_A_SIDE = 8
 _SMALLEST_PATCH = 16
-_QUAD_EVIDENCE = 4.0
-"""How much better quads must explain the sites' means. A grey Bayer scene reaches about 2."""
+_LOCAL_EVIDENCE, _OVERALL_EVIDENCE = 2.3, 4.5
+"""How much better quads must explain the sites' means, patch by patch or over the whole frame.
+
+Grey Bayer captures of the training photos reach 1.7 and 3.1.
+"""
 _SAMPLES_A_SITE = 256
 """Needed before event sites are sought in a tile larger than 4×4."""
 
@@ -105,15 +108,20 @@ def _quads_under_bayer(patches: Patches, bayer: CFA) -> CFA | None:
     weighted = (patches * np.outer(window, window)).reshape(count, side // 4, 4, side // 4, 4)
     means = weighted.sum(axis=(1, 3)).reshape(count, 16) / (side / 8) ** 2
 
-    def misfit(cfa: CFA) -> float:
+    def misfit(cfa: CFA, means: NDArray[np.float64]) -> float:
         colours = cfa.colours(4, 4).ravel()
         typical = np.stack([np.median(means[:, colours == c], axis=1) for c in range(3)], axis=1)
         by_site = np.abs(means - typical[:, colours]).mean(axis=0)
         return float(np.sort(by_site)[:-4].mean())  # the worst may be event sites
 
     doubled = CFA.from_arrays(bayer.colours(2, 2).repeat(2, axis=0).repeat(2, axis=1))
-    best = min((doubled.shifted(*phase) for phase in np.ndindex(2, 2)), key=misfit)
-    return best if _QUAD_EVIDENCE * misfit(best) + 1e-4 < misfit(bayer) else None
+    phases = [doubled.shifted(*phase) for phase in np.ndindex(2, 2)]
+    overall = means.mean(axis=0, keepdims=True)
+    for seen, evidence in ((means, _LOCAL_EVIDENCE), (overall, _OVERALL_EVIDENCE)):
+        misfits = [misfit(cfa, seen) for cfa in phases]
+        if evidence * (min(misfits) + 1e-4) < misfit(bayer, seen):
+            return phases[np.argmin(misfits)]
+    return None
 
 
 def _event_tile(patches: Patches) -> NDArray[np.bool_]:
@@ -131,6 +139,7 @@ def _event_tile(patches: Patches) -> NDArray[np.bool_]:
     frozen = spread < 0.02 * spread.max(axis=-1, keepdims=True) - 1e-4
     nearest = np.where(frozen[:, :, None], np.inf, distances).min(axis=-1)
     usual = np.median(nearest[np.isfinite(nearest)]) if np.isfinite(nearest).any() else 0.0
+    usual = np.maximum(usual, nearest.min(axis=-1, keepdims=True))  # one colour may be rougher
     # The last term allows for the gain imbalance among a quad's pixels.
     strays = nearest > 2.5 * usual + 0.002 + 0.08 * np.abs(samples).mean(axis=(2, 3))[..., None]
     found = frozen | (strays & np.isfinite(nearest))

@@ -71,7 +71,6 @@ RIGHT = {"size": (300, 200), "format": "u16", "bits": 12}
         ((CODES * 15).byteswap(), {"bits": 16}, "--format u16be"),
         (CODES, {"format": "u16be"}, "--format u16\\."),
         (CODES, {"size": (200, 300)}, "--size 300x200"),
-        (CODES & 0xFFF0, {}, "--align low or --align high"),
         (CODES << 4, {"align": "low"}, "--align high"),
         (CODES, {"frame": 1}, "no frame 1"),
         (CODES, {"size": (60000, 60000)}, "past the limit"),
@@ -81,6 +80,13 @@ def test_a_layout_that_does_not_fit_is_named(tmp_path, codes, stated, message):
     codes.tofile(tmp_path / "a.raw")
     with pytest.raises(isp_sdk.InputError, match=message):
         isp_sdk.read(tmp_path / "a.raw", layout=Layout(**RIGHT | stated), cfa="rggb")
+
+
+def test_values_that_fit_both_alignments_are_read_as_low_with_a_note(tmp_path):
+    (CODES & 0xFFF0).tofile(tmp_path / "a.raw")
+    frame = isp_sdk.read(tmp_path / "a.raw", layout=Layout(**RIGHT), cfa="rggb")
+    assert np.array_equal(frame.samples, CODES & 0xFFF0)
+    assert "--align high" in frame.metadata.notes[0]
 
 
 def test_several_frames_give_the_first_and_a_note(tmp_path):

@@ -66,6 +66,12 @@ def test_quads_under_a_bayer_tag(tmp_path, order, sites):
     assert "quads" in develop(frame, "quad_bayer").metadata.notes[0]
 
 
+def test_one_rough_colour_is_not_taken_for_events(tmp_path):
+    scene = np.full((256, 256, 3), 150, np.uint8)
+    scene[..., 0] = np.random.default_rng(0).integers(0, 256, (256, 256))
+    assert recognise(unlabelled(tmp_path, capture(HYBRID, scene).samples, QUAD)).cfa == HYBRID
+
+
 def test_given_sites_are_counted_from_the_true_red_quad(tmp_path):
     cfa = CFA.parse("quad-gbrg").with_events([(0, 1)])
     frame = unlabelled(tmp_path, capture(cfa).samples, CFA.parse("gbrg"), events="0,1")

@@ -44,10 +44,10 @@ def check_bits(
         if not low_fits:
             return codes >> spare, [f"its {bits}-bit samples lie in the high bits of each word."]
         if len(np.unique(_sampled(codes))) > _VARIED:
-            raise InputError(
-                f"its values could lie in the low or the high {bits} bits of each word. "
-                "Say which with --align low or --align high."
-            )
+            return codes, [
+                f"its lowest {spare} bits are always 0. "
+                "If the picture is too bright, use --align high."
+            ]
     if 255 <= peak < 2 ** (bits - 1) and peak & (peak + 1) == 0:
         return codes, [
             f"its values stop at {peak}, as {peak.bit_length()}-bit ones do. Check --bits."
