@@ -100,7 +100,11 @@ def test_it_mirrors_goes_on_and_redoes_only_what_is_stale(isp):
     with Path("mine.onnx").open("ab") as model:
         model.write(b"\x32\x01x")  # a doc_string
     assert "5 done" in run(status=0).stdout
-    assert "5 done" in run("--set", "tone.exposure=1", status=0).stdout
+    Path("shoot/worse.dng").touch()
+    assert "5 done" in run("--set", "tone.exposure=1").stdout
+    Path("shoot/worse.dng").unlink()
+    run("--set", "tone.exposure=1", status=0)
+    assert {record["status"] for record in report("shoot/out")} == {"done"}
 
 
 def test_refusals_come_before_any_work(isp):

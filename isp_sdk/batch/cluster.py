@@ -4,7 +4,7 @@ import logging
 from concurrent.futures import Future
 
 from isp_sdk.batch.job import Job, Outcome, Task
-from isp_sdk.errors import ConfigError, needing_extra
+from isp_sdk.errors import ConfigError, IspError, needing_extra
 
 _log = logging.getLogger(__name__)
 
@@ -32,6 +32,8 @@ class ClusterWorkers:
         self._job, self._executor = job, self._client.get_executor(pure=False)
 
     def submit(self, task: Task, waiting: int) -> Future[Outcome]:
+        if self._client.status != "running":
+            raise IspError("The Dask scheduler was lost. Run the batch again to go on.")
         future: Future[Outcome] = self._executor.submit(develop, self._job, task)
         return future
 

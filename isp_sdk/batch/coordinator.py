@@ -67,18 +67,11 @@ def run_batch(
         )
     listed = [folders] if isinstance(folders, str | PathLike) else folders
     roots, output = [Path(folder).resolve() for folder in listed], Path(output).resolve()
-    crew, developer = (
-        Crew.of(threads, cancel),
-        Developer.of(pipeline, overrides or {}, read_options or {}, device),
-    )
+    crew = Crew.of(threads, cancel)
+    developer = Developer.of(pipeline, overrides or {}, read_options or {}, device)
     suffix = "." + (to or developer.usual_extension).lower().lstrip(".")
-    job = Job(
-        developer,
-        suffix,
-        check_output(Path(f"*{suffix}"), depth, quality),
-        quality,
-        output / SCRATCH_NAME,
-    )
+    depth = check_output(Path(f"*{suffix}"), depth, quality)
+    job = Job(developer, suffix, depth, quality, output / SCRATCH_NAME)
 
     with closing(Ledger(output)) as ledger:
         total = ledger.plan(captures(roots, output, suffix, match))
@@ -95,19 +88,15 @@ def run_batch(
                 else LocalWorkers(job, crew.threads, int(memory_gib * 2**30))
             )
             with closing(workers):
-                for count, (task, before, outcome) in enumerate(
-                    _outcomes(workers, ledger.due(), due, crew.cancel), 1
-                ):
+                results = _outcomes(workers, ledger.due(), due, crew.cancel)
+                for count, (task, before, outcome) in enumerate(results, 1):
                     record = {
                         "input": str(task.source),
                         "output": task.target.relative_to(output).as_posix(),
+                        "settings": fingerprint,
+                        "input_stamp": before,
                     }
-                    failed += not _settle(
-                        ledger,
-                        record | {"settings": fingerprint, "input_stamp": before},
-                        task,
-                        outcome,
-                    )
+                    failed += not _settle(ledger, record, task, outcome)
                     if progress:
                         progress(count / due)
             ledger.compact()

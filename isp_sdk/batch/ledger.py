@@ -81,7 +81,8 @@ class Ledger:
                     record = json.loads(line)
                     if record["version"] > VERSION:
                         raise ConfigError("a newer release wrote this report. Upgrade isp-sdk.")
-                    self._index(record)
+                    if record["status"] == "done" or os.path.lexists(record["input"]):
+                        self._index(record)  # a bad file that was removed is no failure now
         self.compact()
         for name, source, line in self._db.execute(
             "SELECT output, source, line FROM plan JOIN lines USING (output)"

@@ -42,12 +42,15 @@ def _files(folder: Path, output: Path) -> Iterator[Path]:
                 if entry.name.startswith(".") or Path(entry) == output:
                     continue
                 if entry.is_dir(follow_symlinks=False):
-                    yield from _files(Path(entry), output)
+                    try:
+                        yield from _files(Path(entry), output)
+                    except ConfigError as error:  # such as lost+found
+                        _log.warning("%s", error)
                 elif entry.is_dir():
                     _log.info("%s is a link to a folder, and is not followed.", entry.path)
                 else:
                     yield Path(entry)
     except OSError as error:
         raise ConfigError(
-            f"{folder}: can't be listed ({error.strerror}). Name folders that you can read."
+            f"{folder}: can't be listed ({error.strerror}). Check its name and permissions."
         ) from error
