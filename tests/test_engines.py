@@ -22,6 +22,10 @@ from isp_sdk.training.simulate import sample_mosaic, unit_range
 SHIPPED = sorted(path.stem for path in (ROOT / "models").glob("*.onnx"))
 
 
+def rms(values):
+    return np.sqrt(np.mean(values**2))
+
+
 @pytest.mark.parametrize("name", SHIPPED)
 def test_torch_and_both_engines_agree(name):
     """The trainable weights, too, must be those of the shipped model."""
@@ -29,13 +33,15 @@ def test_torch_and_both_engines_agree(name):
     cfa = BAYER if name.endswith("bayer") else HYBRID
     mosaic = sample_mosaic(unit_range(photo(104, 168)), cfa.shifted(-4, -4)).copy()
     holes = cfa.holes(96, 160)
+    whole = mosaic[..., None] if name.startswith("inpainter") else unit_range(photo(104, 168))
+    truth = whole[4:-4, 4:-4]
     with torch.no_grad():
         expected = network(torch.tensor(mosaic)[None], torch.tensor(holes).float()[None])[0].numpy()
     for engine in ("packed", "onnxruntime"):
         result = load_model(ROOT / f"models/{name}.onnx", engine).engine(mosaic, holes)
-        # A value within rounding of a threshold may flip a sign, so a few pixels can differ.
-        assert np.median(np.abs(result - expected)) < 5e-5
-        assert np.sqrt(np.mean((result - expected) ** 2)) < 5e-4  # 0.01 dB on an error of 0.01
+        # int16 rounding flips the few signs that lie at a threshold, and later passes spread that.
+        assert rms(result - expected) < 5e-4
+        assert abs(20 * np.log10(rms(result - truth) / rms(expected - truth))) < 0.02
 
 
 def test_the_engine_is_right_on_a_cpu_without_vector_extensions(tmp_path):
