@@ -4,6 +4,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import rawpy
 import skimage.data
 
 import isp_sdk
@@ -41,6 +42,18 @@ def develop(frame, pipeline="hybridevs", **settings):
     overrides = {key.replace("__", "."): value for key, value in settings.items()}
     frame = frame if isinstance(frame, isp_sdk.Frame) else isp_sdk.read(frame)
     return isp_sdk.Pipeline.load(pipeline, {"tone.curve": "none", **overrides}).run(frame)
+
+
+def libraw_linear(path):
+    """LibRaw's 16-bit linear sRGB, with no change of brightness."""
+    with rawpy.imread(str(path)) as raw:
+        return raw.postprocess(
+            use_camera_wb=True,
+            no_auto_bright=True,
+            gamma=(1, 1),
+            output_bps=16,
+            adjust_maximum_thr=0,
+        )
 
 
 def linear_light(frame):

@@ -6,9 +6,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-import rawpy
 import tifffile
-from scenes import develop
+from scenes import develop, libraw_linear
 
 import isp_sdk
 from isp_sdk.color.camera import fixed_calibration
@@ -45,14 +44,7 @@ def test_the_challenge_format(data):
 )
 def test_real_captures_have_libraws_colours(data, name):
     frame = isp_sdk.read(data / "raw" / name)
-    with rawpy.imread(str(data / "raw" / name)) as raw:
-        linear = raw.postprocess(
-            use_camera_wb=True,
-            no_auto_bright=True,
-            gamma=(1, 1),
-            output_bps=16,
-            adjust_maximum_thr=0,
-        )
+    linear = libraw_linear(data / "raw" / name)
     linear = linear[frame.metadata.crop.slices()] if frame.metadata.crop else linear
     theirs = develop(isp_sdk.Frame.from_array(linear), "linear", white_balance__gains="1,1,1")
 

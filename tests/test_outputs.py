@@ -6,13 +6,12 @@ import subprocess
 import cv2
 import numpy as np
 import pytest
-import rawpy
 import tifffile
 from dng_builder import area, build, directory, gain_map, opcodes, pattern
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageCms
-from scenes import BAYER, HYBRID, QUAD, X_TRANS, capture, develop, photo, ramps
+from scenes import BAYER, HYBRID, QUAD, X_TRANS, capture, develop, libraw_linear, photo, ramps
 
 import isp_sdk
 from isp_sdk.io.exif import find_exif
@@ -146,14 +145,7 @@ def written_dngs(tmp_path, tagged, isp):
 
 @pytest.mark.parametrize("name", ["bayer.dng", "linear.dng", "baked.dng"])
 def test_libraw_and_we_develop_our_dngs_correctly(written_dngs, name):
-    with rawpy.imread(name) as raw:
-        linear = raw.postprocess(
-            use_camera_wb=True,
-            no_auto_bright=True,
-            gamma=(1, 1),
-            output_bps=16,
-            adjust_maximum_thr=0,
-        )
+    linear = libraw_linear(name)
     theirs = develop(
         isp_sdk.Frame.from_array(linear), "linear", white_balance__gains="1,1,1"
     ).to_uint8()
