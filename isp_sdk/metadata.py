@@ -75,6 +75,8 @@ class Metadata:
     """Whether the colours are a finished photo's, as in simulations, and not a sensor's."""
     opcodes: tuple[Opcode, ...] = ()
     baseline_exposure: float = 0.0
+    noise: tuple[float, float] | None = None
+    """(shot, read) before any gain, with white at 1: variance = shot × signal + read²."""
 
     calibrations: tuple[Calibration, ...] = ()
     analog_balance: Triple = (1.0, 1.0, 1.0)

@@ -17,7 +17,7 @@ _POSITIVE = click.FloatRange(0, min_open=True)
 @click.argument("photos", type=PATH)
 @click.option("-o", "--output", type=PATH, required=True, help="The checkpoint to write.")
 @click.option("--validation", type=PATH, help="Photos to score at every save.")
-@click.option("--preset", default="bmtnet", help="bmtnet, bmtnet-fast or inpainter.")
+@click.option("--preset", help="The network to build, or to grow --init into.  [default: bmtnet]")
 @click.option("--cfa", default="hybridevs", help="The pattern to train for.")
 @click.option("--minutes", type=_POSITIVE, help="A time budget.")
 @click.option("--steps", type=click.IntRange(1), help="A budget that repeats exactly.")
@@ -46,7 +46,7 @@ def train(
     photos: Path,
     output: Path,
     validation: Path | None,
-    preset: str,
+    preset: str | None,
     cfa: str,
     minutes: float | None,
     steps: int | None,
@@ -72,6 +72,7 @@ def train(
     with needing_extra("train"):
         from isp_sdk.training import loop, setup
         from isp_sdk.training.checkpoint import Checkpoint, Recipe, Run
+        from isp_sdk.training.growth import grown
 
     if resume:
         checkpoint = Checkpoint.load(output)
@@ -89,12 +90,14 @@ def train(
         start = setup.trained_checkpoint(init, pattern.family) if init else None
         shape = (
             start.architecture
-            if start
-            else preset_architecture(preset, setup.pattern_family(pattern))
+            if start and not preset
+            else preset_architecture(preset or "bmtnet", setup.pattern_family(pattern))
         )
         setup.check_pattern(shape, pattern)
         pictures = load_examples(photos, side + 2 * MARGIN)
-        checkpoint = start or setup.fresh_checkpoint(shape, pictures, seed)
+        checkpoint = (
+            grown(start, shape, seed) if start else setup.fresh_checkpoint(shape, pictures, seed)
+        )
         recipe = Recipe(
             cfa=cfa,
             minutes=minutes,

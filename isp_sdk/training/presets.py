@@ -15,7 +15,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "probes": 64,
         "filters": 128,
         "feedback": 48,
-        "passes": (_CONV, _BMT, _CONV, _SHIFTED, _CONV, _CONV),
+        "passes": (_CONV, _BMT, _CONV, _SHIFTED, _CONV, _CONV, _CONV, _CONV),
     },
     "bmtnet-fast": {
         "task": "demosaic",
