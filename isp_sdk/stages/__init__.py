@@ -9,10 +9,15 @@ if TYPE_CHECKING:
     from isp_sdk.stages.black_level import BlackLevel
     from isp_sdk.stages.color_correction import ColorCorrection
     from isp_sdk.stages.demosaic import Demosaic
+    from isp_sdk.stages.denoise import Denoise
     from isp_sdk.stages.event_inpaint import EventInpaint
+    from isp_sdk.stages.exposure import Exposure
+    from isp_sdk.stages.highlights import Highlights
     from isp_sdk.stages.lens_shading import LensShading
+    from isp_sdk.stages.lut import Lut
     from isp_sdk.stages.onnx_model import OnnxModel
     from isp_sdk.stages.remosaic import Remosaic
+    from isp_sdk.stages.sharpen import Sharpen
     from isp_sdk.stages.stuck_pixels import StuckPixels
     from isp_sdk.stages.tone import Tone
     from isp_sdk.stages.white_balance import WhiteBalance
@@ -24,10 +29,15 @@ else:
             "black_level": ["BlackLevel"],
             "color_correction": ["ColorCorrection"],
             "demosaic": ["Demosaic"],
+            "denoise": ["Denoise"],
             "event_inpaint": ["EventInpaint"],
+            "exposure": ["Exposure"],
+            "highlights": ["Highlights"],
             "lens_shading": ["LensShading"],
+            "lut": ["Lut"],
             "onnx_model": ["OnnxModel"],
             "remosaic": ["Remosaic"],
+            "sharpen": ["Sharpen"],
             "stuck_pixels": ["StuckPixels"],
             "tone": ["Tone"],
             "white_balance": ["WhiteBalance"],
@@ -39,10 +49,15 @@ __all__ = [
     "BlackLevel",
     "ColorCorrection",
     "Demosaic",
+    "Denoise",
     "EventInpaint",
+    "Exposure",
+    "Highlights",
     "LensShading",
+    "Lut",
     "OnnxModel",
     "Remosaic",
+    "Sharpen",
     "StuckPixels",
     "Tone",
     "WhiteBalance",
