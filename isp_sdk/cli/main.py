@@ -9,6 +9,7 @@ import click
 
 from isp_sdk.cli import (
     batch,
+    compare,
     doctor,
     evaluate,
     export,
@@ -43,6 +44,7 @@ class _Group(click.Group):
         run.run,
         batch.batch,
         info.info,
+        compare.compare,
         simulate.simulate,
         evaluate.evaluate,
         train.train,

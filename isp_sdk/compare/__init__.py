@@ -1,0 +1,1 @@
+"""One capture through several pipelines, side by side on a page."""
