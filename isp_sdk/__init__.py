@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from isp_sdk.frame import Domain, Frame
     from isp_sdk.geometry import Rect
     from isp_sdk.io.reading import read
+    from isp_sdk.io.sensor.sensor import Sensor
     from isp_sdk.io.writing import write
     from isp_sdk.layout import Layout
     from isp_sdk.pipeline.stage import Source, Stage, Step
@@ -28,6 +29,7 @@ else:
             "frame": ["Domain", "Frame"],
             "geometry": ["Rect"],
             "io.reading": ["read"],
+            "io.sensor.sensor": ["Sensor"],
             "io.writing": ["write"],
             "layout": ["Layout"],
             "pipeline.stage": ["Source", "Stage", "Step"],
@@ -51,6 +53,7 @@ __all__ = [
     "Picture",
     "Pipeline",
     "Rect",
+    "Sensor",
     "Source",
     "Stage",
     "Step",

@@ -8,6 +8,7 @@ from typing import Any
 
 from isp_sdk.frame import Domain, Frame
 from isp_sdk.io.reading import read
+from isp_sdk.io.sensor.sensor import Sensor
 from isp_sdk.metadata import Metadata
 from isp_sdk.pipeline.config import built_in_pipelines
 from isp_sdk.pipeline.stage import Device
@@ -46,6 +47,9 @@ class Developer:
         read_options: Mapping[str, Any],
         device: Device,
     ) -> "Developer":
+        # Read here, so that workers get the profile itself and all get the same one.
+        if isinstance(sensor := read_options.get("sensor"), str | PathLike):
+            read_options = {**read_options, "sensor": Sensor.load(sensor)}
         if isinstance(pipeline, Pipeline):
             return cls({"": pipeline}, read_options)
         if pipeline is not None:

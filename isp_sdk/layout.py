@@ -1,5 +1,6 @@
 """What a headerless dump can't say about itself."""
 
+import re
 from dataclasses import dataclass
 
 from isp_sdk.errors import ConfigError, suggest
@@ -22,7 +23,7 @@ class Layout:
     """Whether they are the word's `low` or `high` bits. By default the values tell."""
     stride: int | None = None
     """Bytes from one row to the next."""
-    offset: int = 0
+    offset: int | None = None
     """Bytes before the first frame."""
     frame: int | None = None
     """Which of several, from 0."""
@@ -36,7 +37,7 @@ class Layout:
                 object.__setattr__(self, name, word)
         if self.size and min(self.size) < 1:
             raise ConfigError("--size needs a width and a height of at least 1.")
-        if min(self.offset, self.frame or 0) < 0:
+        if min(self.offset or 0, self.frame or 0) < 0:
             raise ConfigError("--offset and --frame can't be negative.")
         room = CONTAINER_BITS.get(self.format or "", 32)
         if self.bits is not None and not 1 <= self.bits <= room:
@@ -56,3 +57,9 @@ class Layout:
             return 0
         width = self.size[0] + -self.size[0] % PIXELS_A_GROUP.get(self.format, 1)
         return width * CONTAINER_BITS[self.format] // 8
+
+
+def parse_size(text: str) -> tuple[int, int]:
+    if not (found := re.fullmatch(r"\s*(\d{1,9})\s*[xX×*,]\s*(\d{1,9})\s*", text)):
+        raise ConfigError(f"--size can't be '{text}'. Write the width, then the height: 1920x1080.")
+    return int(found[1]), int(found[2])

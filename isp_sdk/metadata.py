@@ -16,7 +16,7 @@ from isp_sdk.levels import Levels
 
 Triple = tuple[float, float, float]
 ColourSpace = Literal["srgb", "display-p3", "rec2020"]
-Origin = Literal["caller", "file", "samples"]
+Origin = Literal["caller", "profile", "file", "samples"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +53,9 @@ class Metadata:
     """What messages call the capture."""
     camera: str = ""
     exif: Exif = field(default_factory=Exif)
+    sensor: str = ""
+    """The name of the profile that completed this."""
+    frames_in_file: int = 1
 
     cfa: CFA | None = None
     cfa_origin: Origin = "file"
@@ -67,6 +70,8 @@ class Metadata:
 
     levels: Levels | None = None
     """None once the codes have been normalised."""
+    depth: int | None = None
+    """The bits that the file's codes take, or 0 for floats that end at 1."""
     caller_levels: frozenset[str] = frozenset()
     """Which of `black` and `white` were given on reading, and so outrank a pipeline's."""
     gamma_encoded: bool = False

@@ -57,7 +57,7 @@ def view_rows(buffer: Any, layout: Layout) -> NDArray[Any]:
         memory.strides[0] if memory.ndim == 2 and memory.strides and len(memory) == height else 0
     )
     stride = layout.stride or own_stride or layout.row_bytes
-    start = layout.offset + (layout.frame or 0) * height * stride
+    start = (layout.offset or 0) + (layout.frame or 0) * height * stride
     needed = start + (height - 1) * stride + layout.row_bytes
     if not memory.c_contiguous or memory.nbytes < needed or stride < layout.row_bytes:
         raise InputError(

@@ -57,7 +57,7 @@ def recognise_quads(frame: Frame) -> Metadata:
     quads = _quads_under_bayer(_patches(frame, (0, 0)), cfa)
     if quads is None:
         return metadata
-    if metadata.cfa_origin == "caller":
+    if metadata.cfa_origin in ("caller", "profile"):
         return metadata.noting(
             f"the samples look like quads, not Bayer. If the colours are wrong, use --cfa {quads}."
         )

@@ -15,6 +15,8 @@ from typing import NamedTuple
 from isp_sdk.develop import Developer
 from isp_sdk.errors import IspError
 from isp_sdk.io.atomic import new_file, writing
+from isp_sdk.io.sensor.formatting import format_profile
+from isp_sdk.io.sensor.sensor import profile_of
 from isp_sdk.io.writing import Depth, encode
 
 _BYTES_A_PIXEL = 22  # the codes, the float picture, and two copies for the encoder
@@ -46,7 +48,10 @@ class Job:
     def fingerprint(self) -> str:
         """Changes with anything but the input that could change a result."""
         settings: list[object] = [version("isp-sdk"), self.suffix, self.depth, self.quality]
-        settings.append(sorted(self.developer.read_options.items()))
+        options = dict(self.developer.read_options)
+        if sensor := options.pop("sensor", None):
+            settings.append(format_profile(profile_of(sensor)))
+        settings.append(sorted(options.items()))
         models = Path(str(files("isp_sdk.models")))
         named = sorted(path for path in models.iterdir() if path.suffix in (".onnx", ".json"))
         for pipeline in self.developer.pipelines.values():

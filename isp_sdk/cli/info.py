@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,12 @@ if TYPE_CHECKING:
     from isp_sdk.frame import Frame
 
 _FAMILIES = {"bayer": "Bayer", "quad": "Quad Bayer", "other": "other"}
-_ORIGINS = {"caller": "as given", "file": "from the file", "samples": "from the samples"}
+_ORIGINS = {
+    "caller": "as given",
+    "profile": "from the profile",
+    "file": "from the file",
+    "samples": "from the samples",
+}
 
 
 @click.command()
@@ -37,6 +43,8 @@ def _facts(frame: Frame) -> Iterator[tuple[str, object]]:
     metadata = recognise(frame)
     yield "file", metadata.source
     yield "camera", metadata.camera or "unknown"
+    if metadata.sensor:
+        yield "sensor", metadata.sensor
     yield "size", "{1}x{0}".format(*frame.bounds.shape)
     if metadata.crop:
         yield (
@@ -72,8 +80,10 @@ def _facts(frame: Frame) -> Iterator[tuple[str, object]]:
     )
     yield "matrices", len(metadata.calibrations) or "none"
     yield "exposure", f"{metadata.baseline_exposure:+g} stops"
-    if metadata.opcodes:
-        yield "opcodes", ", ".join(opcode.name for opcode in metadata.opcodes)
+    if metadata.noise:
+        yield "noise", "shot {:.3g}, read {:.3g}".format(*metadata.noise)
+    if counts := Counter(opcode.name for opcode in metadata.opcodes):
+        yield "opcodes", ", ".join(name + f" ×{n}" * (n > 1) for name, n in counts.items())
     if metadata.defects is not None:
         yield "bad pixels", metadata.defects.sum()
     yield "pipeline", fitting_pipeline(metadata)

@@ -9,6 +9,7 @@ import click
 
 from isp_sdk.cli import (
     batch,
+    calibrate,
     compare,
     doctor,
     evaluate,
@@ -45,6 +46,7 @@ class _Group(click.Group):
         batch.batch,
         info.info,
         compare.compare,
+        calibrate.calibrate,
         simulate.simulate,
         evaluate.evaluate,
         train.train,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any
 import click
 
 from isp_sdk.errors import ConfigError
+from isp_sdk.layout import Layout, parse_size
 
 Command = Callable[..., None]
 
@@ -30,11 +30,7 @@ def _settings(
 def _size(
     _context: click.Context, _option: click.Parameter, text: str | None
 ) -> tuple[int, int] | None:
-    if text is None:
-        return None
-    if not (found := re.fullmatch(r"\s*(\d{1,9})\s*[xX×*,]\s*(\d{1,9})\s*", text)):
-        raise ConfigError(f"--size can't be '{text}'. Write the width, then the height: 1920x1080.")
-    return int(found[1]), int(found[2])
+    return None if text is None else parse_size(text)
 
 
 set_option = click.option(
@@ -66,6 +62,7 @@ _DEVELOPING_OPTIONS = (
 )
 
 _CAPTURE_OPTIONS = (
+    click.option("--sensor", metavar="NAME|FILE", help="A sensor profile; the flags outrank it."),
     click.option("--cfa", help="rggb, quad-rggb, hybridevs, or rows: RRGG/REGG/GGBB/GGBE."),
     click.option("--events", help="Event sites: auto, none, or row,column pairs: '1,1;3,3'."),
     click.option("--black", type=float, help="The black level, in codes."),
@@ -75,9 +72,7 @@ _CAPTURE_OPTIONS = (
     click.option("--bits", type=int, help="The bits that a sample uses."),
     click.option("--align", help="Whether they are a word's low or high bits."),
     click.option("--stride", type=int, help="Bytes from one row to the next."),
-    click.option(
-        "--offset", type=int, default=0, show_default=False, help="Bytes of header to skip."
-    ),
+    click.option("--offset", type=int, help="Bytes of header to skip."),
     click.option("--frame", type=int, help="Which of several frames, from 0."),
 )
 
@@ -92,10 +87,9 @@ def capture_options(command: Command) -> Command:
     @functools.wraps(command)
     def gathered(**options: Any) -> None:
         from isp_sdk.cfa import CFA, parse_sites
-        from isp_sdk.layout import Layout
 
         layout = Layout(**{field.name: options.pop(field.name) for field in fields(Layout)})
-        stated = {name: options.pop(name) for name in ("cfa", "events", "black", "white")}
+        stated = {name: options.pop(name) for name in ("sensor", "cfa", "events", "black", "white")}
         # A typo here is the call's fault, not that of every file.
         if stated["cfa"] is not None:
             CFA.parse(stated["cfa"])

@@ -18,7 +18,7 @@ from isp_sdk.color.spaces import (
 )
 from isp_sdk.metadata import Calibration, ColourSpace, Triple
 
-D65_ILLUMINANT = 21
+D65_ILLUMINANT, OTHER_ILLUMINANT = 21, 255
 
 # By EXIF LightSource code. A fluorescent class stands at the middle of its range.
 _KELVINS = {
@@ -42,7 +42,7 @@ class _Blend(NamedTuple):
 
 class CameraColour:
     def __init__(self, calibrations: Sequence[Calibration], analog_balance: Triple) -> None:
-        by_mired = {_mired(calibration): calibration for calibration in reversed(calibrations)}
+        by_mired = {mired_of(calibration): calibration for calibration in reversed(calibrations)}
         if 0 in by_mired:  # nothing to interpolate by
             by_mired = {0: calibrations[0]}
         self._mireds = sorted(by_mired)
@@ -106,7 +106,7 @@ def calibration_of_space(space: ColourSpace, neutral: Triple | None = None) -> C
     return fixed_calibration(np.diag(neutral or (1, 1, 1)) @ np.linalg.inv(rgb_to_xyz(space)))
 
 
-def _mired(calibration: Calibration) -> float:
+def mired_of(calibration: Calibration) -> float:
     """0 for an unknown light."""
     if calibration.illuminant_xy:
         return xy_to_mired(calibration.illuminant_xy)

@@ -59,6 +59,21 @@ def xy_to_mired(xy: Chromaticity) -> float:
     x, y = xy
     u, v = np.array([4 * x, 6 * y]) / (12 * y - 2 * x + 3)
     mireds = np.arange(50, 1000, 0.25)
+    locus_u, locus_v = _black_body_uv(mireds)
+    return float(mireds[np.argmin(np.hypot(locus_u - u, locus_v - v))])
+
+
+def mired_to_xy(mired: float) -> Chromaticity:
+    """A black body's colour.
+
+    >>> xy_to_mired(mired_to_xy(350))
+    350.0
+    """
+    u, v = _black_body_uv(np.array(mired))
+    return float(3 * u / (2 * u - 8 * v + 4)), float(2 * v / (2 * u - 8 * v + 4))
+
+
+def _black_body_uv(mireds: Matrix) -> tuple[Matrix, Matrix]:
     t = 1e6 / mireds
     locus_u = np.polyval([1.28641212e-7, 1.54118254e-4, 0.860117757], t) / np.polyval(
         [7.08145163e-7, 8.42420235e-4, 1], t
@@ -66,4 +81,4 @@ def xy_to_mired(xy: Chromaticity) -> float:
     locus_v = np.polyval([4.20481691e-8, 4.22806245e-5, 0.317398726], t) / np.polyval(
         [1.61456053e-7, -2.89741816e-5, 1], t
     )
-    return float(mireds[np.argmin(np.hypot(locus_u - u, locus_v - v))])
+    return locus_u, locus_v

@@ -31,18 +31,20 @@ def read_dump(path: Path, layout: Layout, cfa: CFA | None, white: float | None) 
     width, height = layout.size
     check_size(height, width)
     stride = layout.stride or layout.row_bytes
-    index, notes = _choose_frame(_count_frames(path.stat().st_size, layout, height, stride), layout)
+    count = _count_frames(path.stat().st_size, layout, height, stride)
+    index, notes = _choose_frame(count, layout)
 
     rows = np.zeros((height, stride), np.uint8)
     with path.open("rb") as stream:
-        stream.seek(layout.offset + index * rows.size)
+        stream.seek((layout.offset or 0) + index * rows.size)
         stream.readinto(rows.data)
     codes = np.asarray(view_rows(rows, replace(layout, offset=0, frame=None)))
     codes = codes.astype(codes.dtype.newbyteorder("="), copy=False)
     container = CONTAINER_BITS[layout.format]
     bits = layout.bits or container
     codes, bit_notes = check_bits(codes, bits, container, layout.align, layout.format)
-    return _frame(codes, cfa, 2**bits - 1, notes + bit_notes + check_rows(codes, cfa))
+    top = white if white and not layout.bits and container == 16 else 2**bits - 1
+    return _frame(codes, cfa, top, count, notes + bit_notes + check_rows(codes, cfa))
 
 
 def read_npy(path: Path, layout: Layout, cfa: CFA | None, white: float | None) -> Frame:
@@ -76,11 +78,12 @@ def read_npy(path: Path, layout: Layout, cfa: CFA | None, white: float | None) -
         notes += bit_notes
     elif not (layout.bits or white) and np.nanmedian(codes[:: -(-len(codes) // 64)]) > 2:
         raise InputError("its floats lie far above 1, the default white. Give --bits or --white.")
-    return _frame(codes, cfa if axes == 2 else None, 2**bits - 1, notes)
+    top = white if white and not layout.bits and codes.itemsize > 1 else 2**bits - 1
+    return _frame(codes, cfa if axes == 2 else None, top, len(frames), notes)
 
 
 def _count_frames(file_size: int, layout: Layout, height: int, stride: int) -> int:
-    available, frame_size = file_size - layout.offset, height * stride
+    available, frame_size = file_size - (layout.offset or 0), height * stride
     for size in (
         available,
         available + stride - layout.row_bytes,
@@ -111,6 +114,10 @@ def _choose_frame(count: int, layout: Layout) -> tuple[int, list[str]]:
     return layout.frame or 0, []
 
 
-def _frame(codes: NDArray[Any], cfa: CFA | None, white: int, notes: list[str]) -> Frame:
+def _frame(
+    codes: NDArray[Any], cfa: CFA | None, white: float, count: int, notes: list[str]
+) -> Frame:
     frame = Frame.from_array(codes, cfa, white=white)
-    return replace(frame, metadata=replace(frame.metadata, notes=tuple(notes)))
+    return replace(
+        frame, metadata=replace(frame.metadata, frames_in_file=count, notes=tuple(notes))
+    )

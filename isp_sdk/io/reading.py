@@ -10,6 +10,8 @@ from isp_sdk.frame import Frame
 from isp_sdk.io.dump import read_dump, read_npy
 from isp_sdk.io.mipi import read_mipi
 from isp_sdk.io.plugins import plugin_readers, read_with_plugin
+from isp_sdk.io.sensor.profile import Profile
+from isp_sdk.io.sensor.sensor import Sensor, depth_of, described, profile_of
 from isp_sdk.io.tiff_reader import TiffFile
 from isp_sdk.io.tiff_tags import T
 from isp_sdk.layout import Layout
@@ -38,29 +40,45 @@ def read(
     black: float | None = None,
     white: float | None = None,
     layout: Layout | None = None,
+    sensor: Sensor | str | PathLike[str] | None = None,
 ) -> Frame:
     """A DNG, a maker's raw file, a MIPI 2024 `.bin`, an `.npy` array or a headerless dump.
 
     `cfa`, `events` (`auto`, `none`, or sites such as `1,1;3,3`), `black` and `white` outrank both
-    the file and the pipeline. A dump needs a `layout` and a `cfa`.
+    the file and the pipeline. A `sensor` profile, or its path or name, outranks only the file.
+    A dump needs a `layout` and a `cfa`, given or from the profile.
     """
     pattern = CFA.parse(cfa) if isinstance(cfa, str) else cfa
     sites = None if events is None or events.strip().lower() == "auto" else parse_sites(events)
+    sensor = sensor if sensor is None or isinstance(sensor, Sensor) else Sensor.load(sensor)
+    profile = profile_of(sensor) if sensor else Profile()
     with about(path):
-        frame = _read_file(Path(path), layout or Layout(), pattern, white)
-        metadata = replace(frame.metadata, source=str(path))
+        frame = _read_file(
+            Path(path),
+            profile.layout_under(layout or Layout()),
+            pattern or profile.cfa,
+            profile.white if white is None else white,
+        )
+        metadata = _with_levels(replace(frame.metadata, source=str(path)), black, white)
+        if sensor:
+            metadata = described(replace(frame, metadata=metadata), sensor, pattern)
         if pattern and metadata.cfa:
             metadata = _with_pattern(metadata, pattern)
         if sites is not None:
             metadata = replace(metadata, stated_events=sites)
-        if metadata.levels:
-            given = frozenset(
-                name for name, level in (("black", black), ("white", white)) if level is not None
-            )
-            metadata = replace(
-                metadata, levels=metadata.levels.overridden(black, white), caller_levels=given
-            )
     return replace(frame, metadata=metadata)
+
+
+def _with_levels(metadata: Metadata, black: float | None, white: float | None) -> Metadata:
+    if metadata.levels is None:
+        return metadata
+    given = (name for name, level in (("black", black), ("white", white)) if level is not None)
+    return replace(
+        metadata,
+        depth=depth_of(metadata.levels.white.max()),
+        levels=metadata.levels.overridden(black, white),
+        caller_levels=frozenset(given),
+    )
 
 
 def _with_pattern(metadata: Metadata, pattern: CFA) -> Metadata:
@@ -105,5 +123,5 @@ def _read_file(path: Path, layout: Layout, cfa: CFA | None, white: float | None)
         raise damaged(f"it does not begin as a {suffix} file does")
     raise InputError(
         "not a known raw format. For a headerless dump, give its layout, "
-        "such as --size 1920x1080 --format u16 --bits 12 --cfa bggr."
+        "such as --size 1920x1080 --format u16 --bits 12 --cfa bggr, or a --sensor that has it."
     )

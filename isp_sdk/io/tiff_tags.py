@@ -85,6 +85,7 @@ class T(IntEnum):
     OpcodeList1 = 51008
     OpcodeList2 = 51009
     OpcodeList3 = 51022
+    NoiseProfile = 51041
     BaselineExposureOffset = 51109
     ProfileGainTableMap = 52525
     CalibrationIlluminant3 = 52529

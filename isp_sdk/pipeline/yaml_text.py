@@ -28,15 +28,15 @@ def normal_key(key: str) -> str:
     return key.strip().lower().replace("-", "_")
 
 
-def parse_yaml(contents: bytes | str, source: str) -> Any:
+def parse_yaml(
+    contents: bytes | str, source: str, limit: int = MAX_BYTES, loader: Any = yaml.BaseLoader
+) -> Any:
     """Text, lists and `Section`s; None for an empty document."""
-    if len(contents) > MAX_BYTES:
-        raise ConfigError(
-            f"{source}: past the limit of {MAX_BYTES >> 10} KiB. Is it the right file?"
-        )
+    if len(contents) > limit:
+        raise ConfigError(f"{source}: past the limit of {limit >> 10} KiB. Is it the right file?")
     try:
-        _check_depth(contents, source)
-        root = yaml.compose(contents, yaml.BaseLoader)
+        _check_depth(contents, source, loader)
+        root = yaml.compose(contents, loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise ConfigError(
@@ -48,10 +48,10 @@ def parse_yaml(contents: bytes | str, source: str) -> Any:
     return root and _build(root, source, 0, iter(range(MAX_VALUES)))
 
 
-def _check_depth(contents: bytes | str, source: str) -> None:
+def _check_depth(contents: bytes | str, source: str, loader: Any) -> None:
     """On the flat stream of events, because composing recurses."""
     depth = 0
-    for event in yaml.parse(contents, yaml.BaseLoader):
+    for event in yaml.parse(contents, loader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(
             event, yaml.CollectionEndEvent
         )

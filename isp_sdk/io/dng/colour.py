@@ -5,14 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from isp_sdk.color.camera import CameraColour, calibration_of_space
+from isp_sdk.color.camera import OTHER_ILLUMINANT, CameraColour, calibration_of_space
 from isp_sdk.color.spaces import Chromaticity
 from isp_sdk.errors import damaged
 from isp_sdk.io.tiff_reader import Directory
 from isp_sdk.io.tiff_tags import CALIBRATION_TAGS, T
 from isp_sdk.metadata import Calibration, Metadata
 
-_OTHER_ILLUMINANT = 255
 _WORST_CONDITION = 1e4
 _WIDEST_BALANCE = 1e3
 _MOST_STOPS = 32
@@ -69,7 +68,7 @@ def _calibration(main: Directory, tags: tuple[T, ...], planes: list[int]) -> Cal
         color[planes],
         None if forward is None else forward[:, planes],
         camera[planes][:, planes],
-        _chromaticity(main, illuminant_data) if illuminant == _OTHER_ILLUMINANT else None,
+        _chromaticity(main, illuminant_data) if illuminant == OTHER_ILLUMINANT else None,
     )
 
 

@@ -153,6 +153,23 @@ def encode_bad_pixels(bad: NDArray[np.bool_], bayer_phase: int) -> bytes:
     return _HEADER.pack(_NAMES.index("FixBadPixelsList") + 1, _VERSION_1_3, 0, len(body)) + body
 
 
+def gain_map(
+    grid: NDArray[Any],
+    shape: tuple[int, int],
+    start: tuple[int, int] = (0, 0),
+    pitch: tuple[int, int] = (1, 1),
+) -> Opcode:
+    """From (rows, columns, planes) gains that span the frame. Three planes go by colour."""
+    rows, columns, planes = grid.shape
+    spacing = 1 / max(rows - 1, 1), 1 / max(columns - 1, 1)
+    body = struct.pack(
+        ">10I4dI", *start, *shape, 0, planes, *pitch, rows, columns, *spacing, 0, 0, planes
+    )
+    body += grid.astype(">f4").tobytes()
+    encoded = _HEADER.pack(_NAMES.index("GainMap") + 1, _VERSION_1_3, 0, len(body)) + body
+    return next(read_opcodes(encode_list([encoded]), 3 if planes > 1 else 2, shape, 1))
+
+
 def encode_list(opcodes: Iterable[bytes]) -> bytes:
     """Empty if there are none."""
     entries = list(opcodes)

@@ -50,6 +50,7 @@ def read_dng(file: TiffFile) -> Frame:
     metadata = _with_opcodes(metadata, image, stored, active)
     metadata = _with_geometry(metadata, main, image, active.shape)
     metadata = replace(metadata, levels=_levels(image, stored, active.shape))
+    metadata = replace(metadata, noise=_noise(image) or _noise(main))
     if any(
         code in directory
         for code in (T.ProfileGainTableMap, T.ProfileGainTableMap2)
@@ -128,6 +129,15 @@ def _levels(image: Directory, stored: NDArray[Any], shape: tuple[int, int]) -> L
         row_deltas if row_deltas.size else None,
         column_deltas if column_deltas.size else None,
     )
+
+
+def _noise(directory: Directory) -> tuple[float, float] | None:
+    """NoiseProfile is a scale and an offset of the variance, for all planes or for each."""
+    values = directory.numbers(T.NoiseProfile)
+    if not values.size or values.size % 2:
+        return None
+    shot, floor = values.reshape(-1, 2).mean(axis=0)
+    return (float(shot), max(float(floor), 0) ** 0.5) if 0 < shot <= 1 >= floor else None
 
 
 def _with_geometry(

@@ -8,18 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from isp_sdk.cfa import FAMILIES
-from isp_sdk.color.camera import calibration_of_space
+from isp_sdk.color.camera import CameraColour, calibration_of_space, fixed_calibration, mired_of
+from isp_sdk.color.spaces import rgb_to_xyz
 from isp_sdk.color.transfer import srgb_decode
 from isp_sdk.frame import Domain, Frame
 from isp_sdk.geometry import Rect
 from isp_sdk.io.dng.opcodes import encode_bad_pixels, encode_list
 from isp_sdk.io.dng.xmp import encode_events
 from isp_sdk.io.exif import exif_for_output
-from isp_sdk.io.tiff_reader import BYTE, LONG, RATIONAL, SHORT, SRATIONAL, UNDEFINED
+from isp_sdk.io.tiff_reader import BYTE, DOUBLE, LONG, RATIONAL, SHORT, SRATIONAL, UNDEFINED
 from isp_sdk.io.tiff_tags import CALIBRATION_TAGS, CFA_PHOTOMETRIC, LINEAR_RAW_PHOTOMETRIC, T
 from isp_sdk.io.tiff_writer import field, text_field, write_tiff
 from isp_sdk.levels import Levels
-from isp_sdk.metadata import Metadata, Tag
+from isp_sdk.metadata import Calibration, Metadata, Tag
 from isp_sdk.recognise import recognise
 
 _PEDESTAL, _WHITE = 1024, 65535  # the pedestal keeps noise below black
@@ -30,6 +31,7 @@ def write_dng(stream: BinaryIO, frame: Frame) -> None:
     if frame.metadata.stated_events is not None:
         frame = replace(frame, metadata=recognise(frame))
     codes, metadata, levels = _stored_form(frame)
+    metadata = replace(metadata, calibrations=_storable_calibrations(metadata))
     newer = len(metadata.calibrations) > 2 or any(c.illuminant_xy for c in metadata.calibrations)
     tags = exif_for_output(metadata.exif, metadata.orientation)
     main = {
@@ -43,6 +45,8 @@ def write_dng(stream: BinaryIO, frame: Frame) -> None:
         **_colour_tags(metadata),
         **_opcode_tags(metadata),
     }
+    if metadata.noise and metadata.noise[0] > 0:
+        main[T.NoiseProfile] = field(DOUBLE, [metadata.noise[0], metadata.noise[1] ** 2])
     write_tiff(stream, codes, tags._replace(main=main))
 
 
@@ -88,6 +92,24 @@ def _stored_form(frame: Frame) -> tuple[NDArray[Any], Metadata, Levels]:
         )
         codes[band.slices()] = np.rint(values * (_WHITE - _PEDESTAL) + _PEDESTAL).clip(0, _WHITE)
     return codes, metadata, Levels.uniform(_PEDESTAL, _WHITE)
+
+
+def _storable_calibrations(metadata: Metadata) -> tuple[Calibration, ...]:
+    """A profile may have more lights than a DNG holds, and few readers know lights without a code.
+
+    So they become the one matrix for this capture's white, where that is known.
+    """
+    calibrations = metadata.calibrations
+    if metadata.sensor and metadata.neutral and any(c.illuminant_xy for c in calibrations):
+        neutral = np.array(metadata.neutral)
+        camera = CameraColour(calibrations, metadata.analog_balance)
+        balanced_to_xyz = rgb_to_xyz("srgb") @ camera.balanced_to_rgb(neutral, "srgb")
+        reference = np.diag(neutral / metadata.analog_balance)
+        return (fixed_calibration(reference @ np.linalg.inv(balanced_to_xyz)),)
+    if len(calibrations) > len(CALIBRATION_TAGS):
+        ordered = sorted(calibrations, key=mired_of)
+        return ordered[-1], ordered[0], ordered[len(ordered) // 2]
+    return calibrations
 
 
 def _pattern_tags(metadata: Metadata) -> dict[int, Tag]:

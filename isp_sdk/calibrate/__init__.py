@@ -1,0 +1,1 @@
+"""Fits a sensor profile from captures, a part at a time."""

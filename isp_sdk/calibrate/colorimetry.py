@@ -1,0 +1,109 @@
+"""The chart's published colours, and the matrix that comes closest to them."""
+
+import warnings
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from isp_sdk.color.spaces import D50, D65, bradford, rgb_to_xyz
+from isp_sdk.io.sensor.profile import Table
+
+EDITIONS = {
+    "2014": "ColorChecker24 - After November 2014",
+    "2005": "ColorChecker24 - Before November 2014",
+}
+WHITE_PATCH = 18
+GREYS = slice(19, 22)  # white is yellowish and may be near clipping; the darkest catch flare
+
+_SRGB_TO_D50 = bradford(D65, D50) @ rgb_to_xyz("srgb")
+_OFF_DIAGONAL = ~np.eye(3, dtype=np.bool_)
+
+
+class ColourFit(NamedTuple):
+    gains: Table
+    """With green at 1."""
+    matrix: Table
+    exposure: float
+
+    def rendered(self, patches: Table) -> Table:
+        return np.asarray(self.exposure * (patches * self.gains) @ self.matrix.T)
+
+
+@cache
+def _colour() -> Any:
+    """Its import is slow, warns of optional packages, and changes how numpy prints."""
+    with warnings.catch_warnings(action="ignore"), np.printoptions():
+        import colour
+
+    return colour
+
+
+def reference_patches(edition: str) -> tuple[list[str], Table]:
+    """Names, and linear sRGB adapted from D50. Cyan lies outside the gamut, and stays there."""
+    patches = _colour().CCS_COLOURCHECKERS[EDITIONS[edition]].data
+    xyz = _colour().xyY_to_XYZ(np.array(list(patches.values())))
+    return list(patches), np.linalg.solve(_SRGB_TO_D50, xyz.T).T
+
+
+def differences(linear_srgb: Table, reference: Table) -> Table:
+    """CIEDE2000."""
+    lab = (_colour().XYZ_to_Lab(rgb @ _SRGB_TO_D50.T, D50) for rgb in (linear_srgb, reference))
+    return np.asarray(_colour().delta_E(*lab, method="CIE 2000"))
+
+
+def balance_only(patches: Table, reference: Table) -> ColourFit:
+    """Gains from the greys, at the exposure that suits the whole chart best."""
+    gains = reference[GREYS].sum(axis=0) / patches[GREYS].sum(axis=0)
+    exposures = gains[1] * 2 ** np.linspace(-1, 1, 101)
+    errors = differences(exposures[:, None, None] * patches * gains / gains[1], reference)
+    return ColourFit(gains / gains[1], np.eye(3), exposures[errors.mean(axis=1).argmin()])
+
+
+def fit_colour(patches: Table, reference: Table) -> ColourFit:
+    """Minimises the mean CIEDE2000 over matrices whose rows sum to 1.
+
+    The gains come from the greys alone: freed, they would buy a lower mean with tinted greys.
+    """
+    gains = balance_only(patches, reference).gains
+    balanced = patches * gains
+    start = np.linalg.lstsq(balanced, reference)[0].T
+    exposure = np.abs(start.sum(axis=1)).mean()
+
+    def matrices(points: Table) -> Table:
+        mixing = np.zeros((len(points), 3, 3))
+        mixing[:, _OFF_DIAGONAL] = points[:, :6]
+        return np.asarray(mixing + np.eye(3) * (1 - mixing.sum(axis=2, keepdims=True)))
+
+    def cost(points: Table) -> Table:
+        scale = exposure * np.exp(points[:, 6, None, None])
+        errors = differences(scale * balanced @ matrices(points).swapaxes(1, 2), reference)
+        return np.asarray(np.hypot(errors, 0.05).mean(axis=1))  # smooth where a patch is exact
+
+    best = _minimise(cost, np.append(start[_OFF_DIAGONAL] / exposure, 0))
+    return ColourFit(gains, matrices(best[None].round(4))[0].round(4), exposure * np.exp(best[6]))
+
+
+def _minimise(cost: Callable[[Table], Table], point: Table) -> Table:
+    """BFGS. `cost` takes many points at once, so a gradient or a line search is one call."""
+    nudges, lengths = 1e-5 * np.eye(len(point)), 2.0 ** np.arange(1, -16, -1)
+
+    def slope(point: Table) -> Table:
+        above, below = np.split(cost(np.concatenate([point + nudges, point - nudges])), 2)
+        return np.asarray((above - below) / 2e-5)
+
+    inverse, gradient, lowest = 0.01 * np.eye(len(point)), slope(point), cost(point[None])[0]
+    for _ in range(100):
+        direction = -inverse @ gradient
+        steps = lengths[:, None] * direction / max(1, np.abs(direction).max())
+        costs = cost(point + steps)
+        if costs.min() > lowest - 1e-7:
+            break
+        step, lowest, before = steps[costs.argmin()], costs.min(), gradient
+        point = point + step
+        gradient = slope(point)
+        if (curvature := step @ (gradient - before)) > 0:
+            update = np.eye(len(point)) - np.outer(step, gradient - before) / curvature
+            inverse = update @ inverse @ update.T + np.outer(step, step) / curvature
+    return point

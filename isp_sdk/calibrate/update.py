@@ -1,0 +1,96 @@
+"""One calibration step, from the profile as it was to the new profile and its report."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from isp_sdk.calibrate.captures import read_frames
+from isp_sdk.calibrate.finding import Finding
+from isp_sdk.calibrate.report import report_page
+from isp_sdk.calibrate.stated import with_layout, with_levels, with_pattern, with_size
+from isp_sdk.cfa import CFA, parse_sites
+from isp_sdk.errors import ConfigError, InputError, about
+from isp_sdk.frame import Frame
+from isp_sdk.io.atomic import replacing
+from isp_sdk.io.reading import read
+from isp_sdk.io.sensor.formatting import format_profile
+from isp_sdk.io.sensor.parsing import parse_profile, read_profile_bytes
+from isp_sdk.io.sensor.profile import Profile
+from isp_sdk.io.sensor.sensor import Sensor, profile_of
+from isp_sdk.layout import Layout
+
+
+class Update:
+    """Nothing is written before `save`, so a refusal leaves the profile as it was."""
+
+    def __init__(self, output: Path, flags: Mapping[str, Any]) -> None:
+        """`flags` are `read`'s keywords. The profile at `output` outranks that of `sensor`."""
+        self._output, self._flags, self.notes = output, flags, list[str]()
+        self._earlier = read_profile_bytes(output) if output.exists() else b""
+        profile = parse_profile(self._earlier, str(output))
+        if flags["sensor"]:
+            base = profile_of(Sensor.load(flags["sensor"]))
+            if profile.is_tied_to_size and base.is_tied_to_size and base.size != profile.size:
+                raise ConfigError(f"{output} and --sensor are for different sizes. Use one.")
+            base = base.at_depth(profile.level_bits or profile.depth)
+            events = {"events": None} if profile.cfa and profile.cfa.events else {}
+            profile = replace(base, **events | profile.parts)
+        self.events_given = (flags["events"] or "auto").strip().lower() != "auto"
+        self.profile = self._with_pattern(with_layout(profile, flags["layout"]))
+
+    def _with_pattern(self, profile: Profile) -> Profile:
+        cfa = CFA.parse(self._flags["cfa"]) if self._flags["cfa"] else None
+        sites = parse_sites(self._flags["events"]) if self.events_given else None
+        return with_pattern(profile, cfa, sites, self.notes)
+
+    def _with_levels(self, profile: Profile, depth: int | None) -> Profile:
+        black = None if self._flags["black"] is None else np.full((1, 1), self._flags["black"])
+        return with_levels(profile, depth, black, self._flags["white"])
+
+    def under_flags(self, imported: Profile) -> Profile:
+        """The flags outrank what was imported, too."""
+        given = self._flags["black"] is not None or self._flags["white"] is not None
+        if given and not imported.depth:
+            raise ConfigError("--black and --white are in codes of some depth. Give --bits too.")
+        return self._with_levels(self._with_pattern(imported), imported.depth)
+
+    def frames(self, paths: Sequence[Path]) -> list[Frame]:
+        """Read under the profile and the flags."""
+        sensor = Sensor(str(self._output), self.profile)
+        levels = {name: self._flags[name] for name in ("black", "white")}
+
+        def read_one(path: Path, index: int | None) -> Frame:
+            return read(path, layout=Layout(frame=index), sensor=sensor, **levels)
+
+        frames = read_frames(paths, read_one, self._flags["layout"].frame)
+        self.profile = self._with_levels(self.profile, frames[0].metadata.depth)
+        self.notes += [f"{f.metadata.source}: {note}" for f in frames for note in f.metadata.notes]
+        return frames
+
+    def mosaics(self, paths: Sequence[Path]) -> list[Frame]:
+        """For a step that measures pixel by pixel, and so ties the profile to their size."""
+        frames = self.frames(paths)
+        with about(paths[0]):
+            if frames[0].metadata.cfa is None:
+                raise InputError("it is already demosaiced. Give the sensor's own mosaic.")
+            self.profile = with_size(self.profile, frames[0])
+        return frames
+
+    def save(self, finding: Finding, step: str, sources: Sequence[Path], report: Path) -> None:
+        finding.notes[:] = dict.fromkeys(self.notes + finding.notes)
+        encoding = "utf-16" if self._earlier[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+        text = format_profile(finding.profile, self._earlier.decode(encoding)).encode()
+        try:
+            parse_profile(text, "the result")
+        except ConfigError as error:
+            raise InputError(
+                f"{sources[0]}: it gives no sound profile, so {self._output} is not written. "
+                f"Check the file and the flags. In {error}"
+            ) from error
+        with replacing(report) as stream:
+            stream.write(report_page(f"{self._output.name}: {step}", sources, finding))
+        with replacing(self._output.resolve()) as stream:
+            stream.write(text)

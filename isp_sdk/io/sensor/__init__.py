@@ -1,0 +1,1 @@
+"""Sensor profiles: their values, their YAML, and what they do to a frame."""
