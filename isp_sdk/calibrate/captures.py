@@ -82,5 +82,7 @@ def clipped(frame: Frame, usable: Mask) -> Mask:
     period = frame.metadata.cfa.shape[1] if frame.metadata.cfa else 1
     rows = codes[::5].astype(np.float32)
     bends = rows[:, : -2 * period] - 2 * rows[:, period:-period] + rows[:, 2 * period :]
-    noisy = np.percentile(np.abs(bends[usable[::5, period:-period]]), 70) > 2
+    # A simulated patch piles up too, but among patches that have no noise either.
+    unpiled = np.abs(bends[(usable & (codes < top))[::5, period:-period]])
+    noisy = (unpiled > 1).sum() > 0.7 * unpiled.size
     return blown | (codes >= top) if noisy and np.count_nonzero(kept == top) > 2 * below else blown

@@ -18,6 +18,7 @@ WHITE_PATCH = 18
 GREYS = slice(19, 22)  # white is yellowish and may be near clipping; the darkest catch flare
 
 _SRGB_TO_D50 = bradford(D65, D50) @ rgb_to_xyz("srgb")
+_TINT_PRICE = 500
 _OFF_DIAGONAL = ~np.eye(3, dtype=np.bool_)
 
 
@@ -64,25 +65,34 @@ def balance_only(patches: Table, reference: Table) -> ColourFit:
 def fit_colour(patches: Table, reference: Table) -> ColourFit:
     """Minimises the mean CIEDE2000 over matrices whose rows sum to 1.
 
-    The gains come from the greys alone: freed, they would buy a lower mean with tinted greys.
+    The gains start as those that get the greys right, and each step away from there has a price:
+    without one, a slightly lower mean would be bought with a tint.
     """
-    gains = balance_only(patches, reference).gains
-    balanced = patches * gains
-    start = np.linalg.lstsq(balanced, reference)[0].T
-    exposure = np.abs(start.sum(axis=1)).mean()
+    plain = balance_only(patches, reference)
+    start = np.linalg.lstsq(patches * plain.gains, reference)[0].T
+    start /= np.abs(start.sum(axis=1)).mean()
 
     def matrices(points: Table) -> Table:
         mixing = np.zeros((len(points), 3, 3))
         mixing[:, _OFF_DIAGONAL] = points[:, :6]
         return np.asarray(mixing + np.eye(3) * (1 - mixing.sum(axis=2, keepdims=True)))
 
-    def cost(points: Table) -> Table:
-        scale = exposure * np.exp(points[:, 6, None, None])
-        errors = differences(scale * balanced @ matrices(points).swapaxes(1, 2), reference)
-        return np.asarray(np.hypot(errors, 0.05).mean(axis=1))  # smooth where a patch is exact
+    def gains(matrix: Table, tint: Table) -> Table:
+        """The chart's greys are not quite neutral, and less so after the matrix."""
+        greys = np.linalg.pinv(matrix) @ reference[GREYS].sum(axis=0)
+        return np.asarray(np.exp(tint) * greys / patches[GREYS].sum(axis=0))
 
-    best = _minimise(cost, np.append(start[_OFF_DIAGONAL] / exposure, 0))
-    return ColourFit(gains, matrices(best[None].round(4))[0].round(4), exposure * np.exp(best[6]))
+    def cost(points: Table) -> Table:
+        matrix = matrices(points)
+        balanced = patches * gains(matrix, points[:, 6:])[:, None]
+        errors = differences(balanced @ matrix.swapaxes(1, 2), reference)
+        smooth = np.hypot(errors, 0.05)  # even where a patch is exact
+        return np.asarray(smooth.mean(axis=1) + _TINT_PRICE * points[:, 6:].var(axis=1))
+
+    best = _minimise(cost, np.append(start[_OFF_DIAGONAL], np.zeros(3)))
+    matrix = matrices(best[None].round(4))[0].round(4)
+    scaled = gains(matrix, best[6:])
+    return ColourFit(scaled / scaled[1], matrix, scaled[1])
 
 
 def _minimise(cost: Callable[[Table], Table], point: Table) -> Table:

@@ -20,14 +20,14 @@ def find_event_sites(light: Floats, cfa: CFA) -> CFA:
     """
     tile = search_tile(cfa, light.shape)
     planes, colours = site_planes(light, tile), cfa.colours(*tile)
-    levels = np.median(planes, axis=(2, 3))
+    low, levels, high = np.percentile(planes, [5, 50, 95], axis=(2, 3))
     roughness = np.median(np.abs(np.diff(planes, 2, axis=3)), axis=(2, 3))
     contrast = cell_medians(planes, 4).std(axis=(2, 3)) / levels.clip(1e-6)
     usual_roughness, usual_contrast = np.median(roughness), np.median(contrast)
     found = (
         (levels >= NEARLY_WHITE)
         | (roughness > 5 * usual_roughness + 0.01)
-        | ((roughness == 0) & (usual_roughness > 0.005))
+        | ((high == low) & (np.median(high - low) > 0.005))
         | ((contrast < usual_contrast / 4) & (usual_contrast > 0.04))
     )
     for colour in range(3):
@@ -40,8 +40,8 @@ def find_event_sites(light: Floats, cfa: CFA) -> CFA:
     found |= np.abs(_misfits(logs, cfa)) > np.log(_WIDEST_IMBALANCE)
     if found.mean() > _MOST_SITES or len(np.unique(colours[~found])) < 3:
         raise InputError(
-            f"{found.mean():.0%} of its sites don't follow the light, too many for event pixels. "
-            "Check --cfa and --black, and that no colour is clipped or unlit."
+            f"this is not a flat field of this pattern: {found.mean():.0%} of its sites stray, too "
+            "many for event pixels. Light a diffuser evenly, clip no colour, and check --cfa."
         )
     return cfa.with_holes(found)
 

@@ -103,8 +103,9 @@ def _fit(light: Floats, cfa: CFA) -> _Fit:
         if (y, x) in cfa.events:
             continue
         lattice, smoother = np.s_[y :: tile[0], x :: tile[1]], Smoother.of((y, x), tile, shape)
-        cleaned = plane = np.ascontiguousarray(light[lattice])
-        for _ in range(2):  # defects bend the first fit
+        plane = np.ascontiguousarray(light[lattice])
+        cleaned = _local_median(plane)
+        for _ in range(2):  # a median flattens the edges, so the first fit is rough there
             smooth = smoother.samples(smoother.grid(cleaned)).clip(_FAINT)
             # Against the neighbours, not the fit, so that the shadow of dust is no defect.
             nearby = _local_median(plane / smooth) * smooth

@@ -1,8 +1,9 @@
 """The figures in docs/calibration.md. Each goes through the commands, and judges their output.
 
-python benchmarks/calibration.py DATA [chart] [flat] [dark] [simulated]
+python benchmarks/calibrated.py DATA [chart] [flat] [dark] [simulated]
 """
 
+import shlex
 import sys
 import tempfile
 from contextlib import chdir
@@ -19,9 +20,10 @@ from simulated_board import DAYLIGHT, Board, colour
 import isp_sdk
 from isp_sdk.cli.main import isp as command
 
-DUMP = "--size 1920x1080 --format u16 --bits 12 --cfa bggr".split()
+DUMP = shlex.split("--size 1920x1080 --format u16 --bits 12 --cfa bggr")
+FLAT_DUMP = shlex.split("--size 1160x800 --format raw10 --stride 1472 --cfa bggr --black 64")
 # The centres of the real chart's corner patches, as (x, y): dark skin, bluish green, black, white.
-CORNER_PATCHES = [(574, 442), (1368, 448), (1332, 870), (582, 858)]
+CORNER_PATCHES = [(572, 441), (1295, 449), (1274, 866), (583, 855)]
 BOARDS = {
     "random values at 1,1;3,2": Board(),
     "zeros, two in one quad": Board(
@@ -48,7 +50,8 @@ def chart_errors(picture, edition="After"):
     cells = np.float32([(column, row) for row in range(4) for column in range(6)])
     to_picture = cv2.getPerspectiveTransform(grid, np.float32(CORNER_PATCHES))
     centres = cv2.perspectiveTransform(cells[None], to_picture)[0].round().astype(int)
-    windows = np.array([picture[y - 25 : y + 25, x - 25 : x + 25] for x, y in centres])
+    windows = np.array([picture[y - 20 : y + 20, x - 20 : x + 20] for x, y in centres])
+    assert windows.mean(axis=(1, 2)).max() < 250
     patches = colour.cctf_decoding(windows / 255).mean(axis=(1, 2))
     checker = colour.CCS_COLOURCHECKERS[f"ColorChecker24 - {edition} November 2014"]
     white = checker.illuminant
@@ -61,7 +64,9 @@ def chart_errors(picture, edition="After"):
 def chart(data):
     capture = data / "raw/chart_1920x1080_12bit_bggr.raw"
     isp("calibrate", "color", capture, *DUMP, "-o", "chart.yaml")
-    isp("run", capture, "--sensor", "chart.yaml", "--set", "tone.curve=none", "-o", "chart.png")
+    # At the capture's own exposure, the yellows would clip.
+    settings = ["--set", "tone.curve=none", "--set", "tone.exposure=-0.5"]
+    isp("run", capture, "--sensor", "chart.yaml", *settings, "-o", "chart.png")
     for edition in ("After", "Before"):
         errors = chart_errors(cv2.imread("chart.png")[..., ::-1], edition)
         print(f"chart, values of {edition} 2014: mean {errors.mean():.2f}, max {errors.max():.1f}")
@@ -80,8 +85,7 @@ def unevenness(plane, side=10):
 
 def flat(data):
     capture = data / "raw/flat_1160x800_raw10_bggr.raw"
-    layout = "--size 1160x800 --format raw10 --stride 1472 --cfa bggr --black 64".split()
-    isp("calibrate", "flat", capture, *layout, "-o", "flat.yaml")
+    isp("calibrate", "flat", capture, *FLAT_DUMP, "-o", "flat.yaml")
     mosaic = corrected(capture, "flat.yaml")
     for name, site in zip(("blue", "green", "green", "red"), np.ndindex(2, 2), strict=True):
         print(f"flat, {name}: within {unevenness(mosaic[site[0] :: 2, site[1] :: 2]):.2%}")
@@ -93,7 +97,9 @@ def dark(data):
     frame = isp_sdk.read(capture, sensor="dark.yaml")
     hot, listed = frame.samples > 64, frame.metadata.defects
     print(f"dark: {(hot & listed).sum()} of {hot.sum()} samples over 64, {listed.sum()} listed")
-    print(f"dark: peak {frame.samples.max()}, then {corrected(capture, 'dark.yaml').max() * 4092:.0f}")
+    print(
+        f"dark: peak {frame.samples.max()}, then {corrected(capture, 'dark.yaml').max() * 4092:.0f}"
+    )
 
 
 def simulated(data, size=(384, 256), photos=6):
@@ -111,8 +117,14 @@ def simulated(data, size=(384, 256), photos=6):
         flawless = replace(board, corner_light=1, imbalance=0, defect_share=0, black_spread=0)
         profile = f"board{index}.yaml"
         flags = ["--bits", board.bits, "--cfa", board.tile, "-o", profile]
-        for step, scene in (("dark", [0] * 3), ("flat", [0.75] * 3), ("color", 0.9 * board.chart())):
-            np.save("frames.npy", [board.capture(scene) for _ in range(1 if step == "color" else 2)])
+        for step, scene in (
+            ("dark", [0] * 3),
+            ("flat", [0.75] * 3),
+            ("color", 0.9 * board.chart()),
+        ):
+            np.save(
+                "frames.npy", [board.capture(scene) for _ in range(1 if step == "color" else 2)]
+            )
             isp("calibrate", step, "frames.npy", *flags)
         sensor = isp_sdk.Sensor.load(profile)
         pattern = sensor.frame(board.capture([0] * 3)).metadata.cfa
