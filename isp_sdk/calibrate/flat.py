@@ -29,7 +29,7 @@ from isp_sdk.io.sensor.profile import MAX_DEFECTS, Profile, Table
 from isp_sdk.recognise import recognise_quads
 
 _DEAD_SIGMAS = 6
-_SLIGHTEST_DEFECT = 0.12
+_SLIGHTEST_DEFECT, _GROSS_DEFECT = 0.12, 0.35
 _MOST_DEAD = 0.05
 _FAINT = 1e-4
 
@@ -104,8 +104,10 @@ def _fit(light: Floats, cfa: CFA) -> _Fit:
             continue
         lattice, smoother = np.s_[y :: tile[0], x :: tile[1]], Smoother.of((y, x), tile, shape)
         plane = np.ascontiguousarray(light[lattice])
-        cleaned = _local_median(plane)
-        for _ in range(2):  # a median flattens the edges, so the first fit is rough there
+        # A median flattens the falloff at the edges, so at first only gross defects are left out.
+        nearby = _local_median(plane)
+        cleaned = np.where(np.abs(plane - nearby) > _GROSS_DEFECT * nearby, nearby, plane)
+        for _ in range(2):
             smooth = smoother.samples(smoother.grid(cleaned)).clip(_FAINT)
             # Against the neighbours, not the fit, so that the shadow of dust is no defect.
             nearby = _local_median(plane / smooth) * smooth

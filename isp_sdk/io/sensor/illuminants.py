@@ -48,7 +48,7 @@ def calibrations_of(lights: Sequence[Illuminant]) -> tuple[Calibration, ...]:
             return stated_white(light)
         anchor = min(anchors, key=lambda other: abs(warmth(other) - warmth(light)))
         xyz_to_camera = _calibration(anchor, stated_white(anchor)).color_matrix
-        return xyz_to_xy(np.linalg.solve(xyz_to_camera, neutral_of(light)))
+        return xyz_to_xy(np.linalg.solve(xyz_to_camera, neutral_of(light)).astype(np.float64))
 
     return tuple(_calibration(light, white(light)) for light in lights)
 
