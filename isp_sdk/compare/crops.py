@@ -34,7 +34,7 @@ def cut(pixels: Pixels, rect: Rect, shape: tuple[int, int]) -> Pixels:
     rows, columns = (
         np.arange(rect[axis], rect[axis + 2]) * pixels.shape[axis] // shape[axis] for axis in (0, 1)
     )
-    return pixels.take(rows, axis=0).take(columns, axis=1)
+    return np.asarray(pixels.take(rows, axis=0).take(columns, axis=1))
 
 
 def telling_crops(pictures: Sequence[Pixels], side: int, shape: tuple[int, int]) -> list[Crop]:

@@ -76,7 +76,8 @@ class Denoise(Stage):
             planes = _opponent_planes(even, local, camera)
             for plane, spectrum, axis in zip(planes, spectra, _OPPONENTS, strict=True):
                 cleaned += dct.denoised(plane, spectrum) * repeat_tile(axis[colours], *region.shape)
-            return stabiliser.inverse(cleaned / scale)
+            cleaned /= scale
+            return stabiliser.inverse(cleaned)
 
         return Step(
             replace(metadata, noise=None),
@@ -144,4 +145,4 @@ def _unevenness(shading: list[Opcode], region: Rect, cfa: CFA) -> Samples:
     gains = gains.clip(1e-3)
     (rows, columns), (height, width) = block_shape(cfa), region.shape
     corners = gains[::rows, ::columns].repeat(rows, axis=0).repeat(columns, axis=1)
-    return np.sqrt(gains / corners[:height, :width])
+    return np.asarray(np.sqrt(gains / corners[:height, :width]))

@@ -35,7 +35,8 @@ class Exposure(Stage):
             return Step(replace(metadata, baseline_exposure=baseline), applied={"stops": stops})
 
         def apply(samples: Samples, region: Rect) -> Samples:
-            return np.multiply(samples, 2.0**stops, out=samples)
+            samples *= 2.0**stops
+            return samples
 
         return Step(metadata, apply if stops else None, {"stops": stops})
 

@@ -1,202 +1,269 @@
-"""How strongly its surroundings say that a sample is stuck. All values are gamma-encoded."""
+"""How strongly its surroundings say that a suspect is stuck, and what it should have been."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from isp_sdk.cfa import CFA
 from isp_sdk.pipeline.stage import Samples
-from isp_sdk.runtime.linear import block_shape, covariance_of
-from isp_sdk.runtime.wiener import Patch
-from isp_sdk.simd import helper, kernel
+from isp_sdk.simd import (
+    LANES,
+    Vector,
+    exp,
+    floats,
+    helper,
+    if_at_least,
+    kernel,
+    lane_max,
+    lane_sum,
+    load,
+    log,
+    maximum,
+    multiply_add,
+    store,
+)
+from isp_sdk.stages.stuck_model import OFFSETS, PEERS, WIDE_REACH, Tables
+from isp_sdk.stages.stuck_screen import BLACK, WHITE, Pair, are_fellows, neighbour
 
-Sites = NDArray[np.intp]
+Sites = NDArray[np.int32]
 
-_REACH = 3  # of a prediction
-_AROUND = 2  # the neighbours whose own predictability sets the scale
-_PEERS = 6  # the nearest samples of a pixel's own colour
-_PEER_REACH = 4
-
-BLACK, WHITE = 0.004, 0.996
-_ALIKE = 0.016
-_LEAST_GAP = 0.15  # from its peers, for a sample that is neither black nor white
-_GLOW = 0.25
-_CROWD = 3
+_COUNT = len(OFFSETS)
+_RING = 12  # from this neighbour on, a star's glow has faded
+_LEAST_RISE = 0.12
+_DARK, _BRIGHT = np.float32(0.02), np.float32(0.7)
+_QUIETEST = 0.005**2  # about an 8-bit code
+# Samples are weighed in a gamma encoding whose toe is soft enough to leave noise its shape.
+_TOE, _GAMMA = 0.004, 2.4
+_TOE_SLOPE = _TOE ** (1 / _GAMMA - 1) / _GAMMA
 
 
-class Tables(NamedTuple):
-    """For each site of the pattern."""
+class Surroundings(NamedTuple):
+    """Of each suspect, as stored. Its fellows are the samples that are black or white with it."""
 
-    weights: Samples
-    peers: Sites
-    holes: NDArray[np.bool_]
-    period: tuple[int, int]
+    value: Samples
+    typical: Samples
+    """The mean of its peers. This and the next two leave out fellows, which may be stuck too."""
+    gap: Samples
+    """To the peer that is most like it."""
+    nearest: Samples
+    """The same, to the eight adjacent samples of any colour."""
+    company: Samples
+    """How many neighbours are fellows; near ones count more."""
+    kin: Samples
+    """The same, among those of its own colour."""
+    glow: Samples
+    """The share of its rise that its neighbours have, as a lens gives them around a star."""
+    crowd: Samples
+    """Fellows in a wider square: a scene's come in crowds, and stuck ones alone."""
+    line: Samples
+    """The same, in its row or its column."""
+    near_crowd: Samples
+    near_line: Samples
+    """The last two again, with samples that are merely dark or bright."""
+
+    @classmethod
+    def empty(cls, suspects: int) -> "Surroundings":
+        return cls(*np.empty((len(cls._fields), suspects), np.float32))
 
 
-def margin_for(cfa: CFA) -> int:
-    """The farthest that a verdict looks."""
-    return max(_REACH + _AROUND, 1 + max(block_shape(cfa.without_events())))
+def decoded(values: Samples) -> Samples:
+    """No darker than black, and no brighter than white."""
+    return np.asarray((values.clip(0) ** _GAMMA - _TOE).clip(0, 1))
 
 
-@lru_cache(maxsize=32)
-def tables_for(cfa: CFA, camera: bool) -> Tables:
-    side = 2 * _REACH + 1
-    weights = np.zeros((*cfa.shape, side, side), np.float32)
-    peers = np.zeros((*cfa.shape, _PEERS, 2), np.intp)
-    offsets = np.indices((2 * _PEER_REACH + 1,) * 2).reshape(2, -1).T - _PEER_REACH
-    offsets = offsets[np.argsort((offsets**2).sum(axis=1), kind="stable")][1:]
-    colours, holes = cfa.colours(*cfa.shape), cfa.holes(*cfa.shape)
-    for site in np.ndindex(*cfa.shape):
-        patch = Patch(covariance_of(camera), cfa.shifted(*site), (1, 1), _REACH, blind=True)
-        weights[site] = patch.estimator(channels=1)[0].reshape(side, side)
-        others = tuple(((offsets + site) % cfa.shape).T)
-        # With no peer in reach these stay (0, 0), and the sample is never a suspect.
-        peers[site] = np.resize(
-            offsets[(colours[others] == colours[site]) & ~holes[others]], (_PEERS, 2)
-        )
-    return Tables(weights, peers, holes.copy(), block_shape(cfa.without_events()))
+def scratch() -> Samples:
+    return np.zeros(4 * LANES, np.float32)
+
+
+@helper
+def _gather(mosaic: Samples, y: int, x: int, period: Pair, patch: Samples) -> None:
+    """The neighbours, and then the sample itself."""
+    for index in range(_COUNT):
+        patch[index] = neighbour(mosaic, y, x, index, period)
+    patch[_COUNT] = mosaic[y, x]
+
+
+@helper
+def _encode(patch: Samples) -> None:
+    for start in range(0, _COUNT + 1, LANES):
+        light = load(patch, (start,))
+        curved = exp(log(maximum(light, 0.0) + _TOE) * (1 / _GAMMA))
+        store(patch, (start,), curved + if_at_least(light, 0.0, 0.0, light * _TOE_SLOPE))
 
 
 @kernel
-def mark_suspects(mosaic: Samples, tables: Tables, margin: int, marks: NDArray[np.bool_]) -> None:
-    """Samples that are nearly alone at black or white, or far from all their peers."""
-    rows, columns = tables.holes.shape
-    for y in range(margin, mosaic.shape[0] - margin):
-        for phase in range(margin, margin + columns):
-            if tables.holes[y % rows, phase % columns]:
-                continue
-            peers = tables.peers[y % rows, phase % columns]
-            line, nearest = mosaic[y], mosaic[y + peers[0, 0]]
-            for x in range(phase, mosaic.shape[1] - margin, columns):
-                value = line[np.uintp(x)]
-                railed = not BLACK < value < WHITE
-                if not railed and abs(value - nearest[np.uintp(x + peers[0, 1])]) < _LEAST_GAP:
-                    continue
-                alike = dipping = 0
-                for peer in range(_PEERS):
-                    other = mosaic[y + peers[peer, 0], x + peers[peer, 1]]
-                    alike += abs(value - other) < (_ALIKE if railed else _LEAST_GAP)
-                    dipping += other <= BLACK
-                # Noise takes half of a black area's samples under black, each by its own amount.
-                noise = value <= BLACK and dipping >= 3
-                marks[y, x] = alike < (3 if railed else 1) and not noise
-
-
-@kernel
-def first_guesses(mosaic: Samples, tables: Tables, sites: Sites, out: Samples) -> None:
-    """Suspects in a crowd, as on a black line, keep their value until there is more evidence."""
-    for index in range(len(sites)):
-        y, x = sites[index, 0], sites[index, 1]
-        alone = _company(mosaic, tables, y, x) <= _CROWD
-        out[index] = _typical(mosaic, tables, y, x) if alone else mosaic[y, x]
-
-
-@kernel
-def weigh(
-    stored: Samples,
-    cleaned: Samples,
+def survey(
+    mosaic: Samples,
     tables: Tables,
+    phase: Pair,
+    period: Pair,
     sites: Sites,
-    predictions: Samples,
-    log_odds: Samples,
+    patch: Samples,
+    out: Surroundings,
 ) -> None:
-    """Each suspect's prediction, and the odds that it is stuck on a sensor where 0.7% are.
+    rows, columns, _ = tables.colours.shape
+    for suspect in range(len(sites)):
+        y, x = sites[suspect, 0], sites[suspect, 1]
+        site = (y + phase[0]) % rows, (x + phase[1]) % columns
+        colours, peers = tables.colours[site], tables.peers[site]
+        _gather(mosaic, y, x, period, patch)
+        stored, fellows, company, kin = patch[_COUNT], 0, 0.0, 0.0
+        for index in range(_COUNT):
+            if colours[index] < 3 and are_fellows(stored, patch[index]):
+                weight, fellows = 1.0 if index < 8 else 0.4, fellows | 1 << index
+                company, kin = company + weight, kin + weight * (colours[index] == colours[_COUNT])
+        _encode(patch)
+        value, total, count, gap, nearest = patch[_COUNT], 0.0, 0, 1.0, 1.0
+        for peer in range(PEERS):
+            if not fellows >> peers[peer] & 1:
+                other = patch[peers[peer]]
+                total, count, gap = total + other, count + 1, min(gap, abs(value - other))
+        for index in range(8):
+            if colours[index] < 3 and not fellows >> index & 1:
+                nearest = min(nearest, abs(value - patch[index]))
+        typical = total / count if count else value
+        down = max(_rise(patch, colours, 0), _rise(patch, colours, 3))
+        across = max(_rise(patch, colours, 1), _rise(patch, colours, 2))
+        out.glow[suspect] = min(down, across) / max(value - typical, _LEAST_RISE)
+        out.value[suspect], out.typical[suspect] = value, typical
+        out.gap[suspect], out.nearest[suspect] = gap, nearest
+        out.company[suspect], out.kin[suspect] = company, kin
 
-    `cleaned` has the likely ones replaced, so that two near each other can't hide one another.
-    """
-    for index in range(len(sites)):
-        y, x = sites[index, 0], sites[index, 1]
-        value, prediction = stored[y, x], _predicted(cleaned, tables, y, x)
-        predictions[index] = min(max(prediction, 0.0), 1.0)
-        surprise, usual = (
-            abs(value - prediction),
-            _usual_surprise(cleaned, tables, y, x, prediction),
-        )
-        # A logistic fit on the training photos, weighted by what a wrong verdict costs.
-        odds = (
-            3.5 * np.log(surprise + 0.004)
-            - 3 * np.log(usual + 0.004)
-            - 1.1 * np.log(_company(stored, tables, y, x))
-        )
-        odds += (3 if value >= WHITE else 0) - 2.6
-        log_odds[index] = -np.inf if _glows(cleaned, tables, y, x, value) else odds
-
-
-@helper
-def _is_hole(tables: Tables, y: int, x: int) -> bool:
-    return bool(tables.holes[y % tables.holes.shape[0], x % tables.holes.shape[1]])
-
-
-@helper
-def _company(mosaic: Samples, tables: Tables, y: int, x: int) -> int:
-    """The samples nearby that have this one's value, itself included."""
-    count = 0
-    for row in range(y - _PEER_REACH, y + _PEER_REACH + 1):
-        for column in range(x - _PEER_REACH, x + _PEER_REACH + 1):
-            if abs(mosaic[row, column] - mosaic[y, x]) < _ALIKE and not _is_hole(
-                tables, row, column
-            ):
-                count += 1
-    return count
+        bright = value > typical
+        exact, near = (WHITE, _BRIGHT) if bright else (BLACK, _DARK)
+        place = (y, x), site, tables.measured
+        out.crowd[suspect], out.line[suspect] = _beyond(mosaic, place, exact, bright)
+        out.near_crowd[suspect], out.near_line[suspect] = _beyond(mosaic, place, near, bright)
 
 
 @helper
-def _predicted(mosaic: Samples, tables: Tables, y: int, x: int) -> float:
-    weights, total = tables.weights[y % tables.holes.shape[0], x % tables.holes.shape[1]], 0.0
-    for row in range(2 * _REACH + 1):
-        line, partial = mosaic[y + row - _REACH][x - _REACH :], np.float32(0)
-        for column in range(2 * _REACH + 1):
-            partial += weights[row, column] * line[column]
-        total += float(partial)
-    return total
+def _beyond(
+    mosaic: Samples, place: tuple[Pair, Pair, NDArray[np.bool_]], limit: np.float32, above: bool
+) -> Pair:
+    """Counts the others at or past a limit: in the square, and in the fuller of row and column."""
+    (y, x), (row, column), measured = place
+    sign = np.float32(1 if above else -1)
+    first, stop = max(-WIDE_REACH, -x), min(WIDE_REACH + 1, mosaic.shape[1] - x)
+    total = across = down = 0
+    for dy in range(max(-WIDE_REACH, -y), min(WIDE_REACH + 1, len(mosaic) - y)):
+        line, mask, count = mosaic[y + dy], measured[row + WIDE_REACH + dy], 0
+        for dx in range(first, stop):
+            past = sign * line[np.uintp(x + dx)] >= sign * limit
+            count += past & mask[np.uintp(column + WIDE_REACH + dx)]
+        down += (sign * line[x] >= sign * limit) & mask[column + WIDE_REACH]
+        total, across = total + count, across if dy else count
+    own = int(sign * mosaic[y, x] >= sign * limit)
+    return total - own, max(across, down) - own
 
 
 @helper
-def _usual_surprise(mosaic: Samples, tables: Tables, y: int, x: int, prediction: float) -> float:
-    """How far the neighbours lie from their own predictions, if the suspect holds its own."""
-    rows, columns = tables.holes.shape
-    total, count = 0.0, 1e-9
-    for row in range(y - _AROUND, y + _AROUND + 1):
-        for column in range(x - _AROUND, x + _AROUND + 1):
-            if (row != y or column != x) and not _is_hole(tables, row, column):
-                share = tables.weights[
-                    row % rows, column % columns, _REACH + y - row, _REACH + x - column
-                ]
-                expected = _predicted(mosaic, tables, row, column) + share * (
-                    prediction - mosaic[y, x]
-                )
-                weight = 1 / ((row - y) ** 2 + (column - x) ** 2)
-                total, count = total + weight * abs(mosaic[row, column] - expected), count + weight
-    return total / count
-
-
-@helper
-def _typical(mosaic: Samples, tables: Tables, y: int, x: int) -> float:
-    """The mean of a pixel's peers, less their brightest and their darkest."""
-    peers = tables.peers[y % tables.holes.shape[0], x % tables.holes.shape[1]]
-    total, lowest, highest = 0.0, np.inf, -np.inf
-    for peer in range(_PEERS):
-        value = mosaic[y + peers[peer, 0], x + peers[peer, 1]]
-        total, lowest, highest = total + value, min(lowest, value), max(highest, value)
-    return (total - lowest - highest) / (_PEERS - 2)
-
-
-@helper
-def _rise(mosaic: Samples, tables: Tables, y: int, x: int) -> float:
-    """Above the brightest of the same sites in the tiles around; an edge or a line gives none."""
-    rows, columns = tables.period
-    if _is_hole(tables, y, x):
+def _rise(patch: Samples, colours: NDArray[np.int8], index: int) -> float:
+    """Above its colour further out, by more than that varies, so edges and texture give none."""
+    brightest, high, low, darkest = -np.inf, -np.inf, np.inf, np.inf
+    for other in range(_RING, _COUNT):
+        if colours[other] == colours[index]:  # the extremes could be stuck themselves
+            brightest, high = max(brightest, patch[other]), max(high, min(brightest, patch[other]))
+            darkest, low = min(darkest, patch[other]), min(low, max(darkest, patch[other]))
+    if colours[index] == 3 or low == np.inf:
         return 0.0
-    across = max(mosaic[y, x - columns], mosaic[y, x + columns])
-    return float(mosaic[y, x] - max(across, mosaic[y - rows, x], mosaic[y + rows, x]))
+    return float(patch[index] - high - 2 * abs(high - low))
+
+
+@kernel
+def predict(
+    mosaic: Samples,
+    tables: Tables,
+    phase: Pair,
+    period: Pair,
+    sites: Sites,
+    patch: Samples,
+    out: Samples,
+) -> None:
+    """`out` gets each suspect's prediction, and the deviation to expect of it.
+
+    The guesses at the scene, in two vectors, are blended by how well each explains the neighbours.
+    """
+    rows, columns, _ = tables.colours.shape
+    for suspect in range(len(sites)):
+        y, x = sites[suspect, 0], sites[suspect, 1]
+        site = (y + phase[0]) % rows, (x + phase[1]) % columns
+        _gather(mosaic, y, x, period, patch)
+        _encode(patch)
+        level, freedom = _centre(patch, tables.colours[site])
+        mean_a, variance_a, score_a = _guesses(patch, tables, site, 0, freedom)
+        mean_b, variance_b, score_b = _guesses(patch, tables, site, LANES, freedom)
+        best = lane_max(maximum(score_a, score_b))
+        a, b = exp(maximum(score_a - best, -20.0)), exp(maximum(score_b - best, -20.0))
+        total = lane_sum(a + b)
+        mean = lane_sum(a * mean_a + b * mean_b) / total
+        variance_a = multiply_add(mean_a - mean, mean_a - mean, variance_a)
+        variance_b = multiply_add(mean_b - mean, mean_b - mean, variance_b)
+        out[0, suspect] = level + mean
+        out[1, suspect] = np.sqrt(lane_sum(a * variance_a + b * variance_b) / total)
 
 
 @helper
-def _glows(mosaic: Samples, tables: Tables, y: int, x: int, value: float) -> bool:
-    """A lens spreads a star or a glint over its neighbours, both across and down."""
-    across = max(_rise(mosaic, tables, y, x - 1), _rise(mosaic, tables, y, x + 1))
-    down = max(_rise(mosaic, tables, y - 1, x), _rise(mosaic, tables, y + 1, x))
-    rise = value - _typical(mosaic, tables, y, x)
-    return rise > _LEAST_GAP and min(across, down) > _GLOW * rise
+def _centre(patch: Samples, colours: NDArray[np.int8]) -> tuple[np.float32, np.float32]:
+    """Takes each colour's mean out. Gives the sample's own, and the degrees of freedom left."""
+    sums, counts = patch[3 * LANES :], patch[3 * LANES + 4 :]
+    store(sums, (0,), floats(0.0))
+    for index in range(_COUNT):
+        sums[colours[index]] += patch[index]
+        counts[colours[index]] += 1
+    for colour in range(3):
+        sums[colour] /= max(counts[colour], np.float32(1))
+    for index in range(_COUNT):
+        patch[index] = patch[index] - sums[colours[index]] if colours[index] < 3 else 0
+    return sums[colours[_COUNT]], np.float32(_COUNT - 3 - counts[3])
+
+
+@helper
+def _guesses(
+    patch: Samples, tables: Tables, site: Pair, first: int, freedom: np.float32
+) -> tuple[Vector, Vector, Vector]:
+    """Predictions, their variances and their log weights. The scene's contrast is left free."""
+    weights, precisions = tables.weights[site], tables.precisions[site]
+    mean, misfit, entry = floats(0.0), floats(0.0), 0
+    for row in range(_COUNT):
+        partial = floats(0.0)
+        for column in range(row + 1):
+            partial = multiply_add(
+                load(precisions, (entry + column, first)), patch[column], partial
+            )
+        entry += row + 1
+        misfit = multiply_add(partial, patch[row], misfit)
+        mean = multiply_add(load(weights, (row, first)), patch[row], mean)
+    misfit = maximum(misfit, 0.0) + _QUIETEST
+    score = load(tables.log_priors[site], (first,)) - log(misfit) * (tables.temper / 2 * freedom)
+    return mean, load(tables.variances[site], (first,)) * misfit / freedom, score
+
+
+def features(around: Surroundings, predicted: Samples, railed: NDArray[np.bool_]) -> Samples:
+    """(suspects, features), each of about unit size."""
+    prediction, deviation = predicted
+    distances = (around.value - prediction, around.value - around.typical, deviation)
+    counts = (around.crowd, around.line, around.near_crowd, around.near_line)
+    columns = [
+        *(np.log(np.abs(d) + 0.003) + 2.5 for d in (*distances, around.gap, around.nearest)),
+        *(np.log1p(count) for count in (around.company, around.kin, *counts)),
+        3 * around.glow.clip(-0.3, 1),
+        *(3 * level.clip(-0.2, 1.2) - 1.5 for level in (around.value, prediction)),
+        around.value < _TOE ** (1 / _GAMMA) - 0.01,
+        around.value > prediction,
+        railed,
+        np.ones_like(railed),
+    ]
+    return np.stack(columns, axis=1, dtype=np.float32)
+
+
+@kernel
+def weigh(terms: Samples, weights: Samples, log_odds: Samples) -> None:
+    """On a sensor like those of the fit. Not numpy's product, which rounds by the row count."""
+    for suspect in range(len(terms)):
+        total = floats(0.0)
+        for first in range(0, weights.shape[1], LANES):
+            hidden = floats(0.0)
+            for term in range(terms.shape[1]):
+                hidden = multiply_add(load(weights, (term, first)), terms[suspect, term], hidden)
+            total = total + maximum(hidden, 0.0) * load(weights, (terms.shape[1], first))
+        log_odds[suspect] = lane_sum(total)
