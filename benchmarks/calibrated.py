@@ -21,7 +21,7 @@ import isp_sdk
 from isp_sdk.cli.main import isp as command
 
 DUMP = shlex.split("--size 1920x1080 --format u16 --bits 12 --cfa bggr")
-FLAT_DUMP = shlex.split("--size 1160x800 --format raw10 --stride 1472 --cfa bggr --black 64")
+FLAT_DUMP = shlex.split("--size 1160x800 --format raw10 --stride 1472 --cfa bggr")
 # The centres of the real chart's corner patches, as (x, y): dark skin, bluish green, black, white.
 CORNER_PATCHES = [(572, 441), (1295, 449), (1274, 866), (583, 855)]
 BOARDS = {
@@ -45,31 +45,33 @@ def isp(*arguments):
 
 
 def chart_errors(picture, edition="After"):
-    """CIEDE2000 of each patch of the real chart, at the best exposure that clips none."""
+    """Each patch's CIEDE2000, at the best scale that keeps all under white; the top code."""
     grid = np.float32([(0, 0), (5, 0), (5, 3), (0, 3)])
     cells = np.float32([(column, row) for row in range(4) for column in range(6)])
     to_picture = cv2.getPerspectiveTransform(grid, np.float32(CORNER_PATCHES))
     centres = cv2.perspectiveTransform(cells[None], to_picture)[0].round().astype(int)
     windows = np.array([picture[y - 20 : y + 20, x - 20 : x + 20] for x, y in centres])
-    assert windows.mean(axis=(1, 2)).max() < 250
     patches = colour.cctf_decoding(windows / 255).mean(axis=(1, 2))
     checker = colour.CCS_COLOURCHECKERS[f"ColorChecker24 - {edition} November 2014"]
     white = checker.illuminant
     reference = colour.XYZ_to_Lab(colour.xyY_to_XYZ(list(checker.data.values())), white)
     exposed = np.linspace(0.5, 1, 101)[:, None, None] * patches / patches.max()
     lab = colour.XYZ_to_Lab(colour.RGB_to_XYZ(exposed, "sRGB", white, "Bradford"), white)
-    return min(colour.delta_E(lab, reference), key=np.mean)
+    return min(colour.delta_E(lab, reference), key=np.mean), windows.mean(axis=(1, 2)).max()
 
 
 def chart(data):
     capture = data / "raw/chart_1920x1080_12bit_bggr.raw"
     isp("calibrate", "color", capture, *DUMP, "-o", "chart.yaml")
-    # At the capture's own exposure, the yellows would clip.
-    settings = ["--set", "tone.curve=none", "--set", "tone.exposure=-0.5"]
-    isp("run", capture, "--sensor", "chart.yaml", *settings, "-o", "chart.png")
-    for edition in ("After", "Before"):
-        errors = chart_errors(cv2.imread("chart.png")[..., ::-1], edition)
-        print(f"chart, values of {edition} 2014: mean {errors.mean():.2f}, max {errors.max():.1f}")
+    for stops in (0, -0.5):
+        settings = ["--set", "tone.curve=none", "--set", f"tone.exposure={stops}"]
+        isp("run", capture, "--sensor", "chart.yaml", *settings, "-o", "chart.png")
+        for edition in ("After", "Before"):
+            errors, top = chart_errors(cv2.imread("chart.png")[..., ::-1], edition)
+            print(
+                f"chart at {stops} stops, values of {edition.lower()} 2014: "
+                f"mean {errors.mean():.2f}, worst {errors.max():.1f}, brightest patch {top:.0f}"
+            )
 
 
 def corrected(capture, profile):
@@ -102,53 +104,67 @@ def dark(data):
     )
 
 
-def simulated(data, size=(384, 256), photos=6):
+def calibrated_sensor(board):
+    profile = Path("board.yaml")
+    profile.unlink(missing_ok=True)
+    steps = (("dark", [0] * 3, 2), ("flat", [0.75] * 3, 2), ("color", 0.9 * board.chart(), 1))
+    for step, scene, count in steps:
+        np.save("frames.npy", [board.capture(scene) for _ in range(count)])
+        flags = ["--bits", board.bits, "--cfa", board.tile, "-o", profile]
+        isp("calibrate", step, "frames.npy", *flags)
+    return isp_sdk.Sensor.load(profile)
+
+
+def score(truths, board, wrap, settings):
+    pipeline = isp_sdk.Pipeline.load("hybridevs.yaml", {"tone.curve": "none", **settings})
+    frames = (wrap(board.capture(colour.cctf_decoding(truth / 255))) for truth in truths)
+    pictures = (pipeline.run(frame).to_uint8() for frame in frames)
+    return np.mean(list(map(cv2.PSNR, pictures, truths)))
+
+
+def compare_with_flawless(truths, board):
     """The flawless board has the same event sites and noise, and is given its true colour."""
-    paths = sorted((data / "test/kodak").iterdir())
-    wide = (picture for picture in map(cv2.imread, map(str, paths)) if picture.shape[1] == 768)
-    truths = [next(wide)[128:384, 192:576, ::-1] for _ in range(photos)]
-    neutral = DAYLIGHT.sum(axis=1)
+    sensor = calibrated_sensor(board)
+    pattern = sensor.frame(board.capture([0] * 3)).metadata.cfa
+    right = np.array_equal(pattern.holes(*board.size[::-1]), board.events)
+    black, neutral = 2 ** (board.bits - 4), DAYLIGHT.sum(axis=1)
     true_colour = {
         "white_balance.gains": 1 / neutral,
         "color_correction.matrix": np.linalg.inv(DAYLIGHT) * neutral,
     }
-    for index, (name, board) in enumerate(BOARDS.items()):
-        board = replace(board, size=size)
-        flawless = replace(board, corner_light=1, imbalance=0, defect_share=0, black_spread=0)
-        profile = f"board{index}.yaml"
-        flags = ["--bits", board.bits, "--cfa", board.tile, "-o", profile]
-        for step, scene in (
-            ("dark", [0] * 3),
-            ("flat", [0.75] * 3),
-            ("color", 0.9 * board.chart()),
-        ):
-            np.save(
-                "frames.npy", [board.capture(scene) for _ in range(1 if step == "color" else 2)]
-            )
-            isp("calibrate", step, "frames.npy", *flags)
-        sensor = isp_sdk.Sensor.load(profile)
-        pattern = sensor.frame(board.capture([0] * 3)).metadata.cfa
-        right = np.array_equal(pattern.holes(*size[::-1]), board.events)
+    flawless = replace(board, corner_light=1, imbalance=0, defect_share=0, black_spread=0)
 
-        def bare(codes, board=board, pattern=pattern):
-            return isp_sdk.Frame.from_array(codes, pattern, 2 ** (board.bits - 4), board.white)
+    def bare(codes):
+        return isp_sdk.Frame.from_array(codes, pattern, black, board.white)
 
-        runs = {
-            "flawless": (flawless, bare, true_colour),
-            "calibrated": (board, sensor.frame, {}),
-            "uncalibrated": (board, bare, true_colour),
-        }
-        scores = {}
-        for run, (camera, wrap, settings) in runs.items():
-            pipeline = isp_sdk.Pipeline.load("hybridevs.yaml", {"tone.curve": "none", **settings})
-            errors = [
-                pipeline.run(wrap(camera.capture(colour.cctf_decoding(truth / 255)))).to_uint8()
-                - truth.astype(float)
-                for truth in truths
-            ]
-            scores[run] = np.mean([10 * np.log10(255**2 / np.mean(e**2)) for e in errors])
-        figures = ", ".join(f"{run} {score:.2f} dB" for run, score in scores.items())
-        print(f"{name}: sites {'right' if right else 'WRONG'}; {figures}")
+    scores = {
+        "flawless": score(truths, flawless, bare, true_colour),
+        "calibrated": score(truths, board, sensor.frame, {}),
+        "uncalibrated": score(truths, board, bare, true_colour),
+    }
+    if board.shot_noise:
+        # What no calibration can undo: the corners caught less light, and are noisier for it.
+        shaded = replace(flawless, corner_light=board.corner_light)
+
+        def known(codes):
+            light = (codes - np.float32(black)) / (board.white - black) / shaded.response
+            return isp_sdk.Frame.from_array(light.astype(np.float32), pattern, 0, 1)
+
+        scores["shading alone, known exactly"] = score(truths, shaded, known, true_colour)
+    figures = ", ".join(f"{name} {value:.2f} dB" for name, value in scores.items())
+    return f"sites {'right' if right else 'WRONG'}; {figures}"
+
+
+def simulated(data, size=(384, 256)):
+    photos = (cv2.imread(str(path)) for path in sorted((data / "test/kodak").iterdir()))
+    truths = [
+        cv2.getRectSubPix(photo, size, (np.array(photo.shape[1::-1]) - 1) / 2)[..., ::-1].copy()
+        for photo in photos
+    ]
+    for name, board in BOARDS.items():
+        for noise, traits in (("no noise", {"shot_noise": 0, "read_noise": 0}), ("noisy", {})):
+            result = compare_with_flawless(truths, replace(board, size=size, **traits))
+            print(f"{name}, {noise}: {result}", flush=True)
 
 
 if __name__ == "__main__":

@@ -99,6 +99,12 @@ def test_imbalance_that_varies_across_the_frame_is_followed(step):
     assert even[2::4, 0:32:4].mean() / even[2::4, 1:32:4].mean() == pytest.approx(1, abs=0.015)
 
 
+def test_noise_is_not_taken_for_imbalance_that_varies(step):
+    board = Board(size=(64, 48))
+    step("flat", board, board.capture(GREY), "--black", 64)
+    assert np.shape(saved()["imbalance"]) == (4, 4)
+
+
 def test_the_samples_outrank_a_named_pattern_and_later_steps_keep_what_they_found(step):
     board = Board(size=(256, 192), tile="RRGG/RRGG/GGBB/GGBB")
     step("dark", board, board.capture(BLACK), "--cfa", "hybridevs")
@@ -305,7 +311,8 @@ def test_the_real_chart(isp, data):
     capture = data / "raw/chart_1920x1080_12bit_bggr.raw"
     isp("calibrate", "color", capture, *calibrated.DUMP)
     picture = rendered(isp_sdk.read(capture, sensor="sensor.yaml"), tone__exposure=-0.5)
-    assert calibrated.chart_errors(picture.to_uint8()).mean() <= 3.3
+    errors, brightest = calibrated.chart_errors(picture.to_uint8())
+    assert errors.mean() <= 3.3 and brightest < 250
 
 
 def test_the_real_flat_dark_and_tuning_file(isp, data):

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
+import yaml
 from scenes import HYBRID, capture, develop, libraw_linear, linear_light, ramps
 
 import isp_sdk
@@ -61,6 +62,31 @@ def test_a_profile_describes_a_dump_and_the_stages_apply_it():
     assert np.allclose(applied["color_correction"]["matrix"][2], [0, -0.5, 1.5], atol=1e-6)
     buffer = Sensor.load("s.yaml").frame(Path("a.raw").read_bytes())
     assert np.array_equal(linear_light(buffer), light)
+
+
+def test_a_stored_profile_of_version_1_keeps_its_meaning():
+    stored = Path(__file__).with_name("sensor-version-1.yaml")
+    row = bytes([75, 75, 75, 75, 0] * 16) + bytes(16)  # RAW10 codes of 300, and padding
+    Path("a.raw").write_bytes(bytes(16) + row * 48)
+    frame = isp_sdk.read("a.raw", sensor=stored)
+    metadata, written = frame.metadata, yaml.safe_load(stored.read_text())
+    assert (metadata.camera, metadata.baseline_exposure) == ("Simulated board", 0.5)
+    assert metadata.cfa == CFA.parse("GGRR/GGRE/BBGG/EBGG")
+    assert metadata.noise == (0.0001009, 0.001058)
+    assert metadata.defects.sum() == 8 and metadata.defects[3, 45] and metadata.defects[18, 1]
+
+    def at(grid, y, x):
+        rows = [np.interp((x + 0.5) / 64, np.linspace(0, 1, len(row)), row) for row in grid]
+        return np.interp((y + 0.5) / 48, np.linspace(0, 1, len(rows)), rows)
+
+    light = linear_light(frame)
+    for y, x, name in ((0, 0, "green"), (9, 62, "red"), (46, 5, "blue")):
+        level = (300 - written["black"][y % 4][x % 4]) / (1020 - 66.67)
+        gain = at(written["shading"][name], y, x) * at(written["imbalance"][y % 4][x % 4], y, x)
+        assert light[y, x] == pytest.approx(level * gain, rel=1e-4)
+    for entry in written["color"]:
+        applied = develop(frame, white_balance__gains=entry["gains"], **LINEAR).applied
+        assert np.allclose(applied["color_correction"]["matrix"], entry["matrix"], atol=0.005)
 
 
 def test_flag_then_pipeline_then_profile_then_capture():
@@ -125,9 +151,8 @@ def test_a_known_defect_is_repaired_along_an_edge():
     bad[20, 40] = True
     marked = replace(frame, metadata=replace(frame.metadata, defects=bad))
     clean, repaired = (stages.BlackLevel()(one).samples[20, 40:42] for one in (frame, marked))
-    assert abs(repaired[0] - clean[0]) < 0.1 * (
-        clean[1] - clean[0]
-    )  # its quad's mean is off by half
+    # Its quad's mean would be off by half the step.
+    assert abs(repaired[0] - clean[0]) < 0.1 * (clean[1] - clean[0])
 
 
 def test_a_batch_follows_the_profiles_content_and_workers_get_it_whole(isp):

@@ -13,6 +13,7 @@ _PIXELS_A_POINT = 8
 _STIFFNESS = 0.3
 _IMBALANCE_POINTS = 5
 _VARYING = 0.004
+_ABOVE_NOISE = 3  # on a small frame, a coarse grid follows the noise too
 
 
 class Smoother(NamedTuple):
@@ -76,4 +77,5 @@ def imbalance_gains(grids: dict[Site, Floats], cfa: CFA, tile: tuple[int, int]) 
         trend = coarse.samples(maps[site])
         trends.append(trend.std())
         noises.append((ratio - trend).std())
-    return (maps if np.mean(trends) > max(_VARYING, np.mean(noises)) else means).round(4)
+    varies = np.mean(trends) > max(_VARYING, _ABOVE_NOISE * np.mean(noises))
+    return (maps if varies else means).round(4)
