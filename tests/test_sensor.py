@@ -179,6 +179,7 @@ def test_a_batch_follows_the_profiles_content_and_workers_get_it_whole(isp):
         PROFILE.replace("version: 1\n", "").replace("96x64", "[96, 64]").encode(),
         PROFILE.replace("10,20 33,40", "[[10, 20], [33, 40]]").encode(),
         PROFILE.replace("[2, 1, 1.5]", "2, 1, 1.5").replace("  - gains", "    gains").encode(),
+        PROFILE.replace("RRGG/ERGG/GGBB/GEBB", "[RRGG, ERGG, GGBB, GEBB]").encode(),
         canonical(PROFILE.encode()).encode(),
     ],
 )
@@ -190,7 +191,7 @@ def test_a_profile_as_people_type_it(contents):
     ("old", "new", "message"),
     [
         ("version: 1", "version: 2", "line 1: .*upgrade"),
-        ("black", "blak", "line 7: blak: .*Did you mean 'black'"),
+        ("black", "blak", "line 7: blak: .*Did you mean 'black'[?]$"),
         ("black: 64", "black: 2000", "below the white"),
         ("black: 64", "black: 6,4", "line 7: black: give a number"),
         ("black: 64", "black: .nan", "line 7"),

@@ -96,10 +96,12 @@ def _shading(algorithms: dict[str, Any], finding: Finding) -> None:
     luminance = np.ones((1, 1))
     if "corner_strength" in settings:
         shape = red.shape if red.size > 1 else _TABLE_SHAPES[192]
-        luminance = _radial(settings["corner_strength"], settings.get("asymmetry", 1), shape)
+        luminance = _radial(
+            float(settings["corner_strength"]), float(settings.get("asymmetry", 1)), shape
+        )
     elif "luminance_lut" in settings:
         luminance = _table(settings["luminance_lut"])
-    green = 1 + (luminance - 1) * settings.get("luminance_strength", 1)
+    green = 1 + (luminance - 1) * float(settings.get("luminance_strength", 1))
     cells = np.dstack(np.broadcast_arrays(red * green, green, blue * green))
     if cells.size > 3:
         # Its values lie at the cells' centres, and ours at their corners.

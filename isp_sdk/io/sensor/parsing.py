@@ -110,7 +110,9 @@ def _at(place: str) -> Iterator[None]:
     except _PlacedError:
         raise
     except (ValueError, ConfigError) as error:
-        raise _PlacedError(f"{place}: {str(error).replace('--', '').rstrip('.')}.") from error
+        cause = str(error).replace("--", "")  # the keys are named as the flags are
+        stop = "" if cause.endswith((".", "?")) else "."
+        raise _PlacedError(f"{place}: {cause}{stop}") from error
 
 
 def _values(section: Any, parsers: dict[str, Callable[[Any], Any]]) -> dict[str, Any]:
@@ -157,7 +159,7 @@ def _numbers(value: Any, low: float, high: float) -> Table:
         numbers = np.empty(0)
     if not (numbers.size and (numbers >= low).all() and (numbers <= high).all()):
         several = "numbers, in rows of one length," if isinstance(value, list) else "a number"
-        raise ValueError(f"give {several} from {low:.10g} to {high:.10g}")
+        raise ValueError(f"give {several} from {low:.13g} to {high:.13g}")
     return numbers
 
 
@@ -176,6 +178,10 @@ def _integer(value: Any, low: int, high: int) -> int:
 def _layout_word(value: Any, key: str) -> Any:
     given: dict[str, Any] = {key: _text(value)}
     return getattr(Layout(**given), key)
+
+
+def _cfa(value: Any) -> CFA:
+    return CFA.parse("/".join(map(_text, value)) if isinstance(value, list) else _text(value))
 
 
 def _black(value: Any) -> Table:
@@ -256,7 +262,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "align": partial(_layout_word, key="align"),
     "stride": partial(_integer, low=1, high=2**31),
     "offset": partial(_integer, low=0, high=2**40),
-    "cfa": lambda value: CFA.parse(_text(value)),
+    "cfa": _cfa,
     "events": lambda value: (
         None if str(value).lower() == "auto" else parse_sites(str(value).replace("'", ""))
     ),
