@@ -104,13 +104,13 @@ def _fit_light(group: list[_Reading], names: list[str], reference: Table, findin
         ),
     ]
     for one in group:
-        shown = fit.rendered(one.picture) / one.patches[GREYS].mean()
+        shown = fit.rendered(one.picture.astype(np.float64)) / one.patches[GREYS].mean()
         finding.pictures.append((f"{one.source}, as found", pictures.chart(shown, one.outlines)))
-    for caption, one, errors in (("White balance alone", plain, before), ("Corrected", fit, after)):
+    for caption, way, errors in (("White balance alone", plain, before), ("Corrected", fit, after)):
         finding.pictures.append(
             (
                 f"{caption}: each patch around its reference, with CIEDE2000",
-                pictures.swatches(one.rendered(patches), reference, errors),
+                pictures.swatches(way.rendered(patches), reference, errors),
             )
         )
 
@@ -121,7 +121,7 @@ def _read_chart(shot: Shot, corners: Table | None, names: list[str], reference: 
     scale = min(1, _LONGEST_SIDE / max(shape))
     size = max(round(shape[1] * scale), 1), max(round(shape[0] * scale), 1)
     measured = ~cfa.holes(*shape) if cfa else np.ones(first.samples.shape, np.bool_)
-    linear = Pipeline([BlackLevel(), LensShading()])
+    linear = Pipeline([BlackLevel.model_validate({}), LensShading()])
     light, blown = np.zeros((2, *first.samples.shape), np.float32)
     for frame in shot.frames:
         whole = replace(frame, metadata=replace(frame.metadata, crop=None))

@@ -50,7 +50,8 @@ def calibrate_dark(frames: Sequence[Frame], profile: Profile) -> Finding:
     tile = cfa.without_events().shape
     if not sure and math.lcm(4, *tile) <= MAX_PERIOD:
         tile = math.lcm(4, tile[0]), math.lcm(4, tile[1])
-    excess = mean - repeat_tile(_by_site(np.median, mean, usable, tile), *shape)
+    medians = _by_site(np.median, mean, usable, tile)
+    excess = (mean - repeat_tile(medians, *shape)).astype(np.float32)
     limit = max(_HOT_SIGMAS * _deviation(excess[usable]), _FAINTEST_HOT * white)
     hot = usable & (np.abs(excess) > limit)
     if hot.sum() > min(_MOST_HOT * hot.size, MAX_DEFECTS):

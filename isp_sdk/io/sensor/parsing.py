@@ -1,7 +1,7 @@
 """A profile from its YAML, with every value checked."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from importlib.resources import files
@@ -115,7 +115,7 @@ def _at(place: str) -> Iterator[None]:
         raise _PlacedError(f"{place}: {cause}{stop}") from error
 
 
-def _values(section: Any, parsers: dict[str, Callable[[Any], Any]]) -> dict[str, Any]:
+def _values(section: Any, parsers: Mapping[str, Callable[[Any], Any]]) -> dict[str, Any]:
     if not isinstance(section, Section):
         raise ValueError(f"write it as keys with values: {', '.join(parsers)}")
     values = {}
