@@ -68,10 +68,22 @@ def stars(shape: tuple[int, ...], random: np.random.Generator) -> Floats:
     return cv2.GaussianBlur(points, (0, 0), blur)[1::3, 1::3] * (2 * np.pi * blur**2)
 
 
+def with_lines(photo: NDArray[np.uint8], random: np.random.Generator) -> NDArray[np.uint8]:
+    """Thin black and white ones, as in fences, screens and print. Most are level or upright."""
+    out = cv2.GaussianBlur(photo, (0, 0), 8) if random.random() < 0.5 else photo.copy()
+    for _ in range(6):
+        start, run = random.integers(len(photo), size=2), random.integers(-150, 150, 2)
+        end = start + run * [(1, 0), (0, 1), (1, 1)][random.integers(3)]
+        cv2.line(out, start.tolist(), end.tolist(), [255 * int(random.random() < 0.4)] * 3)
+    return out
+
+
 def examples(path: Path, fit: Fit, random: np.random.Generator) -> Floats:
     """A row for each suspect: its features, whether it is stuck, and what a mistake costs."""
     cfa, camera = PATTERNS[random.integers(len(PATTERNS))], random.random() < 0.4
     photo = read_photo(path)
+    if random.random() < 0.1:
+        photo = with_lines(photo, random)
     frame = camera_capture(photo, cfa) if camera else challenge_capture(photo, cfa)
     truth = BlackLevel()(frame).samples.clip(0)
     if camera:

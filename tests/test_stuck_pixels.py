@@ -53,6 +53,15 @@ def test_a_clean_capture_is_left_alone(cfa, shoot):
 
 
 @PATTERNS
+@pytest.mark.parametrize(("scene", "value"), [(20, 0.3), (20, 1), (150, 0)])
+def test_one_bad_sample_on_a_good_sensor_is_repaired(cfa, scene, value):
+    truth = light(capture(cfa, np.full((600, 600, 3), scene, np.uint8)))
+    frame = replace(truth, samples=truth.samples.copy())
+    frame.samples[140, 140] = value  # between the squares that the stage counts in
+    assert errors(frame, truth).max() < 2
+
+
+@PATTERNS
 @pytest.mark.parametrize("value", [0, 1])
 def test_neighbours_that_are_both_stuck_are_repaired(cfa, value):
     truth = light(capture(cfa, ramps(128, 128)))

@@ -190,8 +190,9 @@ def predict(
         _gather(mosaic, y, x, period, patch)
         _encode(patch)
         level, freedom = _centre(patch, tables.colours[site])
-        mean_a, variance_a, score_a = _guesses(patch, tables, site, 0, freedom)
-        mean_b, variance_b, score_b = _guesses(patch, tables, site, LANES, freedom)
+        misfit_a, misfit_b = _misfits(patch, tables.precisions[site])
+        mean_a, variance_a, score_a = _guesses(patch, tables, site, 0, misfit_a, freedom)
+        mean_b, variance_b, score_b = _guesses(patch, tables, site, LANES, misfit_b, freedom)
         best = lane_max(maximum(score_a, score_b))
         a, b = exp(maximum(score_a - best, -20.0)), exp(maximum(score_b - best, -20.0))
         total = lane_sum(a + b)
@@ -218,20 +219,28 @@ def _centre(patch: Samples, colours: NDArray[np.int8]) -> tuple[np.float32, np.f
 
 
 @helper
+def _misfits(patch: Samples, precisions: Samples) -> tuple[Vector, Vector]:
+    """Each guess's quadratic form. Both vectors go together, to hide each other's latency."""
+    total_a, total_b, start = floats(0.0), floats(0.0), 0
+    for row in range(_COUNT):
+        a, b = floats(0.0), floats(0.0)
+        for column in range(row + 1):
+            entry, value = np.uintp(start + column), patch[np.uintp(column)]
+            a = multiply_add(load(precisions, (entry, 0)), value, a)
+            b = multiply_add(load(precisions, (entry, LANES)), value, b)
+        start += row + 1
+        total_a = multiply_add(a, patch[row], total_a)
+        total_b = multiply_add(b, patch[row], total_b)
+    return total_a, total_b
+
+
+@helper
 def _guesses(
-    patch: Samples, tables: Tables, site: Pair, first: int, freedom: np.float32
+    patch: Samples, tables: Tables, site: Pair, first: int, misfit: Vector, freedom: np.float32
 ) -> tuple[Vector, Vector, Vector]:
     """Predictions, their variances and their log weights. The scene's contrast is left free."""
-    weights, precisions = tables.weights[site], tables.precisions[site]
-    mean, misfit, entry = floats(0.0), floats(0.0), 0
+    weights, mean = tables.weights[site], floats(0.0)
     for row in range(_COUNT):
-        partial = floats(0.0)
-        for column in range(row + 1):
-            partial = multiply_add(
-                load(precisions, (entry + column, first)), patch[column], partial
-            )
-        entry += row + 1
-        misfit = multiply_add(partial, patch[row], misfit)
         mean = multiply_add(load(weights, (row, first)), patch[row], mean)
     misfit = maximum(misfit, 0.0) + _QUIETEST
     score = load(tables.log_priors[site], (first,)) - log(misfit) * (tables.temper / 2 * freedom)

@@ -15,7 +15,7 @@ from isp_sdk.stages.stuck_repair import halo_for, repair
 _CERTAIN = 5.0  # log odds
 # Pairs are for samples between black and white, and at them.
 _CERTAIN_SHARES = (0.0005, 0.002)  # of the samples, on the sensors that the odds are stated for
-_LOWEST_PRIORS = (-9.0, -7.0)
+_LOWEST_PRIORS = (-8.0, -5.0)
 _THOROUGH = -3.0  # the prior from which faint cases are worth the time
 
 

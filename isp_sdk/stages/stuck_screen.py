@@ -20,7 +20,7 @@ from isp_sdk.stages.stuck_model import OFFSETS, PEERS, Tables
 Pair = tuple[int, int]
 
 BLACK, WHITE = np.float32(1.5e-4), np.float32(0.9955)  # half an 8-bit code from either end
-_RATIO, _GAP = np.float32(1.6), np.float32(0.02)  # from its peers, for any other sample
+_RATIO, _GAP = np.float32(1.6), np.float32(0.02)  # together, far from its peers
 
 
 @helper
@@ -113,6 +113,7 @@ def _stands_out(
         low, high = min(low, other), max(high, other)
         alike += are_fellows(value, other)
     clear = max(value - high, low - value) > high - low
+    far = max(value - high * _RATIO, low - value * _RATIO) >= _GAP
     if BLACK < value < WHITE:
-        return bool(clear and max(value - high * _RATIO, low - value * _RATIO) >= _GAP)
-    return bool(clear or (thorough and alike <= PEERS // 2))
+        return bool(clear and far)
+    return bool(clear or far or (thorough and alike <= PEERS // 2))
