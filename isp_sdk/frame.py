@@ -95,6 +95,10 @@ class Frame:
     def raw(cls, codes: NDArray[Any], metadata: Metadata) -> Frame:
         return cls(codes, Domain.RAW_MOSAIC if metadata.cfa else Domain.RAW_RGB, metadata)
 
+    def _compact(self) -> Frame:
+        """For writers: this frame, or a finished picture as the 16-bit codes that it is held in."""
+        return self
+
     @property
     def bounds(self) -> Rect:
         return Rect(0, 0, self.samples.shape[0], self.samples.shape[1])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,7 @@ class Levels:
             changes["white"] = np.full(1, float(white))
         return replace(self, **changes)
 
-    @property
+    @cached_property
     def span(self) -> NDArray[np.float64]:
         """White less the largest black, so that every saturated sample reaches 1."""
         largest = self.black
@@ -68,18 +69,26 @@ class Levels:
         linear = codes if self.table is None else self.table.take(codes, mode="clip")
         values = linear.astype(np.float32, order="C")
         planes = values.reshape(*region.shape, -1)
-        black = np.roll(self.black, (-region.top, -region.left), axis=(0, 1)).astype(np.float32)
-        black = repeat_tile(black, len(black), region.shape[1])
-        rows, columns = region.slices()
-        if self.column_deltas is not None:
-            black = black + self.column_deltas[columns, None].astype(np.float32)
-        for phase, line in enumerate(black):
-            planes[phase :: len(black)] -= line
+        if self.black.size == 1 and self.column_deltas is None:
+            planes -= np.float32(self.black.item())
+        else:
+            black = self._black_lines(region.left, region.right)
+            for phase in range(len(black)):
+                planes[phase :: len(black)] -= black[(region.top + phase) % len(black)]
         if self.row_deltas is not None:
-            planes -= self.row_deltas[rows, None, None].astype(np.float32)
+            planes -= self.row_deltas[region.top : region.bottom, None, None].astype(np.float32)
         with np.errstate(over="ignore"):
             planes *= (1 / self.span).astype(np.float32)
         if codes.dtype.kind == "f":
             np.nan_to_num(values, copy=False, posinf=1, neginf=0)
             np.clip(values, -_BRIGHTEST, _BRIGHTEST, out=values)
         return values
+
+    @lru_cache(maxsize=16)
+    def _black_lines(self, left: int, right: int) -> NDArray[np.float32]:
+        """Between two columns, for each row of the pattern."""
+        black = np.roll(self.black, -left, axis=1).astype(np.float32)
+        black = repeat_tile(black, len(black), right - left)
+        if self.column_deltas is None:
+            return black
+        return black + self.column_deltas[left:right, None].astype(np.float32)

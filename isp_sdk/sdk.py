@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cached_property
 from os import PathLike
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
+from isp_sdk.color.codes import as_floats
 from isp_sdk.errors import ConfigError, suggest
 from isp_sdk.frame import Domain, Frame
 from isp_sdk.io.pixels import picture_pixels
@@ -24,9 +26,24 @@ from isp_sdk.runtime.cuda import uses_cuda
 from isp_sdk.stream import PixelFormat, Stream
 
 
-@dataclass(frozen=True, eq=False)
 class Picture(Frame):
-    """A pipeline's result. `samples` keep the sensor's orientation; the methods turn it."""
+    """A pipeline's result. `samples` keep the sensor's orientation; the methods turn it.
+
+    A finished picture is held in 16 bits. Its float `samples` are made when they are first read.
+    """
+
+    _held: Frame
+
+    def __init__(self, samples: NDArray[Any], domain: Domain, metadata: Metadata) -> None:
+        vars(self).update(_held=Frame(samples, domain, metadata), domain=domain, metadata=metadata)
+
+    @cached_property
+    def samples(self) -> NDArray[Any]:  # type: ignore[override]
+        held = self._held.samples
+        return as_floats(held) if self.domain is Domain.DISPLAY else held
+
+    def _compact(self) -> Frame:
+        return self if "samples" in vars(self) else self._held  # once read, they may be changed
 
     @property
     def applied(self) -> Applied:
@@ -118,7 +135,11 @@ class Pipeline:
                 )
             stages = dict(list(stages.items())[: list(stages).index(until) + 1])
         result = run_stages(
-            stages, inspected(self._stages, frame), Crew.of(threads, cancel, self.device), progress
+            stages,
+            inspected(self._stages, frame),
+            Crew.of(threads, cancel, self.device),
+            progress,
+            compact=True,
         )
         return Picture(result.samples, result.domain, _without_leftovers(result))
 

@@ -6,6 +6,7 @@ Kernels allocate nothing and check no bounds: callers pass C-contiguous arrays o
 import logging
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
@@ -55,8 +56,11 @@ event.register("numba:compile", _CompileNotice())
 
 def kernel(function: _Function) -> _Function:
     """Compiles once for this CPU, and runs without the GIL or reference counting."""
-    options = {"nogil": True, "cache": True, "error_model": "numpy", "_nrt": False}
-    return cast(_Function, numba.njit(**options)(function))
+    compiled = numba.njit(nogil=True, error_model="numpy", _nrt=False)(function)
+    # Numba caches beside the source or, if that is read-only, in the user's cache folder.
+    with suppress(RuntimeError):  # neither can be written, so each process compiles
+        compiled.enable_caching()
+    return cast(_Function, compiled)
 
 
 def helper(function: _Function) -> _Function:
@@ -79,6 +83,10 @@ class _VectorModel(models.PrimitiveModel):
 register_model(_VectorType)(_VectorModel)
 _FLOATS = _VectorType(types.float32, FLOAT_LANES)
 _WORDS = _VectorType(types.uint32, WORD_LANES)
+
+
+def vector_of(scalar: Any) -> _VectorType:
+    return {types.float32: _FLOATS, types.uint32: _WORDS}[scalar]
 
 
 def call_llvm(builder: Any, name: str, *operands: Any) -> Any:
@@ -104,7 +112,7 @@ def _lanewise(takes: _VectorType, gives: Any, emit: Callable[..., Any]) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             vectors = [
                 value
-                if kind == takes
+                if isinstance(kind, _VectorType)
                 else broadcast(builder, context.cast(builder, value, kind, takes.scalar))
                 for kind, value in zip(
                     operands, cgutils.unpack_tuple(builder, values[0]), strict=True
@@ -129,7 +137,7 @@ def _address(context: Any, builder: Any, signature: Any, values: Any, lanes: Any
 
 
 def _load(_: Any, array: Any, index: Any) -> Any:
-    vector = {types.float32: _FLOATS, types.uint32: _WORDS}[array.dtype]
+    vector = vector_of(array.dtype)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.load(_address(context, builder, signature, values, vector.lanes), align=4)
@@ -142,16 +150,6 @@ def _store(_: Any, array: Any, index: Any, vector: Any) -> Any:
         builder.store(
             values[2], _address(context, builder, signature, values, vector.lanes), align=4
         )
-
-    return types.none(array, index, vector), generate
-
-
-def _store_halves(_: Any, array: Any, index: Any, vector: Any) -> Any:
-    halves = ir.VectorType(ir.IntType(16), LANES)
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = _address(context, builder, signature, values, halves)
-        builder.store(builder.trunc(values[2], halves), address, align=4)
 
     return types.none(array, index, vector), generate
 
@@ -189,16 +187,25 @@ def _at_least_bits(builder: Any, a: Any, b: Any) -> Any:
     return builder.zext(builder.bitcast(builder.fcmp_ordered(">=", a, b), ir.IntType(LANES)), _I32)
 
 
+def _is_set(builder: Any, mask: Any) -> Any:
+    return builder.icmp_signed("<", mask, WORD_LANES(None))
+
+
+def _any_set(builder: Any, mask: Any) -> Any:
+    bits = builder.bitcast(_is_set(builder, mask), ir.IntType(LANES))
+    return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+
 def _overload(symbol: Any, vector: _VectorType, instruction: str) -> None:
     operation = _lanewise(vector, vector, lambda b, x, y: getattr(b, instruction)(x, y))
 
     def implementation(x: Any, y: Any) -> Any:
         return operation(x, y)
 
-    def choose(x: Any, y: Any) -> Any:
+    def select(x: Any, y: Any) -> Any:
         return implementation if vector in (x, y) else None
 
-    overload(symbol, jit_options={"forceinline": True})(choose)
+    overload(symbol, jit_options={"forceinline": True})(select)
 
 
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
@@ -207,6 +214,7 @@ for _name, _instruction in {
     "add": "add",
     "xor": "xor",
     "and_": "and_",
+    "or_": "or_",
     "lshift": "shl",
     "rshift": "lshr",
 }.items():
@@ -215,18 +223,24 @@ for _name, _instruction in {
 load: Any = intrinsic(_load)
 """load(array, index): the 16 values that start at a tuple of indices."""
 store: Any = intrinsic(_store)
-store_halves: Any = intrinsic(_store_halves)
-"""Stores the low 16 bits of each word, side by side."""
 floats = _lanewise(_FLOATS, _FLOATS, lambda b, x: x)
 words = _lanewise(_WORDS, _WORDS, lambda b, x: x)
 multiply_add = _lanewise(_FLOATS, _FLOATS, lambda b, *x: call_llvm(b, "fmuladd", *x))
 magnitude = _lanewise(_FLOATS, _FLOATS, lambda b, x: call_llvm(b, "fabs", x))
+square_root = _lanewise(_FLOATS, _FLOATS, lambda b, x: call_llvm(b, "sqrt", x))
 maximum = _lanewise(_FLOATS, _FLOATS, _larger)
 minimum = _lanewise(_FLOATS, _FLOATS, lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
 if_at_least = _lanewise(
     _FLOATS, _FLOATS, lambda b, x, y, *then: b.select(b.fcmp_ordered(">=", x, y), *then)
 )
 """if_at_least(x, y, then, otherwise)"""
+at_least = _lanewise(
+    _FLOATS, _WORDS, lambda b, x, y: b.sext(b.fcmp_ordered(">=", x, y), WORD_LANES)
+)
+"""A mask: all ones in the lanes where it holds."""
+choose = _lanewise(_FLOATS, _FLOATS, lambda b, mask, *then: b.select(_is_set(b, mask), *then))
+"""choose(mask, then, otherwise)"""
+any_set = _lanewise(_WORDS, types.boolean, _any_set)
 at_least_bits = _lanewise(_FLOATS, types.uint32, _at_least_bits)
 """Bit i is set where lane i of the first operand is at least that of the second."""
 lane_sum = _lanewise(_FLOATS, types.float32, lambda b, x: _reduce(b, x, b.fadd))
@@ -237,8 +251,8 @@ count_bits = _lanewise(_WORDS, _WORDS, _count_bits)
 """Partial counts, by byte unless the CPU counts whole words. At most 31 may be added up."""
 total_count = _lanewise(_WORDS, _FLOATS, _total_count)
 truncated = _lanewise(_FLOATS, _WORDS, lambda b, x: b.fptosi(x, WORD_LANES))
-_as_words = _lanewise(_FLOATS, _WORDS, lambda b, x: b.bitcast(x, WORD_LANES))
-_as_floats = _lanewise(_WORDS, _FLOATS, lambda b, x: b.bitcast(x, FLOAT_LANES))
+as_words = _lanewise(_FLOATS, _WORDS, lambda b, x: b.bitcast(x, WORD_LANES))
+as_floats = _lanewise(_WORDS, _FLOATS, lambda b, x: b.bitcast(x, FLOAT_LANES))
 _to_floats = _lanewise(_WORDS, _FLOATS, lambda b, x: b.sitofp(x, FLOAT_LANES))
 
 # Passing a constant through these keeps numba from compiling the callee again for each value.
@@ -249,12 +263,6 @@ _LN2 = 0.6931471805599453
 
 
 @helper
-def rounded_product(x: Vector, y: Vector) -> Vector:
-    """As int16, in the low half of each word: adding 1.5·2²³ leaves it in the mantissa."""
-    return _as_words(multiply_add(x, y, 12582912.0))
-
-
-@helper
 def exp(x: Vector) -> Vector:
     """2ⁿ·eʳ with a whole n and |r| ≤ ln 2 / 2, where Taylor's series is good to 2e-7."""
     x = minimum(maximum(x, -80.0), 80.0)
@@ -262,14 +270,14 @@ def exp(x: Vector) -> Vector:
     r = multiply_add(_to_floats(exponent) - 127.0, -_LN2, x)
     series = multiply_add(multiply_add(multiply_add(r, 1 / 720, 1 / 120), r, 1 / 24), r, 1 / 6)
     series = multiply_add(multiply_add(multiply_add(series, r, 0.5), r, 1.0), r, 1.0)
-    return series * _as_floats(exponent << 23)
+    return series * as_floats(exponent << 23)
 
 
 @helper
 def log(x: Vector) -> Vector:
     """For x > 0: splits off the power of 2 nearest to x, and sums the series of atanh."""
-    exponent = _as_words(x * 1.4142135) >> 23
-    mantissa = x / _as_floats(exponent << 23)
+    exponent = as_words(x * 1.4142135) >> 23
+    mantissa = x / as_floats(exponent << 23)
     t = (mantissa - 1.0) / (mantissa + 1.0)
     square = t * t
     series = multiply_add(

@@ -45,7 +45,7 @@ class Stream:
         first = inspected(stages, first)
         self._settled = first.metadata.cfa
         # Running it once loads the models and the kernels, so the first real frame is not late.
-        result = run_stages(stages, first, self._crew)
+        result = run_stages(stages, first, self._crew, compact=True)
         height, width, _ = picture_pixels(result, np.uint8).shape
         if pixel_format == "nv12" and (height % 2 or width % 2):
             raise ConfigError(f"NV12 needs an even size, not {width}×{height}. Crop the frames.")
@@ -81,7 +81,11 @@ class Stream:
                 stages |= _controlled(stages, kind, control, value)
         metadata = replace(frame.metadata, cfa=self._settled)
         result = run_stages(
-            stages, replace(frame, metadata=metadata), self._crew, previous=self._previous
+            stages,
+            replace(frame, metadata=metadata),
+            self._crew,
+            previous=self._previous,
+            compact=True,
         )
         pixels = picture_pixels(result, np.uint8)
         if self._format == "nv12":

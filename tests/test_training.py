@@ -1,3 +1,4 @@
+import logging
 from pathlib import Path
 
 import cv2
@@ -13,9 +14,10 @@ import isp_sdk
 from isp_sdk import stages
 from isp_sdk.runtime.linear import covariance_of
 from isp_sdk.runtime.model_file import ModelFile
-from isp_sdk.training import loop
-from isp_sdk.training.batches import CropSource
+from isp_sdk.training import loop, setup
+from isp_sdk.training.batches import CropSource, Example
 from isp_sdk.training.checkpoint import Checkpoint
+from isp_sdk.training.distil import distil
 from isp_sdk.training.examples import load_examples
 from isp_sdk.training.scores import psnr, ssim
 from isp_sdk.training.simulate import challenge_capture, sample_mosaic
@@ -115,6 +117,53 @@ def test_fine_tuning_starts_from_a_shipped_model(isp):
         develop(capture(), demosaic__model=m).to_uint8() for m in ("mine.onnx", "bmtnet-fast")
     )
     assert 45 < psnr(tuned, shipped) < 99
+
+
+def test_a_grown_network_starts_with_the_same_picture(isp):
+    tuning = "train", "photos", "--validation", "photos", "--crops", 1, "--steps", 1, "--rate", 1e-9
+    isp(*tuning, "--init", "bmtnet", "-o", "same.pt")
+    isp(*tuning, "--init", "bmtnet", "--preset", "bmtnet-large", "-o", "grown.pt")
+    same, grown = (Checkpoint.load(Path(name)) for name in ("same.pt", "grown.pt"))
+    assert len(grown.architecture.passes) > len(same.architecture.passes)
+    assert grown.runs[0].validation_psnr == pytest.approx(same.runs[0].validation_psnr, abs=0.01)
+    refused = isp(*tuning, "--init", "bmtnet", "--preset", "bmtnet-fast", "-o", "a.pt", status=2)
+    assert "not the start" in refused.stderr
+
+
+def test_the_paper_preset_learns_exports_and_runs(isp):
+    scores, scene = [], photo(64, 96)
+    for steps in (1, 25):
+        isp(*SMALL, "--preset", "paper", "--crops", 2, "--steps", steps, "-o", f"{steps}.pt")
+        source = CropSource([Example(scene)], HYBRID, covariance_of(False), 0, 1, 32, 0)
+        networks = Checkpoint.load(Path(f"{steps}.pt")).network(), None
+        scores.append(loop._psnr([source.whole(Example(scene))], *networks))
+    assert scores[1] > scores[0] + 2
+    isp("export", "25.pt", "-o", "paper.onnx")
+    frame, settings = challenge_capture(scene, HYBRID), {"demosaic__model": "paper.onnx"}
+    pixels = develop(frame, "mipi2024", **settings).to_uint8()
+    assert psnr(pixels, scene) == pytest.approx(scores[1], abs=0.2)
+    with pytest.raises(isp_sdk.ConfigError, match="packed engine can't"):
+        develop(frame, "mipi2024", demosaic__engine="packed", **settings)
+
+
+def test_the_encoder_learns_from_its_teacher_and_then_stays_frozen(isp, caplog):
+    from transformers import Dinov2Config, Dinov2Model
+
+    torch.manual_seed(0)
+    tiny = Dinov2Config(hidden_size=64, num_hidden_layers=1, num_attention_heads=2, image_size=112)
+    Dinov2Model(tiny).save_pretrained("teacher")
+    whole = skimage.data.astronaut()
+    crops = [Example(whole[y : y + 128, x : x + 128]) for y in (0, 128, 256) for x in (0, 128, 256)]
+    with caplog.at_level("INFO", "isp_sdk"):
+        logging.getLogger("isp_sdk.training.distil").addHandler(caplog.handler)
+        distil("teacher", crops * 8, [])
+    assert caplog.records[-1].args[0] > 0.7
+
+    large = *SMALL, "--preset", "bmtnet-large", "--steps", 2
+    isp(*large, "-o", "a.pt")
+    trained, shipped = setup.encoder_of("a.pt"), setup.encoder_of("bmtnet-large")
+    assert all(torch.equal(trained[name], weight) for name, weight in shipped.items())
+    assert "can't be loaded" in isp(*large, "--teacher", "photos", "-o", "b.pt", status=2).stderr
 
 
 def test_challenge_pairs_are_trained_on_as_they_are(isp):

@@ -7,7 +7,7 @@ from torch.nn import functional
 from isp_sdk.bmtnet.binary import BinaryLayer, normalise
 from isp_sdk.bmtnet.mamba import BiMamba
 from isp_sdk.bmtnet.swin import BiSwin
-from isp_sdk.runtime.architecture import LEAK, Block, window_shift
+from isp_sdk.runtime.architecture import GRIDS, LEAK, Block
 
 
 class ConvBlock(nn.Module):
@@ -15,24 +15,24 @@ class ConvBlock(nn.Module):
         super().__init__()
         self.conv = BinaryLayer(width, width, size=3, gain=0.5)
 
-    def forward(self, features: Tensor) -> Tensor:
+    def forward(self, features: Tensor, embedding: Tensor | None = None) -> Tensor:
         return features + functional.leaky_relu(self.conv(normalise(features)), LEAK)
 
 
 class BmtBlock(nn.Module):
     """Half the channels go through Bi-Mamba, and half through Bi-Swin."""
 
-    def __init__(self, width: int, shift: int) -> None:
+    def __init__(self, mamba: nn.Module, swin: nn.Module) -> None:
         super().__init__()
-        self.mamba = BiMamba(width // 2, shift)
-        self.swin = BiSwin(width // 2, shift)
+        self.mamba, self.swin = mamba, swin
 
-    def forward(self, features: Tensor) -> Tensor:
+    def forward(self, features: Tensor, embedding: Tensor | None) -> Tensor:
         first, second = features.chunk(2, dim=-1)
-        return torch.cat([self.mamba(first), self.swin(second)], dim=-1)
+        return torch.cat([self.mamba(first, embedding), self.swin(second)], dim=-1)
 
 
-def make_block(kind: Block, width: int) -> nn.Module:
+def make_block(kind: Block, width: int, guided: bool) -> nn.Module:
     if kind == "conv":
         return ConvBlock(width)
-    return BmtBlock(width, window_shift(kind))
+    scan_grid, attention_grid = GRIDS[kind]
+    return BmtBlock(BiMamba(width // 2, scan_grid, guided), BiSwin(width // 2, attention_grid))

@@ -5,18 +5,20 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from isp_sdk.bmtnet.binary import BinaryLayer, normalise
+from isp_sdk.bmtnet.quadtree import Quadtree
 from isp_sdk.bmtnet.windows import join_windows, split_windows
-from isp_sdk.runtime.architecture import SCAN_DIRECTIONS, SCAN_STATE, WINDOW
+from isp_sdk.runtime.architecture import SCAN_STATE, TRUNK_WIDTH, WINDOW, Grid
 
 
-def raster_precedence() -> Tensor:
+def precedence_in(grid: Grid) -> Tensor:
     """[d, i, j] is 1 where direction d reaches token j no later than token i.
 
-    The directions walk a window by rows, by columns, and each of those backwards.
+    A plain window is walked by rows and by columns, and a quadtree's sequence as it is; then
+    each of those backwards.
     """
-    by_rows = torch.arange(WINDOW * WINDOW)
-    by_columns = by_rows.reshape(WINDOW, WINDOW).T.flatten()
-    turns = torch.stack([by_rows, by_columns, -by_rows, -by_columns])
+    onward = torch.arange(grid.side**2)
+    turns = torch.stack([onward, onward.reshape(grid.side, -1).T.flatten()])[: grid.directions // 2]
+    turns = torch.cat([turns, -turns])
     return (turns[:, None, :] <= turns[:, :, None]).float()
 
 
@@ -38,34 +40,48 @@ def selective_scan(
 class BiMamba(nn.Module):
     precedence: Tensor
 
-    def __init__(self, width: int, shift: int) -> None:
+    def __init__(self, width: int, grid: Grid, guided: bool) -> None:
         super().__init__()
-        self.shift = shift
+        self.grid, states = grid, grid.directions * SCAN_STATE
         self.expand = BinaryLayer(width, 2 * width)
         self.local = BinaryLayer(width, width, size=3)
-        self.step = BinaryLayer(width, SCAN_DIRECTIONS, gain=0.5)
-        self.select = BinaryLayer(width, 2 * SCAN_DIRECTIONS * SCAN_STATE, gain=0.2)
-        self.log_rate = nn.Parameter(torch.full((SCAN_DIRECTIONS,), -1.0))
+        self.step = BinaryLayer(width, grid.directions, gain=0.5)
+        self.select = BinaryLayer(width, 2 * states, gain=0.2)
+        self.log_rate = nn.Parameter(torch.full((grid.directions,), -1.0))
         self.skip = nn.Parameter(torch.ones(width))
         self.project = BinaryLayer(width, width, gain=0.3)
-        self.register_buffer("precedence", raster_precedence(), persistent=False)
+        self.quadtree = Quadtree(width, grid) if grid.side > WINDOW else None
+        if guided:
+            self.adapter = BinaryLayer(TRUNK_WIDTH, grid.side**2)
+            self.guide_weight = nn.Parameter(torch.zeros(states))
+        self.register_buffer("precedence", precedence_in(grid), persistent=False)
         nn.init.constant_(self.select.bias, 0.15)  # starts as a smoothing scan
 
-    def forward(self, features: Tensor) -> Tensor:
+    def forward(self, features: Tensor, embedding: Tensor | None) -> Tensor:
         stream, gate = self.expand(normalise(features)).chunk(2, dim=-1)
         stream = functional.silu(stream + self.local(stream))
-        step = split_windows(functional.softplus(self.step(stream)), self.shift)
-        selection = split_windows(self.select(stream), self.shift)
-        by_direction = torch.unflatten(selection, 2, (2, SCAN_DIRECTIONS, SCAN_STATE))
-        write, read = by_direction.permute(2, 0, 3, 1, 4)
-        scanned = selective_scan(
-            split_windows(stream, self.shift),
-            step.transpose(1, 2),
-            self.log_rate.exp(),
-            write,
-            read,
-            self.precedence,
-        )
-        mixed = join_windows(scanned, features, self.shift) + self.skip * stream
-        update: Tensor = self.project(normalise(mixed) * functional.silu(gate))
+        mixed = self.scan(stream, embedding)
+        update: Tensor = self.project(normalise(mixed + self.skip * stream) * functional.silu(gate))
         return features + update
+
+    def scan(self, stream: Tensor, embedding: Tensor | None) -> Tensor:
+        maps = stream, functional.softplus(self.step(stream)), *self.select(stream).chunk(2, dim=-1)
+        values, step, write, read = (split_windows(each, self.grid) for each in maps)
+        if embedding is not None:
+            # One value for each place in a window, which B alone takes in.
+            guide = self.adapter(embedding)[:, None, :, None] * self.guide_weight
+            by_frame = write.reshape(embedding.shape[0], -1, *guide.shape[2:])
+            write = (by_frame + guide).flatten(0, 1)
+        if self.quadtree:
+            chosen = self.quadtree(stream)
+            values, step, write, read = (
+                self.quadtree.to_sequence(each, chosen) for each in (values, step, write, read)
+            )
+        write, read = (
+            torch.unflatten(each, 2, (self.grid.directions, SCAN_STATE)).transpose(1, 2)
+            for each in (write, read)
+        )
+        rate = self.log_rate.exp()
+        scanned = selective_scan(values, step.transpose(1, 2), rate, write, read, self.precedence)
+        scanned = self.quadtree.to_windows(scanned, chosen) if self.quadtree else scanned
+        return join_windows(scanned, stream, self.grid)

@@ -9,8 +9,9 @@ from torch.nn import functional
 
 from isp_sdk.bmtnet.binary import convolve, normalise
 from isp_sdk.bmtnet.blocks import make_block
+from isp_sdk.bmtnet.encoder import Encoder
 from isp_sdk.cfa import DEFAULT_EVENT_SITES, FAMILIES
-from isp_sdk.runtime.architecture import CONTRAST_FLOOR, TOKEN, Architecture, Block
+from isp_sdk.runtime.architecture import CONTRAST_FLOOR, FULL_PASSES, TOKEN, Architecture
 from isp_sdk.runtime.wiener import Matrix, Patch
 
 
@@ -29,31 +30,44 @@ class FloatLayer(nn.Module):
 class Pass(nn.Module):
     """One round of correction. All but the first also look at the correction so far."""
 
-    def __init__(self, shape: Architecture, blocks: tuple[Block, ...], first: bool) -> None:
+    def __init__(self, shape: Architecture, index: int) -> None:
         super().__init__()
-        outputs = TOKEN * TOKEN * shape.channels
+        outputs, first = TOKEN * TOKEN * shape.channels, index == 0
+        self.flat_contrast = shape.flat_contrast if index >= FULL_PASSES else 0.0
         self.split = [shape.filters, shape.probes]
         self.feedback = None if first else FloatLayer(outputs, shape.feedback, size=3)
         inputs = shape.patch**2 - 3 + (0 if first else shape.feedback)
         self.respond = FloatLayer(inputs, shape.filters + shape.probes)
         self.sense = FloatLayer(shape.probes, shape.width)
         self.contrast_weight = nn.Parameter(0.1 * torch.randn(shape.width))
-        self.blocks = nn.Sequential(*(make_block(kind, shape.width) for kind in blocks))
+        self.blocks = nn.ModuleList(
+            make_block(kind, shape.width, shape.encoder) for kind in shape.passes[index]
+        )
         self.gate = FloatLayer(shape.width, shape.filters)
         self.gate_bias = nn.Parameter(torch.zeros(shape.filters))
         self.correct = FloatLayer(shape.filters, outputs, gain=0.0)
 
     def forward(
-        self, detail: Tensor, contrast: Tensor, trunk: Tensor, correction: Tensor
+        self,
+        detail: Tensor,
+        contrast: Tensor,
+        trunk: Tensor,
+        correction: Tensor,
+        embedding: Tensor | None,
     ) -> tuple[Tensor, Tensor]:
         if self.feedback is not None:
-            detail = torch.cat([detail, self.feedback(correction) / contrast], dim=-1)
+            detail = torch.cat(
+                [detail, (self.feedback(correction) / contrast).to(detail.dtype)], dim=-1
+            )
         responses, probes = self.respond(detail).split(self.split, dim=-1)
-        trunk = self.blocks(
-            trunk + self.sense(probes.abs()) + contrast.log() * self.contrast_weight
-        )
-        gates = self.gate(normalise(trunk)) + self.gate_bias
-        return trunk, correction + contrast * self.correct(gates * responses)
+        busy = (contrast >= self.flat_contrast).to(contrast.dtype)
+        trunk = torch.addcmul(trunk, busy, self.sense(probes.abs()))
+        trunk = torch.addcmul(trunk, contrast.log(), self.contrast_weight)
+        for block in self.blocks:
+            trunk = block(trunk, embedding)
+        gates = self.gate(normalise(trunk))
+        steered = (gates + self.gate_bias.to(gates.dtype)) * responses
+        return trunk, torch.addcmul(correction, busy * contrast, self.correct(steered))
 
 
 class Network(nn.Module):
@@ -71,9 +85,8 @@ class Network(nn.Module):
         self.register_buffer("deviation", torch.ones(1))
         self.register_buffer("unmeasured", torch.tensor(shape.unmeasured()).float())
         self.context = FloatLayer(3 + TOKEN * TOKEN, shape.width)
-        self.passes = nn.ModuleList(
-            Pass(shape, blocks, first=index == 0) for index, blocks in enumerate(shape.passes)
-        )
+        self.passes = nn.ModuleList(Pass(shape, index) for index in range(len(shape.passes)))
+        self.encoder = Encoder() if shape.encoder else None
 
     def fit_linear_part(self, covariance: Matrix) -> None:
         """Sets the filters that come in closed form and are not trained."""
@@ -87,11 +100,12 @@ class Network(nn.Module):
         self.base.copy_(torch.tensor(base.T).reshape(self.base.shape))
         self.deviation.fill_(deviation)
 
-    def forward(self, mosaic: Tensor, holes: Tensor) -> Tensor:
+    def forward(self, mosaic: Tensor, holes: Tensor, thumbnail: Tensor | None = None) -> Tensor:
         """(batch, H + 8, W + 8) samples and (batch, H, W) holes give (batch, H, W, channels).
 
         Samples are gamma-encoded, start at red, and have estimates in their holes. The margin
-        of one token is context only. Measured samples come out unchanged.
+        of one token is context only. Measured samples come out unchanged. The thumbnail is for
+        the encoder, where there is one.
         """
         with torch.autocast(mosaic.device.type, enabled=False):
             unused = TOKEN - self.shape.reach
@@ -104,9 +118,11 @@ class Network(nn.Module):
         holes = functional.pixel_unshuffle(holes[:, None], TOKEN).permute(0, 2, 3, 1)
 
         trunk = self.context(torch.cat([4 * means - 2, holes], dim=-1))
+        detail = detail.to(trunk.dtype)  # under autocast, this spares each pass a conversion
         correction = torch.zeros_like(base)
+        embedding = self.encoder(thumbnail) if self.encoder else None
         for one_pass in self.passes:
-            trunk, correction = one_pass(detail, contrast, trunk, correction)
+            trunk, correction = one_pass(detail, contrast, trunk, correction, embedding)
 
         free = torch.maximum(self.unmeasured, holes[..., None]).flatten(3)
         tokens = base + self.deviation * free * correction

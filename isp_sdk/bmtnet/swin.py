@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from isp_sdk.bmtnet.binary import BinaryLayer, normalise, sign
 from isp_sdk.bmtnet.windows import join_windows, split_windows
-from isp_sdk.runtime.architecture import ATTENTION_CUT, HEAD_WIDTH, WINDOW, relative_offsets
+from isp_sdk.runtime.architecture import ATTENTION_CUT, HEAD_WIDTH, WINDOW, Grid, relative_offsets
 
 _MASKED = -1e4
 
@@ -23,9 +23,9 @@ def binary_attention(logits: Tensor, values: Tensor) -> Tensor:
 class BiSwin(nn.Module):
     offsets: Tensor
 
-    def __init__(self, width: int, shift: int) -> None:
+    def __init__(self, width: int, grid: Grid) -> None:
         super().__init__()
-        self.shift = shift
+        self.grid = grid
         self.heads = width // HEAD_WIDTH
         self.qkv = BinaryLayer(width, 3 * width)
         self.sharpness = nn.Parameter(torch.full((self.heads,), HEAD_WIDTH**-0.5))
@@ -36,14 +36,14 @@ class BiSwin(nn.Module):
         self.register_buffer("offsets", torch.tensor(relative_offsets()), persistent=False)
 
     def forward(self, features: Tensor) -> Tensor:
-        windows = split_windows(sign(self.qkv(normalise(features))), self.shift)
+        windows = split_windows(sign(self.qkv(normalise(features))), self.grid)
         by_head = torch.unflatten(windows, 2, (3, self.heads, HEAD_WIDTH))
         queries, keys, values = by_head.permute(2, 0, 3, 1, 4)
         logits = (queries @ keys.transpose(-1, -2)) * self.sharpness[:, None, None]
         logits = logits + self.position_bias.reshape(self.heads, -1)[:, self.offsets]
-        if self.shift:
+        if self.grid.shifted:
             # Real keys are ±1, so a zero marks the overhang.
             logits = torch.where(keys[:, :, None, :, 0] == 0, _MASKED, logits)
         attended = binary_attention(logits, values).transpose(1, 2).flatten(2)
-        features = features + self.project(join_windows(attended, features, self.shift))
+        features = features + self.project(join_windows(attended, features, self.grid))
         return torch.add(features, self.narrow(self.widen(normalise(features))))

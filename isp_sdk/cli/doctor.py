@@ -7,6 +7,7 @@ from importlib.metadata import PackageNotFoundError, version
 import click
 
 _FEATURES = ("avx2", "fma", "avx512f", "avx512bw", "avx512vnni", "avx512vpopcntdq", "neon")
+_FILTER_TYPES = {1: "float32", 2: "int16", 4: "int8"}
 # The wheels of a group write to the same folder, so the last one installed breaks the others.
 _CLASHING = (
     ("onnxruntime", "onnxruntime-gpu", "onnxruntime-directml", "onnxruntime-openvino"),
@@ -26,7 +27,7 @@ def doctor() -> None:
 
     from isp_sdk.pipeline.tiles import available_threads
     from isp_sdk.runtime.cuda import cuda_obstacle
-    from isp_sdk.runtime.packed.dense import QUANTISED
+    from isp_sdk.runtime.packed.products import PACKING
     from isp_sdk.simd import CPU_FEATURES
 
     features = (
@@ -36,7 +37,7 @@ def doctor() -> None:
     facts = {
         "isp-sdk": f"{version('isp-sdk')}, Python {platform.python_version()}",
         "CPU": f"{get_host_cpu_name()}, {available_threads()} threads, {features}",
-        "packed": f"{'int16' if QUANTISED else 'float32'} filters, numba {version('numba')}",
+        "packed": f"{_FILTER_TYPES[PACKING]} filters, numba {version('numba')}",
         "onnxruntime": _onnxruntime(),
         "CUDA": f"no: {obstacle}." if (obstacle := cuda_obstacle()) else "loads",
         "clashes": "; ".join(

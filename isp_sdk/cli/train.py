@@ -11,13 +11,18 @@ from isp_sdk.cli.options import PATH
 from isp_sdk.errors import ConfigError, needing_extra
 
 _POSITIVE = click.FloatRange(0, min_open=True)
+_USUAL_SIDE = 80
 
 
 @click.command()
 @click.argument("photos", type=PATH)
 @click.option("-o", "--output", type=PATH, required=True, help="The checkpoint to write.")
 @click.option("--validation", type=PATH, help="Photos to score at every save.")
-@click.option("--preset", help="The network to build, or to grow --init into.  [default: bmtnet]")
+@click.option(
+    "--preset",
+    help="bmtnet (the default), bmtnet-fast, bmtnet-large, paper or inpainter. "
+    "With --init, the network to grow it into.",
+)
 @click.option("--cfa", default="hybridevs", help="The pattern to train for.")
 @click.option("--minutes", type=_POSITIVE, help="A time budget.")
 @click.option("--steps", type=click.IntRange(1), help="A budget that repeats exactly.")
@@ -26,7 +31,7 @@ _POSITIVE = click.FloatRange(0, min_open=True)
     "--rate", type=_POSITIVE, help="The first learning rate.  [default: 4e-3, or 5e-4 with --init]"
 )
 @click.option("--crops", type=click.IntRange(1), default=10, help="Crops in a batch.")
-@click.option("--side", type=click.IntRange(16), default=80, help="A multiple of 16 pixels.")
+@click.option("--side", type=click.IntRange(16), help="Of a crop, in pixels.  [default: 80 or 96]")
 @click.option(
     "--camera-share",
     type=click.FloatRange(0, 1),
@@ -42,6 +47,11 @@ _POSITIVE = click.FloatRange(0, min_open=True)
 @click.option("--init", metavar="MODEL", help="Start from a model's name, a model or a checkpoint.")
 @click.option("--resume", is_flag=True, help="Continue the interrupted run in --output.")
 @click.option("--inpainter", default="inpainter", metavar="MODEL", help="Fills the holes.")
+@click.option(
+    "--teacher",
+    metavar="NAME",
+    help="Distil the encoder anew from facebook/dinov2-small, or another DINOv2 or its folder.",
+)
 def train(
     photos: Path,
     output: Path,
@@ -53,12 +63,13 @@ def train(
     seed: int,
     rate: float | None,
     crops: int,
-    side: int,
+    side: int | None,
     camera_share: float,
     noise: tuple[float, float] | None,
     init: str | None,
     resume: bool,
     inpainter: str,
+    teacher: str | None,
 ) -> None:
     """Train a network on a folder of photos.
 
@@ -74,6 +85,7 @@ def train(
         from isp_sdk.training.checkpoint import Checkpoint, Recipe, Run
         from isp_sdk.training.growth import grown
 
+    scored = load_examples(validation, 32) if validation else []
     if resume:
         checkpoint = Checkpoint.load(output)
         if checkpoint.runs[-1].progress >= 1:
@@ -82,8 +94,6 @@ def train(
     else:
         if not (minutes or steps):
             raise ConfigError("Give a budget: --minutes or --steps.")
-        if side % 16:
-            raise ConfigError("--side must be a multiple of 16.")
         if output.exists():
             raise ConfigError(f"{output} exists. Continue its run with --resume, or name another.")
         pattern = CFA.parse(cfa)
@@ -94,10 +104,17 @@ def train(
             else preset_architecture(preset or "bmtnet", setup.pattern_family(pattern))
         )
         setup.check_pattern(shape, pattern)
+        side = side or _USUAL_SIDE + -_USUAL_SIDE % shape.alignment
+        if side % (multiple := max(16, shape.alignment)):
+            raise ConfigError(f"--side must be a multiple of {multiple} for this network.")
+        if teacher and not shape.encoder:
+            raise ConfigError("This network has no encoder to teach. Leave --teacher out.")
         pictures = load_examples(photos, side + 2 * MARGIN)
         checkpoint = (
             grown(start, shape, seed) if start else setup.fresh_checkpoint(shape, pictures, seed)
         )
+        if teacher or (shape.encoder and not (start and start.architecture.encoder)):
+            setup.fit_encoder(checkpoint, teacher, pictures, scored)
         recipe = Recipe(
             cfa=cfa,
             minutes=minutes,
@@ -112,7 +129,6 @@ def train(
         checkpoint.runs.append(Run(command=shlex.join(["isp", *sys.argv[1:]]), recipe=recipe))
     if any(example.capture is not None for example in pictures):
         setup.check_pairs(checkpoint)
-    scored = load_examples(validation, 16) if validation else []
     filler = setup.frozen_inpainter(checkpoint, inpainter)
     with progress_bar("training") as report:
         loop.train(checkpoint, output, pictures, scored, filler, report)

@@ -3,9 +3,22 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from isp_sdk.simd import LANES, exp, if_at_least, kernel, load, log, maximum, store
+from isp_sdk.simd import LANES, Vector, exp, helper, if_at_least, kernel, log, maximum
+from isp_sdk.spans import load_span, store_span
 
 Floats = NDArray[np.float32]
+
+
+@helper
+def encoded(linear: Vector) -> Vector:
+    curved = exp(log(maximum(linear, 0.003)) * (1 / 2.4)) * 1.055 - 0.055
+    return if_at_least(linear, 0.0031308, curved, linear * 12.92)
+
+
+@helper
+def decoded(code: Vector) -> Vector:
+    curved = exp(log((maximum(code, 0.04) + 0.055) * (1 / 1.055)) * 2.4)
+    return if_at_least(code, 0.04045, curved, code * (1 / 12.92))
 
 
 def srgb_encode(linear: Floats, out: Floats | None = None) -> Floats:
@@ -18,24 +31,13 @@ def srgb_decode(encoded: Floats, out: Floats | None = None) -> Floats:
 
 
 def _transfer(values: Floats, out: Floats | None, encode: bool) -> Floats:
-    source = np.require(values, np.float32, ["C", "W"]).reshape(-1)
     out = np.empty(values.shape, np.float32) if out is None else out
-    target = out.reshape(-1)
-    whole = source.size - source.size % LANES
-    tail = np.resize(source[whole:], LANES)
-    _transfer_vectors(source[:whole], target[:whole], encode)
-    _transfer_vectors(tail, tail, encode)
-    target[whole:] = tail[: source.size - whole]
+    _transfer_spans(np.require(values, np.float32, ["C", "W"]).reshape(-1), out.reshape(-1), encode)
     return out
 
 
 @kernel
-def _transfer_vectors(source: Floats, target: Floats, encode: bool) -> None:
+def _transfer_spans(source: Floats, target: Floats, encode: bool) -> None:
     for start in range(0, source.size, LANES):
-        x = load(source, (start,))
-        if encode:
-            curved = exp(log(maximum(x, 0.003)) * (1 / 2.4)) * 1.055 - 0.055
-            store(target, (start,), if_at_least(x, 0.0031308, curved, x * 12.92))
-        else:
-            curved = exp(log((maximum(x, 0.04) + 0.055) * (1 / 1.055)) * 2.4)
-            store(target, (start,), if_at_least(x, 0.04045, curved, x * (1 / 12.92)))
+        x = load_span(source, start)
+        store_span(target, start, encoded(x) if encode else decoded(x))

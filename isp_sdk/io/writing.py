@@ -65,6 +65,7 @@ def write(
 
 
 def encode(stream: BinaryIO, frame: Frame, suffix: str, depth: Depth, quality: int) -> None:
+    frame = frame._compact() if suffix not in (".dng", ".bin") else frame
     frame, dtype = replace(frame, samples=np.asarray(frame.samples)), _TYPES[depth]
     if suffix == ".dng":
         write_dng(stream, frame)

@@ -1,9 +1,10 @@
 """What a stage may see of its whole input while it prepares."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from isp_sdk.bands import joined
 from isp_sdk.frame import Frame
 from isp_sdk.geometry import Rect
 from isp_sdk.pipeline.stage import Samples, Step
@@ -38,7 +39,8 @@ def overview(frame: Frame, steps: Sequence[Step], period: tuple[int, int], crew:
     block_height, columns = factor * period[0], width // (factor * period[1])
     bands: dict[Rect, Samples] = {}
 
-    def reduce(band: Rect, samples: Samples) -> None:
+    def reduce(band: Rect, parts: Iterator[Samples]) -> None:
+        samples = joined(parts, band.shape[0])
         planes, lines = (
             samples.shape[2:],
             samples.reshape(-1, factor, period[0], *samples.shape[1:]),

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from isp_sdk.bands import as_bands
 from isp_sdk.errors import InputError, IspError
 from isp_sdk.frame import Domain
 from isp_sdk.geometry import Rect
@@ -31,16 +32,21 @@ def blaming(name: str, stage: Stage) -> Iterator[None]:
 def guarded(name: str, stage: Stage, step: Step, gives: Domain, seconds: list[float]) -> Step:
     """Also adds the time of each tile to `seconds`."""
 
-    def apply(samples: NDArray[Any], region: Rect) -> Samples:
+    def apply(samples: NDArray[Any], region: Rect) -> Iterator[Samples]:
+        assert step.apply
+        shape = region.reduced(step.reduction).shape
+        expected, rows = shape if gives.is_mosaic else (*shape, 3), 0
         with blaming(name, stage):
-            assert step.apply
             started = time.perf_counter()
-            result = np.asarray(step.apply(samples, region), np.float32)
-            seconds.append(time.perf_counter() - started)
-            shape = region.reduced(step.reduction).shape
-            expected = shape if gives.is_mosaic else (*shape, 3)
-            if result.shape != expected:
-                raise ValueError(f"it gave {result.shape} in place of {expected}")
-            return result if result.flags.writeable else result.copy()
+            for result in as_bands(step.apply(samples, region)):
+                band = np.asarray(result, np.float32)
+                seconds.append(time.perf_counter() - started)
+                rows += len(band) if band.ndim else 0
+                if band.shape[1:] != expected[1:] or rows > shape[0]:
+                    raise ValueError(f"it gave {band.shape} in place of {expected}")
+                yield band if band.flags.writeable else band.copy()
+                started = time.perf_counter()
+            if rows < shape[0]:
+                raise ValueError(f"it gave {rows} rows in place of {shape[0]}")
 
     return replace(step, apply=apply)

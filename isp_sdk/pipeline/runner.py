@@ -1,14 +1,15 @@
 """Runs stages over a frame: checks the chain, resolves each stage's values, then the tiles."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from isp_sdk.bands import Band
+from isp_sdk.color.codes import quantise
 from isp_sdk.errors import ConfigError, InputError, about
 from isp_sdk.frame import Domain, Frame
 from isp_sdk.geometry import Rect
@@ -52,8 +53,12 @@ def run_stages(
     crew: Crew,
     progress: Progress | None = None,
     previous: Applied | None = None,
+    compact: bool = False,
 ) -> Frame:
-    """On an inspected frame. RGB results come cut to its crop; a mosaic keeps its border."""
+    """On an inspected frame. RGB results come cut to its crop; a mosaic keeps its border.
+
+    With `compact`, a finished picture comes as 16-bit codes, in half the memory.
+    """
     domain, metadata, steps = frame.domain, frame.metadata, list[Step]()
     seconds: dict[str, list[float]] = {}
     with about(metadata.source):
@@ -76,10 +81,16 @@ def run_stages(
         if steps and not domain.is_mosaic and metadata.crop:
             area, metadata = metadata.crop, replace(metadata, crop=None)
         shape = area.shape if domain.is_mosaic else (*area.shape, 3)
-        out = np.empty(shape, np.float32 if steps else frame.samples.dtype)
+        compact = compact and bool(steps) and domain is Domain.DISPLAY
+        out = np.empty(
+            shape, np.uint16 if compact else np.float32 if steps else frame.samples.dtype
+        )
 
-        def fill(tile: Rect, samples: NDArray[Any]) -> None:
-            out[tile.slices(area)] = samples
+        def fill(tile: Rect, bands: Iterator[Band]) -> None:
+            room = out[tile.slices(area)]
+            for band in bands:
+                (quantise if compact else np.copyto)(room[: len(band)], band)
+                room = room[len(band) :]
 
         crew.work(frame, steps, split_into_tiles(area, steps, crew.threads), fill, progress)
     return Frame(

@@ -2,7 +2,7 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, get_args, get_origin
 
@@ -39,15 +39,22 @@ class Step:
     """A stage with its values resolved for one frame."""
 
     metadata: Metadata
-    apply: Callable[[NDArray[Any], Rect], Samples] | None = None
-    """Takes the samples of a region and gives that region. It may overwrite all but raw codes."""
+    apply: Callable[[NDArray[Any], Rect], Samples | Iterator[Samples]] | None = None
+    """Takes the samples of a region and gives that region, whole or as bands of rows.
+
+    It may overwrite all but raw codes.
+    """
     applied: Mapping[str, Any] = field(default_factory=dict)
     halo: int = 0
     """How far inside a region its edge can spoil the result, except at the frame's own edge."""
     alignment: int = 1
-    largest_tile: int = 2048
+    largest_tile: int = 4096
     reduction: int = 1
     """How many times smaller its result is, on each side."""
+
+    @property
+    def is_pointwise(self) -> bool:
+        return (self.halo, self.alignment, self.reduction) == (0, 1, 1)
 
 
 class Stage(BaseModel):

@@ -3,8 +3,9 @@
 import math
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import copy_context
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -14,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from isp_sdk import heartbeat
+from isp_sdk.bands import Band, as_bands, band_height, cropped, cut, joined
 from isp_sdk.errors import CancelledError, ConfigError
 from isp_sdk.frame import Frame
 from isp_sdk.geometry import Rect
@@ -33,36 +35,70 @@ def bounds_after(frame: Frame, steps: Sequence[Step]) -> Rect:
     return frame.bounds.reduced(math.prod(step.reduction for step in steps))
 
 
-def compute(
-    frame: Frame, steps: Sequence[Step], tile: Rect, report: Progress | None = None
-) -> NDArray[Any]:
-    """Works back to the region that each step needs, then forward through the steps."""
+def compute(frame: Frame, steps: Sequence[Step], tile: Rect) -> NDArray[Any]:
+    return copy_context().run(joined, stream(frame, steps, tile), tile.shape[0])
+
+
+def stream(
+    frame: Frame, steps: Sequence[Step], tile: Rect, report: Progress = lambda share: None
+) -> Iterator[Band]:
+    """Works back to the region that each step needs, then forward through the steps.
+
+    A run of point steps takes one band at a time, so that it stays in cache through them all.
+    """
     regions = [tile]
     for index, step in reversed(list(enumerate(steps))):
         inner = regions[0].enlarged(step.reduction).aligned(step.alignment)
         needed = inner.grown(step.halo).aligned(step.alignment)
         regions.insert(0, needed.intersection(bounds_after(frame, steps[:index])))
-    samples = frame.samples[regions[0].slices()]
+    heartbeat.listener.set(report)
+    bands = _read(frame, regions[0])
     if frame.metadata.levels is None:
-        samples = samples.copy()  # steps may overwrite anything but raw codes
+        bands = (band.copy() for band in bands)  # steps may overwrite anything but raw codes
 
     # A wide halo is the best sign of a slow step.
-    costs = np.cumsum([0] + [64 + step.halo**2 for step in steps])
-    for step, (region, kept), (before, after) in zip(
-        steps, pairwise(regions), pairwise(costs), strict=True
-    ):
-        if report:
-            heartbeat.listener.set(
-                partial(_report_share, report, before / costs[-1], after / costs[-1])
-            )
-            heartbeat.beat(0)
-        if step.apply:
-            samples = step.apply(samples, region)[kept.slices(region.reduced(step.reduction))]
-    return samples
+    costs = np.cumsum([0] + [1 + step.halo**2 for step in steps]).tolist()
+    for index, (step, (region, kept)) in enumerate(zip(steps, pairwise(regions), strict=True)):
+        if step.is_pointwise:
+            last = all(later.is_pointwise for later in steps[index:])
+            bands = _band_by_band(step, cut(bands) if last else bands, region)
+            continue
+        whole, given = joined(bands, region.shape[0]), region.reduced(step.reduction)
+        span = costs[index] / costs[-1], costs[index + 1] / costs[-1]
+        heartbeat.listener.set(partial(_report_share, report, *span))
+        heartbeat.beat(0)
+        corner = kept.top - given.top, kept.left - given.left
+        bands = cropped(_applied(step, whole, region), *kept.shape, *corner)
+        del whole
+    top = 0
+    for band in bands:
+        yield band
+        top += len(band)
+        heartbeat.beat(top / tile.shape[0])
+
+
+def _read(frame: Frame, region: Rect) -> Iterator[Band]:
+    step = band_height(region.shape[1])
+    for top in range(region.top, region.bottom, step):
+        heartbeat.beat(0)
+        yield frame.samples[
+            region._replace(top=top, bottom=min(top + step, region.bottom)).slices()
+        ]
+
+
+def _applied(step: Step, samples: NDArray[Any], region: Rect) -> Iterator[Band]:
+    return as_bands(step.apply(samples, region) if step.apply else samples)
+
+
+def _band_by_band(step: Step, bands: Iterator[Band], region: Rect) -> Iterator[Band]:
+    top = region.top
+    for band in bands:
+        yield from _applied(step, band, Rect(top, region.left, top + len(band), region.right))
+        top += len(band)
 
 
 def _report_share(report: Progress, start: float, stop: float, fraction: float) -> None:
-    report(float(start + (stop - start) * fraction))
+    report(start + (stop - start) * fraction)
 
 
 def split_into_tiles(area: Rect, steps: Sequence[Step], threads: int) -> list[Rect]:
@@ -72,10 +108,11 @@ def split_into_tiles(area: Rect, steps: Sequence[Step], threads: int) -> list[Re
     smallest = max(SMALLEST_TILE, 3 * sum(step.halo for step in steps))
     counts = [math.ceil(size / largest) for size in area.shape]
     while (total := math.prod(counts)) % threads and total < 4 * threads:
-        axis = int(area.shape[1] / counts[1] > area.shape[0] / counts[0])
-        if area.shape[axis] / (counts[axis] + 1) < smallest:
+        roomy = [axis for axis in (0, 1) if area.shape[axis] / (counts[axis] + 1) >= smallest]
+        if not roomy:
             break
-        counts[axis] += 1
+        # Wide tiles are better, as the kernels round their rows up to whole vectors.
+        counts[max(roomy, key=lambda axis: area.shape[axis] / counts[axis] / (1 + axis))] += 1
     rows, columns = (
         np.linspace(area[axis], area[axis + 2], count + 1).astype(int).tolist()
         for axis, count in enumerate(counts)
@@ -108,19 +145,19 @@ class Crew:
         frame: Frame,
         steps: Sequence[Step],
         tiles: Sequence[Rect],
-        take: Callable[[Rect, NDArray[Any]], None],
+        take: Callable[[Rect, Iterator[Band]], None],
         progress: Progress | None = None,
     ) -> None:
-        """Hands each tile to `take`. `progress` is called on the caller's own thread."""
+        """Hands each tile's bands to `take`. `progress` is called on the caller's own thread."""
         shares, abandoned = [0.0] * len(tiles), threading.Event()
 
         def report(index: int, share: float) -> None:
             if self.cancel.is_set() or abandoned.is_set():
                 raise CancelledError(f"{frame.metadata.source}: cancelled.")
-            shares[index] = share
+            shares[index] = max(share, shares[index])
 
         def do(index: int) -> None:
-            take(tiles[index], compute(frame, steps, tiles[index], partial(report, index)))
+            take(tiles[index], stream(frame, steps, tiles[index], partial(report, index)))
             report(index, 1.0)
 
         with ThreadPoolExecutor(min(self.threads, len(tiles))) as pool:

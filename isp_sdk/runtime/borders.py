@@ -1,5 +1,7 @@
 """Extends a mosaic past its edges without breaking the pattern."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,26 +12,48 @@ Margins = tuple[tuple[int, int], tuple[int, int]]
 """(above, below), (left, right)"""
 
 
-def extend(mosaic: Floats, cfa: CFA, period: tuple[int, int], margins: Margins) -> Floats:
-    """Repeats the outermost whole period on each side."""
-    shape = mosaic.shape
-    if shape[0] < period[0] or shape[1] < period[1]:
-        mosaic = _complete_period(mosaic, cfa, period)
-    rows, columns = (
-        _sources(np.arange(-before, size + after), have, step)
-        for size, have, step, (before, after) in zip(
-            shape, mosaic.shape, period, margins, strict=True
+class Extended(NamedTuple):
+    """A mosaic whose outermost whole period repeats on each side, without a copy."""
+
+    samples: Floats
+    rows: NDArray[np.intp]
+    """Where each row of the extended mosaic comes from."""
+    columns: NDArray[np.intp]
+    top: int
+    left: int
+
+    @staticmethod
+    def of(mosaic: Floats, cfa: CFA, period: tuple[int, int], margins: Margins) -> "Extended":
+        shape = mosaic.shape
+        if shape[0] < period[0] or shape[1] < period[1]:
+            mosaic = _complete_period(mosaic, cfa, period)
+        rows, columns = (
+            _sources(np.arange(-before, size + after), have, step)
+            for size, have, step, (before, after) in zip(
+                shape, mosaic.shape, period, margins, strict=True
+            )
         )
-    )
-    out = np.empty((len(rows), len(columns)), np.float32)
-    (top, _), (left, _) = margins
-    inner_rows, inner_columns = slice(top, top + shape[0]), slice(left, left + shape[1])
-    out[inner_rows, inner_columns] = mosaic[: shape[0], : shape[1]]
-    for edge in (slice(0, top), slice(inner_rows.stop, None)):
-        out[edge] = mosaic[np.ix_(rows[edge], columns)]
-    for edge in (slice(0, left), slice(inner_columns.stop, None)):
-        out[:, edge] = mosaic[np.ix_(rows, columns[edge])]
-    return out
+        if mosaic.strides[1] != mosaic.itemsize:
+            mosaic = np.ascontiguousarray(mosaic)
+        return Extended(mosaic, rows, columns, margins[0][0], margins[1][0])
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rows), len(self.columns)
+
+    def copied(self) -> Floats:
+        out = np.empty(self.shape, np.float32)
+        inner = out[self.top :, self.left :][: len(self.samples), : self.samples.shape[1]]
+        inner[:] = self.samples[: len(inner), : inner.shape[1]]
+        for edge in (slice(0, self.top), slice(self.top + len(inner), None)):
+            out[edge] = self.samples[np.ix_(self.rows[edge], self.columns)]
+        for edge in (slice(0, self.left), slice(self.left + inner.shape[1], None)):
+            out[:, edge] = self.samples[np.ix_(self.rows, self.columns[edge])]
+        return out
+
+
+def extend(mosaic: Floats, cfa: CFA, period: tuple[int, int], margins: Margins) -> Floats:
+    return Extended.of(mosaic, cfa, period, margins).copied()
 
 
 def _sources(positions: NDArray[np.intp], size: int, period: int) -> NDArray[np.intp]:

@@ -1,15 +1,16 @@
 """The `linear` method: least-squares filters for any pattern, with no network."""
 
 import json
+from collections.abc import Iterator
 from functools import cache, lru_cache
 from importlib.resources import files
 
 import numpy as np
 
+from isp_sdk.bands import cropped
 from isp_sdk.cfa import CFA
-from isp_sdk.runtime.borders import Floats, extend
-from isp_sdk.runtime.packed.dense import exact_layer
-from isp_sdk.runtime.packed.patches import filter_blocks
+from isp_sdk.runtime.borders import Extended, Floats
+from isp_sdk.runtime.packed.filters import BlockFilter
 from isp_sdk.runtime.wiener import FILTER_OVERLAP, MAX_REACH, Matrix, Patch, camera_mixing
 
 STATISTICS_VERSION = 1
@@ -30,21 +31,44 @@ def block_shape(cfa: CFA) -> tuple[int, int]:
     return height, width
 
 
-def linear_estimate(mosaic: Floats, cfa: CFA, channels: int, camera: bool = False) -> Floats:
-    """H × W × channels: the picture (3), or the mosaic with its holes filled (1)."""
-    (height, width), block = mosaic.shape, block_shape(cfa)
-    margins = (
-        (MAX_REACH, MAX_REACH + -height % block[0]),
-        (MAX_REACH, MAX_REACH + -width % block[1]),
-    )
-    padded = extend(mosaic, cfa, block, margins)
-    return filter_blocks(_filters(cfa, channels, camera), padded, block, MAX_REACH, channels)[
-        :height, :width
-    ]
+def demosaic_linearly(mosaic: Floats, cfa: CFA, camera: bool) -> Iterator[Floats]:
+    """Bands of RGB. The filters work on gamma-encoded values, as the networks do."""
+    bands = _demosaicer(cfa, camera).bands(_in_blocks(mosaic, cfa), encode=True)
+    return cropped((band.reshape(len(band), -1, 3) for band in bands), *mosaic.shape)
+
+
+def fill_linearly(mosaic: Floats, cfa: CFA) -> None:
+    """In place. No filter reads a hole, so none sees what another has written."""
+    height, width = block_shape(cfa)
+    sites, top = np.argwhere(cfa.holes(height, width)).tolist(), 0
+    for band in _filler(cfa).bands(_in_blocks(mosaic, cfa), encode=True):
+        rows = mosaic[top * height : (top + len(band)) * height]
+        for number, (y, x) in enumerate(sites):
+            lattice = rows[y::height, x::width]
+            lattice[:] = band[: len(lattice), number :: len(sites)][:, : lattice.shape[1]]
+        top += len(band)
+
+
+def _in_blocks(mosaic: Floats, cfa: CFA) -> Extended:
+    block = block_shape(cfa)
+    below, right = (-size % step for size, step in zip(mosaic.shape, block, strict=True))
+    margins = (MAX_REACH, MAX_REACH + below), (MAX_REACH, MAX_REACH + right)
+    return Extended.of(mosaic, cfa, block, margins)
+
+
+def _weights(cfa: CFA, channels: int, camera: bool) -> Matrix:
+    """(block's rows, its columns × channels, patch's rows, patch's columns)"""
+    height, width = block = block_shape(cfa)
+    weights, _ = Patch(covariance_of(camera), cfa, block, MAX_REACH).estimator(channels)
+    return weights.T.reshape(height, width * channels, height + 2 * MAX_REACH, -1)
 
 
 @lru_cache(maxsize=64)
-def _filters(cfa: CFA, channels: int, camera: bool) -> Floats:
+def _demosaicer(cfa: CFA, camera: bool) -> BlockFilter:
+    return BlockFilter.of(_weights(cfa, 3, camera), block_shape(cfa))
+
+
+@lru_cache(maxsize=64)
+def _filler(cfa: CFA) -> BlockFilter:
     block = block_shape(cfa)
-    weights, _ = Patch(covariance_of(camera), cfa, block, MAX_REACH).estimator(channels)
-    return exact_layer(weights.T)
+    return BlockFilter.of(_weights(cfa, 1, camera=False)[cfa.holes(*block)][None], block)

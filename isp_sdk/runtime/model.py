@@ -1,17 +1,20 @@
 """A model in an engine, for a mosaic of any size and phase."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 from importlib.resources import files
+from itertools import product
 from pathlib import Path
 from typing import Literal, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from isp_sdk.cfa import CFA, FAMILIES
 from isp_sdk.errors import ConfigError
-from isp_sdk.runtime.architecture import TOKEN
-from isp_sdk.runtime.borders import Floats, extend
+from isp_sdk.geometry import Rect
+from isp_sdk.heartbeat import beat
+from isp_sdk.runtime.architecture import TOKEN, Architecture
+from isp_sdk.runtime.borders import Extended, Floats
 from isp_sdk.runtime.cuda import uses_cuda
 from isp_sdk.runtime.model_file import ModelFile
 from isp_sdk.runtime.onnx_engine import OnnxEngine
@@ -24,34 +27,70 @@ class Engine(Protocol):
     name: str
     largest_tile: int
 
-    def __call__(self, mosaic: Floats, holes: NDArray[np.bool_]) -> Floats:
-        """`isp_sdk.bmtnet.network.Network.forward`, for one picture."""
+    def look(self, thumbnail: Floats) -> Floats:
+        """What `bands` needs to know of the whole frame, for a network with an encoder."""
+
+    def bands(
+        self, mosaic: Extended, cfa: CFA, kept: Rect, seen: Floats | None
+    ) -> Iterator[Floats]:
+        """The `kept` part of `isp_sdk.bmtnet.network.Network.forward`, from and to linear light."""
 
 
 class Model:
-    def __init__(self, file: ModelFile, packed: bool, cuda: bool) -> None:
-        if file.contract.portable and not packed:
+    def __init__(self, file: ModelFile, engine: EngineName, cuda: bool) -> None:
+        self.shape = shape = file.contract.architecture
+        self.engine: Engine
+        if isinstance(shape, Architecture) and not cuda and engine != "onnxruntime":
+            self.engine = PackedEngine(shape, file.weights)
+        elif engine == "packed":
+            raise ConfigError("The packed engine can't run the paper preset. Use engine: auto.")
+        elif file.contract.portable:
             raise ConfigError("A portable model runs in the packed engine or the onnx_model stage.")
-        self.shape = file.contract.architecture
-        self.engine: Engine = (
-            PackedEngine(self.shape, file.weights) if packed else OnnxEngine(file.graph, cuda)
-        )
+        else:
+            self.engine = OnnxEngine(file.graph, cuda)
+
+    @property
+    def largest_tile(self) -> int:
+        if not isinstance(self.shape, Architecture):
+            return 256  # the size that it is published for
+        # Views are summed in a whole tile of floats.
+        return min(self.engine.largest_tile, 4096 if self.shape.views == 1 else 2048)
 
     def halo(self, cfa: CFA) -> int:
         """Windows are anchored at a red site, so another phase moves them off the tiles' grid."""
-        return self.shape.halo + (self.shape.alignment if any(self._phase(cfa)) else 0)
+        moved = any(self._phase(cfa)) or self.shape.views > 1
+        return self.shape.halo + self.shape.alignment * moved
 
-    def __call__(self, mosaic: Floats, cfa: CFA) -> Floats:
-        """H × W × channels, from gamma-encoded samples whose holes hold estimates."""
+    def bands(self, mosaic: Floats, cfa: CFA, seen: Floats | None = None) -> Iterator[Floats]:
+        """Rows × W × channels, from samples whose holes hold estimates."""
+        if self.shape.views == 1:
+            return self._one_view(mosaic, cfa, seen)
+        return iter([self._four_views(mosaic, cfa, seen)])
+
+    def _one_view(self, mosaic: Floats, cfa: CFA, seen: Floats | None) -> Iterator[Floats]:
         (height, width), (top, left) = mosaic.shape, self._phase(cfa)
-        below, right = (
-            -(top + height) % self.shape.alignment,
-            -(left + width) % self.shape.alignment,
-        )
+        kept = Rect(top, left, top + height, left + width)
+        below, right = (-end % self.shape.alignment for end in kept[2:])
         margins = (TOKEN + top, TOKEN + below), (TOKEN + left, TOKEN + right)
-        holes = cfa.shifted(-top, -left).holes(top + height + below, left + width + right)
-        out = self.engine(extend(mosaic, cfa, (TOKEN, TOKEN), margins), holes)
-        return out[top : top + height, left : left + width]
+        extended = Extended.of(mosaic, cfa, (TOKEN, TOKEN), margins)
+        return self.engine.bands(extended, cfa.shifted(-top, -left), kept, seen)
+
+    def _four_views(self, mosaic: Floats, cfa: CFA, seen: Floats | None) -> Floats:
+        """Transposed, or with red and blue swapped, it is the same pattern. The errors differ."""
+        total = np.zeros((*mosaic.shape, 3), np.float32)
+        for number, (transposed, swapped) in enumerate(product((False, True), repeat=2)):
+            colours, holes = cfa.colours(*cfa.shape), cfa.holes(*cfa.shape)
+            samples, view = mosaic, total
+            if swapped:
+                colours, view = 2 - colours, view[..., ::-1]
+            if transposed:
+                samples, colours, holes, view = samples.T, colours.T, holes.T, view.swapaxes(0, 1)
+            top = 0
+            for band in self._one_view(samples, CFA.from_arrays(colours, holes), seen):
+                view[top : top + len(band)] += band / 4
+                top += len(band)
+                beat((number + top / len(view)) / 4)
+        return total
 
     def _phase(self, cfa: CFA) -> tuple[int, int]:
         phase = cfa.phase_in(FAMILIES[self.shape.family])
@@ -66,14 +105,20 @@ def shipped_model(name: str, family: str) -> Path | None:
     return path if path.is_file() else None
 
 
+def weights_for(name: str, cfa: CFA) -> Path | None:
+    """The `quad` weights take any event sites or none. `plain-quad` ones do better with none."""
+    plain = None if cfa.events else shipped_model(name, f"plain-{cfa.family}")
+    return plain or shipped_model(name, cfa.family)
+
+
 def load_model(path: Path, engine: EngineName, device: str = "cpu") -> Model:
     """Kept in memory until the file changes."""
     cuda = engine != "packed" and uses_cuda(device)
     status = path.stat() if path.is_file() else None
     stamp = status and (status.st_mtime_ns, status.st_size)
-    return _load_model(path.absolute(), not cuda and engine != "onnxruntime", cuda, stamp)
+    return _load_model(path.absolute(), engine, cuda, stamp)
 
 
 @lru_cache(maxsize=8)
-def _load_model(path: Path, packed: bool, cuda: bool, _stamp: object) -> Model:
-    return Model(ModelFile.load(path), packed, cuda)
+def _load_model(path: Path, engine: EngineName, cuda: bool, _stamp: object) -> Model:
+    return Model(ModelFile.load(path), engine, cuda)

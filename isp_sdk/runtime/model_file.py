@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from isp_sdk.errors import ConfigError
-from isp_sdk.runtime.architecture import Architecture
+from isp_sdk.runtime.architecture import AnyArchitecture, Architecture
 
 METADATA_KEY = "isp_sdk"
 VERSION = 1
@@ -33,7 +33,7 @@ class Contract(BaseModel):
     """Samples are white-balanced camera values through this transfer function."""
     halo: int
     alignment: int
-    architecture: Architecture
+    architecture: AnyArchitecture
     portable: bool = False
     """Whether the graph also does what the stages do around the network."""
     commands: tuple[str, ...]
@@ -44,7 +44,7 @@ class Contract(BaseModel):
 class ModelFile:
     contract: Contract
     weights: dict[str, NDArray[np.float32]]
-    """By their names in the torch network."""
+    """By their names in the torch network. Empty for one that the packed engine can't run."""
     graph: bytes
 
     @classmethod
@@ -67,9 +67,12 @@ class ModelFile:
                 if tensor.get(_DATA_TYPE) == [_FLOAT]
             }
             # The kernels check no bounds, so every shape is held to the architecture here.
+            shape = contract.architecture
             weights = {
-                name: np.frombuffer(tensors[name], "<f4").astype(np.float32).reshape(shape)
-                for name, shape in contract.architecture.weight_shapes().items()
+                name: np.frombuffer(tensors[name], "<f4").astype(np.float32).reshape(size)
+                for name, size in (
+                    shape.weight_shapes() if isinstance(shape, Architecture) else {}
+                ).items()
             }
         except OSError as error:
             raise ConfigError(

@@ -1,11 +1,16 @@
 """Runs a graph with ONNX Runtime, on CUDA or on the CPU."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from isp_sdk.cfa import CFA
+from isp_sdk.color.transfer import srgb_decode, srgb_encode
 from isp_sdk.errors import needing_extra
+from isp_sdk.geometry import Rect
+from isp_sdk.runtime.architecture import TOKEN
+from isp_sdk.runtime.borders import Extended, Floats
 
 
 def open_session(graph: bytes | str, cuda: bool) -> Any:
@@ -25,11 +30,27 @@ class OnnxEngine:
     largest_tile = 768  # the graph keeps whole feature maps
 
     def __init__(self, graph: bytes, cuda: bool) -> None:
-        self._session = open_session(graph, cuda)
+        self._session, self._device = open_session(graph, cuda), "cuda" if cuda else "cpu"
         self.name: str = f"onnxruntime ({self._session.get_providers()[0]})"
 
-    def __call__(
-        self, mosaic: NDArray[np.float32], holes: NDArray[np.bool_]
-    ) -> NDArray[np.float32]:
-        inputs = {"mosaic": mosaic[None], "holes": holes[None].astype(np.float32)}
-        return np.asarray(self._session.run(None, inputs)[0][0])
+    def look(self, thumbnail: Floats) -> Floats:
+        return thumbnail  # the encoder is part of the graph
+
+    def bands(
+        self, mosaic: Extended, cfa: CFA, kept: Rect, seen: Floats | None
+    ) -> Iterator[Floats]:
+        holes = cfa.holes(*(size - 2 * TOKEN for size in mosaic.shape)).astype(np.float32)
+        given = {"mosaic": srgb_encode(mosaic.copied()), "holes": holes, "thumbnail": seen}
+        # Bound, each input crosses to the device once, and the result comes back once.
+        binding = self._session.io_binding()
+        for wanted in self._session.get_inputs():
+            values = np.ascontiguousarray(given[wanted.name])[None]
+            binding.bind_ortvalue_input(wanted.name, self._on_device(values))
+        binding.bind_output("pixels", self._device)
+        self._session.run_with_iobinding(binding)
+        yield srgb_decode(binding.copy_outputs_to_cpu()[0][0][kept.slices()])
+
+    def _on_device(self, values: Floats) -> Any:
+        from onnxruntime import OrtValue
+
+        return OrtValue.ortvalue_from_numpy(values, self._device)

@@ -1,12 +1,14 @@
 """A half-size picture straight from the mosaic, for viewfinders."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 from typing import ClassVar
 
 import numpy as np
 
+from isp_sdk.bands import cropped
 from isp_sdk.cfa import CFA, MAX_PERIOD
 from isp_sdk.errors import InputError
 from isp_sdk.frame import Domain, Frame
@@ -14,9 +16,8 @@ from isp_sdk.geometry import Rect
 from isp_sdk.metadata import Metadata
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
 from isp_sdk.recognise import recognise
-from isp_sdk.runtime.borders import extend
-from isp_sdk.runtime.packed.dense import exact_layer
-from isp_sdk.runtime.packed.patches import filter_blocks
+from isp_sdk.runtime.borders import Extended
+from isp_sdk.runtime.packed.filters import BlockFilter
 
 
 class Binning(Stage):
@@ -34,24 +35,23 @@ class Binning(Stage):
         block = math.lcm(4, *cfa.shape)
         if block > MAX_PERIOD:
             raise InputError(f"its pattern {cfa} can't be binned. Use bayer.yaml.")
-        panels, reach = _averages(cfa, block)
+        averages = _averages(cfa, block)
+        reach = averages.reach
 
-        def apply(samples: Samples, region: Rect) -> Samples:
-            below, right = (-size % block for size in region.shape)
-            padded = extend(
-                samples, cfa, (block, block), ((reach, reach + below), (reach, reach + right))
+        def apply(samples: Samples, region: Rect) -> Iterator[Samples]:
+            margins = [(reach, reach + -size % block) for size in region.shape]
+            padded = Extended.of(samples, cfa, (block, block), (margins[0], margins[1]))
+            bands = (
+                band.reshape(len(band), -1, 3) for band in averages.bands(padded, encode=False)
             )
-            height, width = region.reduced(2).shape
-            return filter_blocks(panels, padded, (block, block), reach, 3, reduction=2)[
-                :height, :width
-            ]
+            return cropped(bands, *region.reduced(2).shape)
 
         metadata = replace(source.metadata, cfa=None)
         return Step(metadata, apply, halo=reach, alignment=block, largest_tile=1024, reduction=2)
 
 
 @lru_cache(maxsize=16)
-def _averages(cfa: CFA, block: int) -> tuple[Samples, int]:
+def _averages(cfa: CFA, block: int) -> BlockFilter:
     """Each colour is the mean of its samples in the nearest 2×2 blocks that have any."""
     reach = block  # every colour lies within a period
     side, shifted = block + 2 * reach, cfa.shifted(-reach, -reach)
@@ -65,4 +65,4 @@ def _averages(cfa: CFA, block: int) -> tuple[Samples, int]:
     used = np.argwhere(weights.any(axis=(0, 1, 2)))
     unused = int(min(used.min(), side - 1 - used.max()))
     weights = weights[..., unused : side - unused, unused : side - unused]
-    return exact_layer(weights.reshape(-1, (side - 2 * unused) ** 2)), reach - unused
+    return BlockFilter.of(weights.reshape(block // 2, -1, *weights.shape[3:]), (block, block))

@@ -13,7 +13,8 @@ from isp_sdk.frame import Domain
 from isp_sdk.geometry import Rect
 from isp_sdk.metadata import ColourSpace
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
-from isp_sdk.simd import kernel
+from isp_sdk.simd import LANES, kernel
+from isp_sdk.spans import load_rgb, store_rgb
 from isp_sdk.stages.parameters import split_numbers
 
 _LARGEST_ENTRY = 100
@@ -73,8 +74,12 @@ class ColorCorrection(Stage):
 @kernel
 def _mix(pixels: Samples, matrix: Samples) -> None:
     (rr, rg, rb), (gr, gg, gb), (br, bg, bb) = matrix[0], matrix[1], matrix[2]
-    for pixel in range(len(pixels) // 3):
-        red, green, blue = pixels[3 * pixel], pixels[3 * pixel + 1], pixels[3 * pixel + 2]
-        pixels[3 * pixel] = rr * red + rg * green + rb * blue
-        pixels[3 * pixel + 1] = gr * red + gg * green + gb * blue
-        pixels[3 * pixel + 2] = br * red + bg * green + bb * blue
+    for start in range(0, len(pixels), 3 * LANES):
+        red, green, blue = load_rgb(pixels, start)
+        store_rgb(
+            pixels,
+            start,
+            red * rr + green * rg + blue * rb,
+            red * gr + green * gg + blue * gb,
+            red * br + green * bg + blue * bb,
+        )

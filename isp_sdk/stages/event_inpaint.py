@@ -9,14 +9,14 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from isp_sdk.cfa import DEFAULT_EVENT_SITES, Site, format_sites, parse_sites
-from isp_sdk.color.transfer import srgb_decode, srgb_encode
 from isp_sdk.errors import ConfigError
 from isp_sdk.frame import Domain, Frame
 from isp_sdk.geometry import Rect
+from isp_sdk.heartbeat import beat
 from isp_sdk.metadata import Metadata
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
 from isp_sdk.recognise import recognise
-from isp_sdk.runtime.linear import block_shape, linear_estimate
+from isp_sdk.runtime.linear import block_shape, fill_linearly
 from isp_sdk.runtime.model import load_model, shipped_model
 from isp_sdk.runtime.wiener import MAX_REACH
 from isp_sdk.stages.parameters import Engine, model_name
@@ -87,12 +87,14 @@ class EventInpaint(Stage):
 
         def apply(samples: Samples, region: Rect) -> Samples:
             local = cfa.shifted(region.top, region.left)
-            filled = linear_estimate(srgb_encode(samples), local, channels=1)[..., 0]
-            if model:
-                filled = model(filled, local)[..., 0]
-            for top, left in local.events:
-                lattice = np.s_[top :: cfa.shape[0], left :: cfa.shape[1]]
-                samples[lattice] = srgb_decode(filled[lattice])
+            fill_linearly(samples, local)
+            top = 0
+            for band in model.bands(samples, local) if model else ():
+                for y, x in local.events:
+                    lattice = np.s_[(y - top) % cfa.shape[0] :: cfa.shape[0], x :: cfa.shape[1]]
+                    samples[top : top + len(band)][lattice] = band[..., 0][lattice]
+                top += len(band)
+                beat(top / len(samples))
             return samples
 
         block = math.lcm(*block_shape(cfa))
@@ -102,4 +104,5 @@ class EventInpaint(Stage):
             applied={"sites": cfa.event_sites(), "model": self.model if model else "linear"},
             halo=MAX_REACH + (model.halo(cfa) + block if model else 0),
             alignment=math.lcm(block, model.shape.alignment if model else 1),
+            largest_tile=model.largest_tile if model else Step.largest_tile,
         )

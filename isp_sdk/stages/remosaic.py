@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from isp_sdk.bands import as_bands
 from isp_sdk.cfa import CFA
 from isp_sdk.errors import InputError
 from isp_sdk.frame import Domain
@@ -28,10 +29,12 @@ class Remosaic(Demosaic):
 
         def apply(samples: Samples, region: Rect) -> Samples:
             assert demosaic.apply
-            picture, out = demosaic.apply(samples, region), np.empty(region.shape, np.float32)
-            colours = bayer.shifted(region.top, region.left).colours(2, 2)
-            for (top, left), colour in np.ndenumerate(colours):
-                out[top::2, left::2] = picture[top::2, left::2, colour]
+            out, row = np.empty(region.shape, np.float32), 0
+            for band in as_bands(demosaic.apply(samples, region)):
+                colours = bayer.shifted(region.top + row, region.left).colours(2, 2)
+                for (top, left), colour in np.ndenumerate(colours):
+                    out[row : row + len(band)][top::2, left::2] = band[top::2, left::2, colour]
+                row += len(band)
             return out
 
         metadata = replace(demosaic.metadata, cfa=bayer, events_origin=None, stated_events=None)

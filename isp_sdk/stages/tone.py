@@ -6,15 +6,15 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from isp_sdk.color.transfer import srgb_decode, srgb_encode
+from isp_sdk.color.transfer import encoded
 from isp_sdk.frame import Domain
 from isp_sdk.geometry import Rect
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
-from isp_sdk.simd import helper, kernel
+from isp_sdk.simd import LANES, Vector, helper, kernel, maximum, minimum, square_root
+from isp_sdk.spans import load_rgb, store_rgb
 
 _CONTRAST = 1.25
 _SHOULDER = 0.36  # with that contrast, lifts 18% grey by 0.6 stops
-_TABLE_STEPS = 4096
 
 
 class Tone(Stage):
@@ -32,51 +32,41 @@ class Tone(Stage):
         stops = baseline + self.exposure
         # The curve reaches display white where the sensor clips, so no highlight is cut off.
         white = 2 ** max(stops, baseline)
-        table = _standard_curve(white) if self.curve == "standard" else None
-        gain = np.float32(2**stops / (1 if table is None else white))
+        curved = self.curve == "standard"
+        gain = np.float32(2**stops / (white if curved else 1))
+        shoulder = np.float32(_SHOULDER / white**_CONTRAST)
 
         def apply(samples: Samples, region: Rect) -> Samples:
             out = np.ascontiguousarray(samples)
-            if gain != 1:
-                out *= gain
-            srgb_encode(out.clip(0, 1, out=out), out=out)
-            if table is not None:
-                _apply_keeping_hue(out.reshape(-1, 3), table)
+            _finish(out.reshape(-1), gain, curved, shoulder)
             return out
 
         return Step(replace(source.metadata, baseline_exposure=0.0), apply, {"exposure": stops})
 
 
-def _standard_curve(white: float) -> Samples:
-    """Display values at even steps of the encoded input, whose 1 is `white`, and one spare."""
-    share = (
-        srgb_decode(np.linspace(0, 1, _TABLE_STEPS + 1, dtype=np.float32)).clip(0, 1) ** _CONTRAST
-    )
-    light = share * white**_CONTRAST
-    return srgb_encode(np.append(light / (light + _SHOULDER * (1 - share)), 1)).clip(0, 1)
+@helper
+def _clipped(value: Vector) -> Vector:
+    return minimum(maximum(value, 0.0), 1.0)
 
 
 @helper
-def _look_up(table: Samples, value: np.float32) -> np.float32:
-    position = (
-        value * np.float32(_TABLE_STEPS)
-        if 0 < value <= 1
-        else np.float32(_TABLE_STEPS * (value > 1))
-    )
-    step = np.uintp(np.int32(position))
-    below = table[step]
-    return np.float32(below + (position - np.float32(step)) * (table[step + np.uintp(1)] - below))
+def _standard_curve(light: Vector, shoulder: np.float32) -> Vector:
+    share = light * square_root(square_root(light))  # to the power of the contrast
+    return encoded(share / (share + (1.0 - share) * shoulder))
 
 
 @kernel
-def _apply_keeping_hue(pixels: Samples, table: Samples) -> None:
-    """Curves the largest and the smallest channel, and keeps the third in its place."""
-    for pixel in range(len(pixels)):
-        red, green, blue = pixels[pixel, 0], pixels[pixel, 1], pixels[pixel, 2]
-        low, high = min(red, green, blue), max(red, green, blue)
-        new_low = _look_up(table, low)
-        slope = (_look_up(table, high) - new_low) / max(high - low, np.float32(1e-12))
-        for channel in range(3):
-            pixels[pixel, channel] = min(
-                new_low + (pixels[pixel, channel] - low) * slope, np.float32(1)
-            )
+def _finish(pixels: Samples, gain: np.float32, curved: bool, shoulder: np.float32) -> None:
+    """The curve takes the largest and the smallest channel, and the third keeps its place."""
+    for start in range(0, len(pixels), 3 * LANES):
+        red, green, blue = load_rgb(pixels, start)
+        red, green, blue = _clipped(red * gain), _clipped(green * gain), _clipped(blue * gain)
+        darkest, lightest = minimum(minimum(red, green), blue), maximum(maximum(red, green), blue)
+        red, green, blue = encoded(red), encoded(green), encoded(blue)
+        if curved:
+            low, high = minimum(minimum(red, green), blue), maximum(maximum(red, green), blue)
+            floor = _standard_curve(darkest, shoulder)
+            slope = (_standard_curve(lightest, shoulder) - floor) / maximum(high - low, 1e-12)
+            red, green = (red - low) * slope + floor, (green - low) * slope + floor
+            blue = (blue - low) * slope + floor
+        store_rgb(pixels, start, minimum(red, 1.0), minimum(green, 1.0), minimum(blue, 1.0))

@@ -1,6 +1,7 @@
 """Makes the light's own colour neutral."""
 
 from dataclasses import replace
+from functools import cache
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
@@ -11,6 +12,8 @@ from isp_sdk.cfa import CFA
 from isp_sdk.frame import Domain
 from isp_sdk.geometry import Rect
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
+from isp_sdk.runtime.thumbnail import tile_colours
+from isp_sdk.simd import LANES, kernel, load, minimum, store
 from isp_sdk.stages.parameters import split_numbers
 
 Gain = Annotated[float, Field(ge=0.01, le=100)]
@@ -59,16 +62,17 @@ class WhiteBalance(Stage):
                 )
         gains = (gains / gains.min()).astype(np.float32)
 
+        @cache
+        def lines_of_gains(left: int, width: int) -> Samples:
+            if cfa is None:
+                return np.tile(gains, (1, width))
+            return gains.take(cfa.shifted(0, left).colours(cfa.shape[0], width))
+
         def apply(samples: Samples, region: Rect) -> Samples:
-            if cfa:
-                lines = gains[
-                    cfa.shifted(region.top, region.left).colours(cfa.shape[0], region.shape[1])
-                ]
-                for phase, line in enumerate(lines):
-                    samples[phase :: len(lines)] *= line
-            else:
-                samples *= gains
-            return np.minimum(samples, 1, out=samples) if self.clip else samples
+            out = samples if samples[0].flags.c_contiguous else np.ascontiguousarray(samples)
+            lines, limit = lines_of_gains(region.left, region.shape[1]), 1 if self.clip else np.inf
+            _multiply(out.reshape(len(out), -1), lines, region.top, np.float32(limit))
+            return out
 
         total = gains * np.array(metadata.gains)
         return Step(
@@ -80,7 +84,7 @@ class WhiteBalance(Stage):
 
 def _estimate(overview: Samples, cfa: CFA | None) -> NDArray[np.float64]:
     """Shades of grey (Finlayson and Trezzi, 2004), over what is not blown."""
-    colours = _tile_colours(overview, cfa) if cfa else overview
+    colours = tile_colours(overview, cfa) if cfa else overview
     # Fine detail swells the norm of whichever colour has the fewest samples, so it is pooled away.
     height, width = (min(size, _POOLED) or 1 for size in colours.shape[:2])
     rows, columns = colours.shape[0] // height, colours.shape[1] // width
@@ -93,13 +97,13 @@ def _estimate(overview: Samples, cfa: CFA | None) -> NDArray[np.float64]:
     return np.asarray(light.max() / light.clip(light.max() / _LARGEST_ESTIMATE))
 
 
-def _tile_colours(mosaic: Samples, cfa: CFA) -> Samples:
-    """(rows, columns, 3), a pixel for each tile, with the event sites left out."""
-    height, width = cfa.shape
-    rows, columns = mosaic.shape[0] // height, mosaic.shape[1] // width
-    tiles = mosaic[: rows * height, : columns * width].reshape(rows, height, columns, width)
-    counted = (
-        np.eye(3, dtype=np.float32)[cfa.colours(height, width)]
-        * ~cfa.holes(height, width)[..., None]
-    )
-    return np.asarray(np.einsum("iyjx,yxc->ijc", tiles, counted / counted.sum(axis=(0, 1))))
+@kernel
+def _multiply(rows: Samples, lines: Samples, top: int, limit: np.float32) -> None:
+    """Each of the rows is contiguous, though there may be gaps between them."""
+    whole = rows.shape[1] - rows.shape[1] % LANES
+    for y in range(len(rows)):
+        gains = lines[(top + y) % len(lines)]
+        for x in range(0, whole, LANES):
+            store(rows, (y, x), minimum(load(rows, (y, x)) * load(gains, (x,)), limit))
+        for x in range(whole, rows.shape[1]):
+            rows[y, x] = min(rows[y, x] * gains[x], limit)

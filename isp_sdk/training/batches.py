@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from isp_sdk.cfa import CFA
 from isp_sdk.color.transfer import srgb_decode, srgb_encode
 from isp_sdk.runtime.architecture import TOKEN
+from isp_sdk.runtime.thumbnail import shrunk
 from isp_sdk.runtime.wiener import FILTER_OVERLAP, Matrix, Patch, camera_mixing
 from isp_sdk.training.simulate import Floats, sample_mosaic, unit_range
 
@@ -41,6 +42,8 @@ class Batch(NamedTuple):
     """(crops, side, side, 3), without noise."""
     to_display: Floats
     """(crops, 3, 3): turns an error into about what it would be in the finished picture."""
+    thumbnail: Floats
+    """(crops, side, side, 3): the whole photo of each, for the global encoder."""
 
 
 @dataclass
@@ -63,6 +66,7 @@ class CropSource:
             random = np.random.default_rng(self.seed)
             layouts += [self._other_layout(random) for _ in range(_OTHER_LAYOUTS)]
         self._layouts = [self._holes_and_fill(cfa) for cfa in layouts]
+        self._thumbnails = [shrunk(unit_range(example.photo)) for example in self.examples]
 
     def batch(self, step: int) -> Batch:
         random = np.random.default_rng([self.seed, step])
@@ -70,16 +74,28 @@ class CropSource:
 
     def whole(self, example: Example) -> Batch:
         """One example as a frame of its own, cut to whole windows and not augmented."""
-        window = tuple(slice(size - size % 16) for size in example.photo.shape[:2])
+        window = tuple(slice(size - size % 32) for size in example.photo.shape[:2])
         target = unit_range(example.photo[window])
         mosaic = (
             sample_mosaic(target, self.cfa) if example.capture is None else example.capture[window]
         )
         edges, identity = np.ones((2, 2), np.bool_), np.eye(3, dtype=np.float32)
-        return _stack([Batch(np.pad(mosaic, MARGIN), *self._layouts[0], edges, target, identity)])
+        return _stack(
+            [
+                Batch(
+                    np.pad(mosaic, MARGIN),
+                    *self._layouts[0],
+                    edges,
+                    target,
+                    identity,
+                    shrunk(target),
+                )
+            ]
+        )
 
     def _random_crop(self, random: np.random.Generator) -> Batch:
-        photo, capture = self.examples[int(random.integers(len(self.examples)))]
+        index = int(random.integers(len(self.examples)))
+        (photo, capture), thumbnail = self.examples[index], self._thumbnails[index]
         size, step = self.side + 2 * MARGIN, 1 if capture is None else TOKEN
         starts = (random.integers(extent - size + 1) // step * step for extent in photo.shape[:2])
         window = tuple(slice(start, start + size) for start in starts)
@@ -90,29 +106,37 @@ class CropSource:
             crop = crop[:: random.choice([-1, 1]), :: random.choice([-1, 1])]
             scene = unit_range(crop.swapaxes(0, 1) if random.random() < 0.5 else crop)
             if random.random() < self.camera_share:
-                scene, mosaic, to_display = self._through_camera(scene, random)
+                scene, mosaic, to_display, thumbnail = self._through_camera(
+                    scene, thumbnail, random
+                )
             else:
                 mosaic = sample_mosaic(scene, self.cfa)
             if random.random() < _OTHER_EVENTS_SHARE:
                 layout = self._layouts[random.integers(len(self._layouts))]
         edges = random.random((2, 2)) < _FRAME_EDGE_SHARE
-        return Batch(mosaic, *layout, edges, scene[MARGIN:-MARGIN, MARGIN:-MARGIN], to_display)
+        return Batch(
+            mosaic, *layout, edges, scene[MARGIN:-MARGIN, MARGIN:-MARGIN], to_display, thumbnail
+        )
 
     def _through_camera(
-        self, scene: Floats, random: np.random.Generator
-    ) -> tuple[Floats, Floats, Floats]:
+        self, scene: Floats, thumbnail: Floats, random: np.random.Generator
+    ) -> tuple[Floats, Floats, Floats, Floats]:
         """White-balanced camera RGB: the filters overlap, exposure varies and there is noise."""
         variation = random.uniform(0.75, 1.1) * random.uniform(0.7, 1.3, (3, 3))
         mixing = camera_mixing(FILTER_OVERLAP * variation)
         exposure = 2 ** min(0.0, random.uniform(-4, 1))
-        linear = srgb_decode(scene) @ (exposure * mixing.T).astype(np.float32)
+        response = (exposure * mixing.T).astype(np.float32)
+        linear, thumbnail = (
+            srgb_decode(scene) @ response,
+            srgb_encode(srgb_decode(thumbnail) @ response),
+        )
         samples = sample_mosaic(linear, self.cfa)
         if self.noise or random.random() < _NOISY_SHARE:
             shot = exposure * 10 ** random.uniform(-5, -2.8)
             shot, read = self.noise or (shot, shot * random.uniform(0.5, 4))
             samples += np.sqrt(shot * samples + read**2) * random.standard_normal(samples.shape)
         to_display = np.linalg.inv(mixing) / exposure ** (1 / 2.4)
-        return srgb_encode(linear), srgb_encode(samples), to_display.astype(np.float32)
+        return srgb_encode(linear), srgb_encode(samples), to_display.astype(np.float32), thumbnail
 
     def _other_layout(self, random: np.random.Generator) -> CFA:
         """Up to four event sites, at most one in a quad."""

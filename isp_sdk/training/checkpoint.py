@@ -8,11 +8,17 @@ import torch
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from isp_sdk.bmtnet.network import Network
+from isp_sdk.bmtnet.paper import PaperNetwork
 from isp_sdk.errors import ConfigError
 from isp_sdk.io.atomic import replacing
-from isp_sdk.runtime.architecture import Architecture
+from isp_sdk.runtime.architecture import AnyArchitecture, Architecture
 
 VERSION = 1
+AnyNetwork = Network | PaperNetwork
+
+
+def untrained(shape: AnyArchitecture) -> AnyNetwork:
+    return Network(shape) if isinstance(shape, Architecture) else PaperNetwork(shape)
 
 
 class Recipe(BaseModel):
@@ -52,7 +58,7 @@ class Checkpoint(BaseModel):
     model_config = ConfigDict(arbitrary_types_allowed=True)
 
     version: Literal[1] = 1
-    architecture: Architecture
+    architecture: AnyArchitecture
     weights: dict[str, torch.Tensor]
     covariance: torch.Tensor
     runs: list[Run]
@@ -67,8 +73,8 @@ class Checkpoint(BaseModel):
     def pattern(self) -> str:
         return self.runs[-1].recipe.cfa if self.runs else self.earlier_pattern
 
-    def network(self) -> Network:
-        network = Network(self.architecture)
+    def network(self) -> AnyNetwork:
+        network = untrained(self.architecture)
         network.load_state_dict(self.weights)
         return network
 

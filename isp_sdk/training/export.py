@@ -12,8 +12,9 @@ from isp_sdk.bmtnet.binary import LATENT_SCALE, BinaryLayer, sign
 from isp_sdk.bmtnet.network import Network
 from isp_sdk.bmtnet.portable import PortableNetwork
 from isp_sdk.cfa import CFA
+from isp_sdk.errors import ConfigError
 from isp_sdk.io.atomic import replacing
-from isp_sdk.runtime.architecture import TOKEN
+from isp_sdk.runtime.architecture import THUMBNAIL_SIDE, TOKEN, Architecture
 from isp_sdk.runtime.linear import STATISTICS_VERSION, covariance_of
 from isp_sdk.runtime.model_file import METADATA_KEY, Contract, ModelFile
 from isp_sdk.training.checkpoint import Checkpoint
@@ -32,6 +33,10 @@ def export_model(
     side, sizes = 2 * shape.alignment, ("height", "width")
     example: tuple[torch.Tensor, ...]
     if portable:
+        if not isinstance(network, Network) or shape.encoder or shape.views > 1:
+            raise ConfigError(
+                "A network with an encoder or several views can't be portable. Export bmtnet."
+            )
         network = PortableNetwork(network, inpainter, cfa, checkpoint.covariance.numpy()).eval()
         example = (torch.zeros(1, 1, side, side),)
         axes = {name: dict(enumerate(sizes, 2)) for name in ("mosaic", "pixels")}
@@ -40,6 +45,9 @@ def export_model(
         axes = {"mosaic": {1: "height + 8", 2: "width + 8"}} | {
             name: dict(enumerate(sizes, 1)) for name in ("holes", "pixels")
         }
+        if shape.encoder:
+            example += (torch.zeros(1, THUMBNAIL_SIDE, THUMBNAIL_SIDE, 3),)
+    inputs = ["mosaic", "holes", "thumbnail"][: len(example)]
     traced = io.BytesIO()
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         for layer in network.modules():
@@ -50,7 +58,7 @@ def export_model(
             network,
             example,
             traced,  # type: ignore[arg-type]
-            input_names=list(axes)[:-1],
+            input_names=inputs,
             output_names=["pixels"],
             dynamic_axes=axes,
             opset_version=_OPSET,
@@ -72,7 +80,7 @@ def export_model(
         stream.write(model.SerializeToString())
 
 
-def _restore_merged_weights(model: onnx.ModelProto, network: Network) -> None:
+def _restore_merged_weights(model: onnx.ModelProto, network: torch.nn.Module) -> None:
     """The exporter turns a weight that equals another into an Identity node."""
     weights = network.state_dict()
     for node in [node for node in model.graph.node if node.op_type == "Identity"]:
@@ -96,6 +104,8 @@ def export_statistics(checkpoint: Checkpoint, path: Path) -> None:
 def import_model(path: Path) -> Checkpoint:
     """The same function as the exported one. Its latent weights start afresh from their signs."""
     file = ModelFile.load(path)
+    if not isinstance(file.contract.architecture, Architecture):
+        raise ConfigError(f"{path}: the paper preset trains on from its .pt only. Name that.")
     network = Network(file.contract.architecture)
     weights = {
         name: torch.from_numpy(value) * (LATENT_SCALE if name.endswith(".signs") else 1)

@@ -1,33 +1,49 @@
-"""Adds passes to a trained network. It gives the same picture until it is trained further."""
+"""Adds passes and blocks to a trained network, leaving its picture as it is until it trains on."""
 
 import torch
+from torch import Tensor
 
 from isp_sdk.bmtnet.network import Network
 from isp_sdk.errors import ConfigError
-from isp_sdk.runtime.architecture import Architecture
+from isp_sdk.runtime.architecture import AnyArchitecture, Architecture
 from isp_sdk.training.checkpoint import Checkpoint
 
 _WIDTHS = {"task", "family", "reach", "probes", "filters", "feedback"}
+_LAST_SCALES = ("conv.scale", "project.scale", "narrow.scale")
 
 
-def grown(start: Checkpoint, shape: Architecture, seed: int) -> Checkpoint:
+def grown(start: Checkpoint, shape: AnyArchitecture, seed: int) -> Checkpoint:
     old = start.architecture
     if shape == old:
         return start
-    if (
-        old.model_dump(include=_WIDTHS) != shape.model_dump(include=_WIDTHS)
-        or shape.passes[: len(old.passes)] != old.passes
+    if not (
+        isinstance(old, Architecture) and isinstance(shape, Architecture) and _starts(old, shape)
     ):
         raise ConfigError("The --init model is not the start of this --preset. Leave one out.")
     torch.manual_seed(seed)
-    weights = Network(shape).state_dict() | start.weights
-    # Copies of the last passes learn sooner than random ones. Their corrections start at zero.
-    known = len(old.passes)
-    repeated = min(len(shape.passes) - known, known - 1)
-    for index in range(known, len(shape.passes) if repeated else 0):
-        source = f"passes.{known - repeated + (index - known) % repeated}."
-        for name, value in start.weights.items():
-            target = name.replace(source, f"passes.{index}.")
-            if name.startswith(source) and target in weights and ".correct." not in name:
-                weights[target] = value.clone()
-    return start.model_copy(update={"architecture": shape, "weights": weights})
+    weights, known = Network(shape).state_dict(), len(old.passes)
+    trained_passes = tuple(f"passes.{index}." for index in range(known))
+    for name, value in weights.items():
+        if name.startswith(trained_passes) and name.endswith(_LAST_SCALES):
+            value.zero_()  # a new block in a trained pass starts as its shortcut alone
+    if repeated := min(len(shape.passes) - known, known - 1):
+        for index in range(known, len(shape.passes)):
+            _copy_pass(start.weights, known - repeated + (index - known) % repeated, weights, index)
+    return start.model_copy(update={"architecture": shape, "weights": weights | start.weights})
+
+
+def _starts(old: Architecture, new: Architecture) -> bool:
+    beginning = tuple(now[: len(had)] for now, had in zip(new.passes, old.passes, strict=False))
+    same_widths = old.model_dump(include=_WIDTHS) == new.model_dump(include=_WIDTHS)
+    return same_widths and beginning == old.passes and old.encoder <= new.encoder
+
+
+def _copy_pass(
+    trained: dict[str, Tensor], source: int, fresh: dict[str, Tensor], index: int
+) -> None:
+    """A copy learns sooner than random weights. Its correction still starts at zero."""
+    for name, value in trained.items():
+        target = name.replace(f"passes.{source}.", f"passes.{index}.")
+        fits = target != name and target in fresh and fresh[target].shape == value.shape
+        if fits and ".correct." not in name:
+            fresh[target] = value.clone()

@@ -11,7 +11,7 @@ from isp_sdk.bmtnet.network import Network
 from isp_sdk.cfa import CFA
 from isp_sdk.errors import IspError
 from isp_sdk.training.batches import Batch, CropSource, Example
-from isp_sdk.training.checkpoint import Checkpoint
+from isp_sdk.training.checkpoint import AnyNetwork, Checkpoint
 from isp_sdk.training.muon import Optimiser
 from isp_sdk.training.objective import crop_errors
 
@@ -64,6 +64,7 @@ def train(
     started = time.monotonic() - run.seconds
     saved_at = run.seconds
     while run.progress < 1:
+        torch.manual_seed(hash((recipe.seed, run.step)))  # for the quadtree's random choices
         with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
             loss = crop_errors(source.batch(run.step), network, inpainter).mean() / _TYPICAL_ERROR
         network.zero_grad()
@@ -88,7 +89,7 @@ def _has_fast_bfloat16(device: torch.device) -> bool:
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
-def _psnr(batches: Iterable[Batch], network: Network, inpainter: Network | None) -> float:
+def _psnr(batches: Iterable[Batch], network: AnyNetwork, inpainter: Network | None) -> float:
     with torch.no_grad():
         errors = torch.cat([crop_errors(batch, network, inpainter) for batch in batches])
     return float(-20 * errors.log10().mean())

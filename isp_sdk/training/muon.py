@@ -29,13 +29,14 @@ class Optimiser:
 
     def __init__(self, network: nn.Module) -> None:
         self._by_shape: dict[tuple[int, ...], list[Tensor]] = defaultdict(list)
-        for parameter in network.parameters():
+        trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
+        for parameter in trained:
             if parameter.ndim > 1:
                 self._by_shape[tuple(parameter.shape)].append(parameter)
         self._momenta = [
             torch.zeros_like(torch.stack(group).flatten(2)) for group in self._by_shape.values()
         ]
-        vectors = [parameter for parameter in network.parameters() if parameter.ndim == 1]
+        vectors = [parameter for parameter in trained if parameter.ndim == 1]
         self._adam = torch.optim.AdamW(vectors, betas=(0.9, 0.99), weight_decay=0, fused=True)
 
     def step(self, rate: float) -> None:

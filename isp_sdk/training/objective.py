@@ -7,12 +7,13 @@ from torch.nn import functional
 from isp_sdk.bmtnet.network import Network
 from isp_sdk.runtime.architecture import TOKEN
 from isp_sdk.training.batches import MARGIN, Batch
+from isp_sdk.training.checkpoint import AnyNetwork
 
 
-def crop_errors(batch: Batch, network: Network, inpainter: Network | None) -> Tensor:
+def crop_errors(batch: Batch, network: AnyNetwork, inpainter: Network | None) -> Tensor:
     """Each crop's RMS error. `inpainter` is frozen, and runs ahead of a demosaicer."""
-    mosaic, holes, fill, edges, target, to_display = (
-        torch.from_numpy(field).to(network.base.device) for field in batch
+    mosaic, holes, fill, edges, target, to_display, thumbnail = (
+        torch.from_numpy(field).to(next(network.parameters()).device) for field in batch
     )
     with torch.no_grad():
         filled = _linear_fill(_repeat_edges(mosaic, edges, 3), fill)
@@ -28,7 +29,7 @@ def crop_errors(batch: Batch, network: Network, inpainter: Network | None) -> Te
         squared = error.square().mean(dim=(1, 2)) / holes.mean(dim=(1, 2)).clamp(min=1e-3)
     else:
         inpainted = _repeat_edges(inpainted, edges, 1)
-        error = network(inpainted, _hole_map(holes, inpainted)) - target
+        error = network(inpainted, _hole_map(holes, inpainted), thumbnail) - target
         with torch.autocast(error.device.type, enabled=False):
             squared = (error.flatten(1, 2) @ to_display.mT).square().mean(dim=(1, 2))
     errors: Tensor = (squared + 1e-8).sqrt()

@@ -3,19 +3,27 @@
 from typing import Any
 
 from isp_sdk.errors import ConfigError, suggest
-from isp_sdk.runtime.architecture import Architecture
+from isp_sdk.runtime.architecture import AnyArchitecture, Architecture, PaperArchitecture
 
 _CONV, _BMT, _SHIFTED = ("conv",), ("bmt",), ("bmt_shifted",)
 _BAYER_PASSES = 3  # every colour is at most a pixel away, so there is less to work out
 
+_BMTNET: dict[str, Any] = {
+    "task": "demosaic",
+    "reach": 4,
+    "probes": 64,
+    "filters": 128,
+    "feedback": 48,
+    "passes": (_CONV, _BMT, _CONV, _SHIFTED, _CONV, _CONV, _CONV, _CONV),
+}
+
 PRESETS: dict[str, dict[str, Any]] = {
-    "bmtnet": {
-        "task": "demosaic",
-        "reach": 4,
-        "probes": 64,
-        "filters": 128,
-        "feedback": 48,
-        "passes": (_CONV, _BMT, _CONV, _SHIFTED, _CONV, _CONV, _CONV, _CONV),
+    "bmtnet": _BMTNET,
+    "bmtnet-large": {
+        **_BMTNET,
+        "passes": (*_BMTNET["passes"], ("quadtree",), _CONV, ("quadtree_nw",), _CONV),
+        "encoder": True,
+        "views": 4,
     },
     "bmtnet-fast": {
         "task": "demosaic",
@@ -23,8 +31,9 @@ PRESETS: dict[str, dict[str, Any]] = {
         "probes": 48,
         "filters": 96,
         "feedback": 32,
-        "passes": (_BMT, _CONV),
+        "passes": (_BMT + _CONV, _CONV + _CONV),
     },
+    "paper": {"task": "demosaic", "widths": (32, 64, 128)},
     "inpainter": {
         "task": "inpaint",
         "reach": 2,
@@ -36,7 +45,9 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
-def preset_architecture(preset: str, family: str) -> Architecture:
+def preset_architecture(preset: str, family: str) -> AnyArchitecture:
+    if preset == "paper":
+        return PaperArchitecture.model_validate({**PRESETS[preset], "family": family})
     if preset not in PRESETS:
         raise ConfigError(f"There is no preset '{preset}'. {suggest(preset, PRESETS)}")
     shape = {**PRESETS[preset], "family": family, "width": 64}

@@ -7,10 +7,11 @@ import torch
 from isp_sdk.bmtnet.network import Network
 from isp_sdk.cfa import CFA, FAMILIES
 from isp_sdk.errors import ConfigError
-from isp_sdk.runtime.architecture import TOKEN, Architecture
+from isp_sdk.runtime.architecture import TOKEN, AnyArchitecture
 from isp_sdk.runtime.model import shipped_model
 from isp_sdk.training.batches import Example
-from isp_sdk.training.checkpoint import Checkpoint
+from isp_sdk.training.checkpoint import Checkpoint, untrained
+from isp_sdk.training.distil import distil
 from isp_sdk.training.export import import_model
 from isp_sdk.training.statistics import measure_covariance
 
@@ -29,7 +30,7 @@ def pattern_family(cfa: CFA) -> str:
     return cfa.family
 
 
-def check_pattern(architecture: Architecture, cfa: CFA) -> None:
+def check_pattern(architecture: AnyArchitecture, cfa: CFA) -> None:
     if pattern_family(cfa) != architecture.family:
         raise ConfigError(
             f"This network is for {architecture.family} sensors, not {cfa}. Change --cfa."
@@ -48,12 +49,15 @@ def check_pairs(checkpoint: Checkpoint) -> None:
         )
 
 
-def fresh_checkpoint(architecture: Architecture, examples: list[Example], seed: int) -> Checkpoint:
-    """An untrained network, which gives the least-squares picture."""
+def fresh_checkpoint(
+    architecture: AnyArchitecture, examples: list[Example], seed: int
+) -> Checkpoint:
+    """An untrained network. Where it has float filters, it gives the least-squares picture."""
     torch.manual_seed(seed)
     covariance = measure_covariance([example.photo for example in examples])
-    network = Network(architecture)
-    network.fit_linear_part(covariance)
+    network = untrained(architecture)
+    if isinstance(network, Network):
+        network.fit_linear_part(covariance)
     return Checkpoint(
         architecture=architecture,
         weights=network.state_dict(),
@@ -74,11 +78,26 @@ def trained_checkpoint(source: str, family: str) -> Checkpoint:
     return checkpoint
 
 
+def fit_encoder(
+    checkpoint: Checkpoint, teacher: str | None, examples: list[Example], held_out: list[Example]
+) -> None:
+    """Distils one from the teacher or, without a teacher, takes the shipped one."""
+    if teacher:
+        checkpoint.weights |= distil(teacher, examples, held_out).state_dict(prefix="encoder.")
+    else:
+        checkpoint.weights |= encoder_of("bmtnet-large")
+
+
+def encoder_of(model: str) -> dict[str, torch.Tensor]:
+    weights = trained_checkpoint(model, "quad").weights
+    return {name: value for name, value in weights.items() if name.startswith("encoder.")}
+
+
 def frozen_inpainter(checkpoint: Checkpoint, source: str) -> Network | None:
     """The one that fills a demosaicer's holes."""
     if checkpoint.architecture.task == "inpaint" or not CFA.parse(checkpoint.pattern).events:
         return None
     network = trained_checkpoint(source, "quad").network()
-    if network.shape.task != "inpaint":
+    if not isinstance(network, Network) or network.shape.task != "inpaint":
         raise ConfigError(f"{source}: not an inpainter. Name one that --preset inpainter trained.")
     return network

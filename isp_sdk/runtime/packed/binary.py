@@ -4,114 +4,130 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from isp_sdk import simd
 from isp_sdk.runtime.architecture import NORM_EPSILON
-from isp_sdk.runtime.packed.dense import Floats, in_panels
-from isp_sdk.simd import LANES, Vector, helper, kernel, load, store
+from isp_sdk.runtime.packed.lanes import Floats, Words, get, put
+from isp_sdk.simd import Vector, helper, kernel
 
-Bits = NDArray[np.uint32]
 Weights = Mapping[str, Floats]
 
 WORD = 32
+_TOGETHER = 4  # outputs that share each load of an input
 
 
 class Binary(NamedTuple):
     threshold: Floats
-    panels: Bits
+    signs: Words
+    """(outputs, words)"""
     affine: Floats
+    """(outputs, 2): from the number of signs that differ to the output."""
 
     @staticmethod
     def of(weights: Weights, name: str) -> "Binary":
         signs = weights[f"{name}.signs"]
-        packed = np.packbits(signs.reshape(len(signs), -1) >= 0, axis=1, bitorder="little")
         # A sum of n products of signs is n less twice the number that differ.
         fan_in = signs[0].size
         scale = weights[f"{name}.scale"].astype(np.float64) * fan_in**-0.5
         affine = np.stack([-2 * scale, weights[f"{name}.bias"] + fan_in * scale], axis=1)
-        panels = in_panels(packed.view("<u4"))
-        return Binary(weights[f"{name}.threshold"], panels, in_panels(affine.astype(np.float32)))
+        spare = (0, -len(signs) % _TOGETHER), (0, 0)
+        return Binary(
+            weights[f"{name}.threshold"],
+            np.pad(as_bits(signs.reshape(len(signs), -1) >= 0), spare),
+            np.pad(affine.astype(np.float32), spare),
+        )
 
 
-@helper
-def norm_terms(row: Floats, token: int, start: int, width: int) -> tuple[Vector, Vector]:
-    """The mean of a token's channels, and the reciprocal of their deviation."""
-    total, squares, share = simd.floats(0), simd.floats(0), np.float32(1 / width)
-    for channel in range(start, start + width, LANES):
-        total = total + load(row, (token, channel))
-    mean = simd.floats(simd.lane_sum(total) * share)
-    for channel in range(start, start + width, LANES):
-        centred = load(row, (token, channel)) - mean
-        squares = simd.multiply_add(centred, centred, squares)
-    variance = simd.lane_sum(squares) * share + np.float32(NORM_EPSILON)
-    return mean, simd.floats(np.float32(1) / np.sqrt(variance))
-
-
-@helper
-def pack(threshold: Floats, row: Floats, start: int, normalised: bool, bits: Bits) -> None:
-    """The signs of the channels from `start` on, after a layer norm if asked."""
-    _pack(threshold, row, simd.variable_int(start), simd.variable_bool(normalised), bits)
+def as_bits(positive: np.ndarray[tuple[int, ...], np.dtype[np.bool_]]) -> Words:
+    return np.packbits(np.ascontiguousarray(positive), axis=-1, bitorder="little").view("<u4")
 
 
 @kernel
-def _pack(threshold: Floats, row: Floats, start: int, normalised: bool, bits: Bits) -> None:
-    mean, scale = simd.floats(0), simd.floats(1)
-    for token in range(len(row)):
-        if normalised:
-            mean, scale = norm_terms(row, token, start, len(threshold))
-        for word in range(len(threshold) // WORD):
-            packed = 0
-            for half in (0, LANES):
-                channel = word * WORD + half
-                value = (load(row, (token, start + channel)) - mean) * scale
-                packed |= simd.at_least_bits(value, load(threshold, (channel,))) << half
-            bits[token, word] = packed
+def normalise(values: Floats, out: Floats) -> None:
+    """Layer norm. `out` may be `values`."""
+    share = np.float32(1 / len(values))
+    a = b = c = d = simd.floats(0)  # four sums hide the additions' latency
+    for first in range(0, len(values), 4):
+        a, b = a + get(values, first), b + get(values, first + 1)
+        c, d = c + get(values, first + 2), d + get(values, first + 3)
+    mean = (a + b + (c + d)) * share
+    a = b = c = d = simd.floats(0)
+    for first in range(0, len(values), 4):
+        a, b = _add_square(a, values, first, mean), _add_square(b, values, first + 1, mean)
+        c, d = _add_square(c, values, first + 2, mean), _add_square(d, values, first + 3, mean)
+    scale = 1.0 / simd.square_root((a + b + (c + d)) * share + NORM_EPSILON)
+    for channel in range(len(values)):
+        put(out, channel, (get(values, channel) - mean) * scale)
 
 
 @helper
-def _scaled(layer: Binary, panel: int, differing: Vector) -> Vector:
-    scale, bias = load(layer.affine, (panel, 0, 0)), load(layer.affine, (panel, 1, 0))
-    return simd.multiply_add(simd.total_count(differing), scale, bias)
-
-
-@helper
-def convolved(
-    layer: Binary, bits: Bits, slots: tuple[int, int, int], token: int, panel: int, words: int
-) -> Vector:
-    """16 outputs of a 3×3 layer. The rows have a token of zeros, which is -1, at both ends."""
-    differing, depth = simd.words(0), 0
-    for row in slots:
-        for word in range(3 * words):  # runs on over the three neighbours
-            weights = load(layer.panels, (panel, depth + word, 0))
-            differing = differing + simd.count_bits(weights ^ bits[row, token, word])
-        depth += 3 * words
-    return _scaled(layer, panel, differing)
+def _add_square(total: Vector, values: Floats, channel: int, mean: Vector) -> Vector:
+    centred = get(values, channel) - mean
+    return simd.multiply_add(centred, centred, total)
 
 
 @kernel
-def _project(layer: Binary, bits: Bits, out: Floats, start: int, add: bool) -> None:
-    for panel in range(len(layer.panels)):
-        for token in range(len(out)):
-            differing = simd.count_bits(load(layer.panels, (panel, 0, 0)) ^ bits[token, 0])
-            if layer.panels.shape[1] > 1:
-                differing = differing + simd.count_bits(
-                    load(layer.panels, (panel, 1, 0)) ^ bits[token, 1]
-                )
-            value, place = _scaled(layer, panel, differing), (token, start + panel * LANES)
-            store(out, place, value + load(out, place) if add else value)
+def pack(threshold: Floats, values: Floats, bits: Words) -> None:
+    """Sets a bit for each value that reaches its threshold."""
+    for word in range(len(threshold) // WORD):
+        packed = simd.words(0)
+        for bit in range(WORD):
+            channel = np.uintp(word * WORD + bit)
+            reached = simd.at_least(get(values, channel), threshold[channel])
+            packed = packed | (reached & (1 << bit))
+        put(bits, word, packed)
+
+
+@kernel
+def _weigh(layer: Binary, bits: Words, out: Floats, add: bool) -> None:
+    signs, affine = layer.signs, layer.affine
+    for group in range(len(signs) // _TOGETHER):
+        first = group * _TOGETHER
+        a = b = c = d = simd.words(0)
+        for word in range(signs.shape[1]):
+            inputs = get(bits, word)
+            a = a + simd.count_bits(inputs ^ signs[first, word])
+            b = b + simd.count_bits(inputs ^ signs[first + 1, word])
+            c = c + simd.count_bits(inputs ^ signs[first + 2, word])
+            d = d + simd.count_bits(inputs ^ signs[first + 3, word])
+        _put_output(affine, first, a, out, add)
+        _put_output(affine, first + 1, b, out, add)
+        _put_output(affine, first + 2, c, out, add)
+        _put_output(affine, first + 3, d, out, add)
 
 
 @helper
-def project(
-    layer: Binary, row: Floats, start: int, normalised: bool, bits: Bits, out: Floats
+def _put_output(affine: Floats, output: int, differing: Vector, out: Floats, add: bool) -> None:
+    value = simd.multiply_add(simd.total_count(differing), affine[output, 0], affine[output, 1])
+    put(out, output, value + get(out, output) if add else value)
+
+
+@helper
+def weigh(layer: Binary, bits: Words, out: Floats) -> None:
+    """XNOR and popcount, then the scale and the bias."""
+    _weigh(layer, bits, out, simd.variable_bool(False))
+
+
+@kernel
+def project(layer: Binary, values: Floats, bits: Words, out: Floats) -> None:
+    """A 1×1 layer. `out` may be `values`."""
+    pack(layer.threshold, values, bits)
+    weigh(layer, bits, out)
+
+
+@kernel
+def add_projection(layer: Binary, values: Floats, bits: Words, out: Floats) -> None:
+    pack(layer.threshold, values, bits)
+    _weigh(layer, bits, out, simd.variable_bool(True))
+
+
+@kernel
+def convolve(
+    layer: Binary, ring: Words, slots: tuple[int, int, int], column: int, bits: Words, out: Floats
 ) -> None:
-    """A 1×1 layer of at most 64 inputs, on the channels from `start` on."""
-    pack(layer.threshold, row, start, normalised, bits)
-    _project(layer, bits, out, simd.variable_int(0), simd.variable_bool(False))
-
-
-@helper
-def add_projection(layer: Binary, row: Floats, bits: Bits, trunk: Floats, start: int) -> None:
-    pack(layer.threshold, row, 0, False, bits)
-    _project(layer, bits, trunk, simd.variable_int(start), simd.variable_bool(True))
+    """A 3×3 layer on a ring of signs. Beyond the map it holds zeros, which are -1."""
+    run = 3 * ring.shape[2]  # a line's three neighbours lie side by side
+    for line in range(3):
+        for word in range(run):
+            put(bits, line * run + word, get(ring, slots[line], column - 1, word))
+    weigh(layer, bits, out)

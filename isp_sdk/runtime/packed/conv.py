@@ -2,13 +2,12 @@
 
 from functools import partial
 
-import numpy as np
-
 from isp_sdk import simd
 from isp_sdk.runtime.architecture import LEAK, TRUNK_WIDTH
-from isp_sdk.runtime.packed.binary import WORD, Binary, Bits, Weights, convolved, pack
-from isp_sdk.runtime.packed.wavefront import Operation, Rows, slot, slots_around
-from isp_sdk.simd import LANES, kernel, load, store
+from isp_sdk.runtime.packed.binary import WORD, Binary, Weights, convolve, normalise, pack
+from isp_sdk.runtime.packed.lanes import Floats, Words, get, put, vectors, words
+from isp_sdk.runtime.packed.wavefront import Operation, Rows, finish_signs, slot, slots_around
+from isp_sdk.simd import kernel
 
 _WORDS = TRUNK_WIDTH // WORD
 
@@ -17,29 +16,35 @@ class ConvBlock:
     def __init__(self, weights: Weights, name: str) -> None:
         self._layer = Binary.of(weights, f"{name}.conv")
 
-    def operations(self, rows: Rows) -> list[Operation]:
-        bits = np.zeros((len(rows.trunk), rows.tokens + 2, _WORDS), np.uint32)
+    def operations(self, rows: Rows, embedding: Floats | None) -> list[Operation]:
+        shared = self._layer, rows, rows.ring_of_signs(_WORDS), vectors(TRUNK_WIDTH)
         return [
-            Operation(partial(_pack_trunk, self._layer, rows, bits)),
-            Operation(partial(_convolve, self._layer, rows, bits), looks_below=True),
+            Operation(partial(_pack_trunk, *shared)),
+            Operation(partial(_convolve, *shared, words(9 * _WORDS)), looks_below=True),
         ]
 
 
 @kernel
-def _pack_trunk(layer: Binary, rows: Rows, bits: Bits, start: int, stop: int) -> None:
+def _pack_trunk(
+    layer: Binary, rows: Rows, signs: Words, values: Floats, start: int, stop: int
+) -> None:
     for y in range(start, stop):
-        trunk = rows.trunk[slot(rows, y)][: rows.tokens]
-        pack(layer.threshold, trunk, 0, True, bits[slot(rows, y)][1:])
+        trunk, line = rows.trunk[slot(rows, y)], signs[slot(rows, y)]
+        for column in range(rows.columns):
+            normalise(trunk[column], values)
+            pack(layer.threshold, values, line[rows.margin + column])
+        finish_signs(rows, line)
 
 
 @kernel
-def _convolve(layer: Binary, rows: Rows, bits: Bits, start: int, stop: int) -> None:
+def _convolve(
+    layer: Binary, rows: Rows, signs: Words, values: Floats, bits: Words, start: int, stop: int
+) -> None:
     for y in range(start, stop):
         trunk, around = rows.trunk[slot(rows, y)], slots_around(rows, y)
-        for token in range(rows.tokens):
-            for panel in range(len(layer.panels)):
-                value, place = (
-                    convolved(layer, bits, around, token, panel, _WORDS),
-                    (token, panel * LANES),
-                )
-                store(trunk, place, load(trunk, place) + simd.maximum(value, value * LEAK))
+        for column in range(rows.columns):
+            convolve(layer, signs, around, rows.margin + column, bits, values)
+            for channel in range(TRUNK_WIDTH):
+                value = get(values, channel)
+                leaked = simd.maximum(value, value * LEAK)
+                put(trunk, column, channel, get(trunk, column, channel) + leaked)

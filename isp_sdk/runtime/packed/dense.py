@@ -1,115 +1,133 @@
-"""Float layers, on a chunk of tokens that stays in the first cache.
+"""Float layers, in the narrowest type that the CPU multiplies quickly.
 
-Each token is scaled and summed on its own, in one fixed order, so tiling changes no result.
+Each token is scaled on its own and summed in one fixed order, so tiling changes no result.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from isp_sdk import simd
-from isp_sdk.runtime.packed.products import BLOCK_TOKENS, CODE_PITCH, multiply_block
-from isp_sdk.simd import CPU_FEATURES, LANES, kernel, load, store
+from isp_sdk.runtime.packed.lanes import Floats, Words, get, put, words
+from isp_sdk.runtime.packed.products import PACKING, PANEL, UNROLLED, panel_product
+from isp_sdk.simd import Vector, helper, kernel
 
-Floats = NDArray[np.float32]
+COARSE, FINE = PACKING, min(PACKING, 2)
+"""Packings, good to at least two digits and four."""
 
-CHUNK = 24
-"""Tokens. A multiple of the product's block and of the window."""
-QUANTISED = "avx2" in CPU_FEATURES
-"""There, int16 products are faster than float ones."""
-_LARGEST_INPUT = 8191
+_LARGEST_INT8, _LARGEST_INT16 = 127, 8191
+_ROUNDER = 12582912.0  # adding 1.5·2²³ leaves a whole number in the mantissa
+_ROUNDER_BITS = 0x4B400000 + 0x40000000  # what four of them leave, shifted and summed
 
-
-def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> NDArray[Any]:
-    """Starts on a cache line."""
-    size = int(np.prod(shape))
-    spare = np.zeros(size + LANES, dtype)
-    start = -spare.ctypes.data % 64 // spare.itemsize
-    return spare[start : start + size].reshape(shape)
-
-
-def whole_vectors(count: int) -> int:
-    return count + -count % LANES
-
-
-def in_panels(matrix: NDArray[Any]) -> NDArray[Any]:
-    """(outputs, depth) as (panels, depth, LANES), padded with zeros."""
-    padded = np.pad(matrix, ((0, -len(matrix) % LANES), (0, 0)))
-    panels = aligned_zeros((len(padded) // LANES, matrix.shape[1], LANES), matrix.dtype)
-    panels[:] = padded.reshape(-1, LANES, matrix.shape[1]).swapaxes(1, 2)
-    return panels
-
-
-def exact_layer(weights: NDArray[np.floating]) -> Floats:
-    """For `multiply_exactly`, from (outputs, ...)."""
-    return in_panels(weights.reshape(len(weights), -1).astype(np.float32))
+_coarse_product, _fine_product = panel_product(COARSE), panel_product(FINE)
 
 
 class Dense(NamedTuple):
-    """For `multiply`, which is good to about four digits."""
-
-    panels: NDArray[Any]
+    packing: int
+    weights: Words
+    """(panels, depth, PANEL)"""
+    starts: Words
+    """int8 inputs are stored plus 128, and each sum starts by taking that away."""
     scales: Floats
 
     @staticmethod
-    def of(weights: Floats) -> "Dense":
-        """From (outputs, ...), with outputs and depth in whole vectors."""
-        matrix = weights.reshape(len(weights), -1)
-        if not QUANTISED:
-            return Dense(in_panels(matrix), np.ones(len(matrix), np.float32))
-        sizes = np.abs(matrix).astype(np.float64) + 1e-30
-        # As fine as int16 allows, provided that no sum can overflow int32.
-        room = 2**31 / _LARGEST_INPUT - matrix.shape[1]
-        steps = np.maximum(sizes.max(axis=1) / 32767, sizes.sum(axis=1) / room)
-        codes = np.rint(matrix / steps[:, None]).astype(np.int16, order="C")
-        return Dense(in_panels(codes.view(np.uint32)), steps.astype(np.float32))
+    def of(weights: Floats, packing: int = COARSE) -> "Dense":
+        """From (outputs, ...), with outputs in whole panels."""
+        matrix = weights.reshape(len(weights), -1).astype(np.float64)
+        matrix = np.pad(matrix, ((0, 0), (0, -matrix.shape[1] % (packing * UNROLLED))))
+        sizes, starts = np.abs(matrix) + 1e-30, np.zeros(len(matrix), np.int32)
+        if packing == 1:
+            steps, codes = np.ones(len(matrix)), matrix.astype(np.float32)
+        elif packing == 2:  # as fine as int16 allows, provided that no sum can overflow int32
+            room = 2**31 / _LARGEST_INT16 - matrix.shape[1]
+            steps = np.maximum(sizes.max(axis=1) / 32767, sizes.sum(axis=1) / room)
+            codes = np.rint(matrix / steps[:, None]).astype(np.int16)
+        else:
+            steps = sizes.max(axis=1) / _LARGEST_INT8
+            codes = np.rint(matrix / steps[:, None]).astype(np.int8)
+            starts = -128 * codes.sum(axis=1, dtype=np.int32)
+        packed = np.ascontiguousarray(codes).view(np.uint32)
+        return Dense(
+            packing,
+            packed.reshape(-1, PANEL, packed.shape[1]).swapaxes(1, 2).copy(),
+            starts.view(np.uint32).reshape(-1, PANEL),
+            steps.astype(np.float32).reshape(-1, PANEL),
+        )
 
 
-class Scratch(NamedTuple):
-    codes: NDArray[np.uint32]
-    steps: Floats
+def codes_for(channels: int, packing: int, *shape: int) -> Words:
+    """Room for a layer's input: the value of one step, and then the packed steps."""
+    return words(*shape, 1 + UNROLLED * -(-channels // (packing * UNROLLED)))
 
-    @staticmethod
-    def new() -> "Scratch":
-        return Scratch(aligned_zeros((CHUNK, CODE_PITCH), np.uint32), aligned_zeros((CHUNK,)))
+
+@helper
+def largest_magnitude(values: Floats) -> Vector:
+    """The channels come in fours."""
+    a = b = simd.floats(1e-20)
+    for four in range(len(values) // 4):
+        a = simd.maximum(a, _larger_magnitude(values, 4 * four))
+        b = simd.maximum(b, _larger_magnitude(values, 4 * four + 2))
+    return simd.maximum(a, b)
 
 
 @kernel
-def multiply_exactly(panels: Floats, source: Floats, out: Floats) -> None:
-    """Both arrays hold CHUNK tokens. Channels past the weights' depth are ignored."""
-    for panel in range(len(panels)):
-        for first in range(0, CHUNK, BLOCK_TOKENS):
-            multiply_block(source, panels, out, first, panel)
+def quantise(values: Floats, packing: int, codes: Words) -> None:
+    quantise_part(values, largest_magnitude(values), packing, codes, simd.variable_int(0))
+
+
+@helper
+def quantise_part(values: Floats, largest: Vector, packing: int, codes: Words, first: int) -> None:
+    """The channels from `first` on, of an input whose largest magnitude is known."""
+    if COARSE == 4 and packing == 4:
+        put(codes, 0, simd.as_words(largest * (1 / _LARGEST_INT8)))
+        scale = _LARGEST_INT8 / largest
+        for word in range(len(values) // 4):
+            packed = simd.words(2**32 - _ROUNDER_BITS)
+            for byte in range(4):
+                rounded = simd.multiply_add(get(values, 4 * word + byte), scale, _ROUNDER + 128)
+                packed = packed + (simd.as_words(rounded) << (8 * byte))
+            put(codes, 1 + first // 4 + word, packed)
+    elif FINE == 2:
+        put(codes, 0, simd.as_words(largest * (1 / _LARGEST_INT16)))
+        scale = _LARGEST_INT16 / largest
+        for word in range(len(values) // 2):
+            low = simd.as_words(simd.multiply_add(get(values, 2 * word), scale, _ROUNDER))
+            high = simd.as_words(simd.multiply_add(get(values, 2 * word + 1), scale, _ROUNDER))
+            put(codes, 1 + first // 2 + word, (low & 0xFFFF) + (high << 16))
+    else:
+        put(codes, 0, simd.as_words(simd.floats(1)))
+        for channel in range(len(values)):
+            put(codes, 1 + first + channel, simd.as_words(get(values, channel)))
+
+
+@helper
+def _larger_magnitude(values: Floats, channel: int) -> Vector:
+    return simd.maximum(
+        simd.magnitude(get(values, channel)), simd.magnitude(get(values, channel + 1))
+    )
+
+
+@helper
+def rescale(codes: Words, factor: Vector) -> None:
+    """Multiplies all of a token's values at once."""
+    put(codes, 0, simd.as_words(simd.as_floats(get(codes, 0)) * factor))
 
 
 @kernel
-def _multiply_as_floats(layer: Dense, source: Floats, out: Floats, scratch: Scratch) -> None:
-    multiply_exactly(layer.panels, source, out)
+def _multiply(layer: Dense, codes: Words, out: Floats, add: bool) -> None:
+    for panel in range(len(layer.weights)):
+        weights, starts, scales = layer.weights[panel], layer.starts[panel], layer.scales[panel]
+        if FINE != COARSE and layer.packing == FINE:
+            _fine_product(weights, starts, scales, codes, out[panel * PANEL :], add)
+        else:
+            _coarse_product(weights, starts, scales, codes, out[panel * PANEL :], add)
 
 
-@kernel
-def _multiply_as_int16(layer: Dense, source: Floats, out: Floats, scratch: Scratch) -> None:
-    depth = 2 * layer.panels.shape[1]
-    for token in range(CHUNK):
-        largest = simd.floats(1e-20)
-        for channel in range(0, depth, LANES):
-            largest = simd.maximum(largest, simd.magnitude(load(source, (token, channel))))
-        scratch.steps[token] = simd.lane_max(largest) * np.float32(1 / _LARGEST_INPUT)
-    for token in range(CHUNK):
-        scale = np.float32(1) / scratch.steps[token]
-        for channel in range(0, depth, LANES):
-            value = load(source, (token, channel))
-            simd.store_halves(
-                scratch.codes, (token, channel >> 1), simd.rounded_product(value, scale)
-            )
-    for panel in range(len(layer.panels)):
-        for first in range(0, CHUNK, BLOCK_TOKENS):
-            multiply_block(scratch.codes, layer.panels, out, first, panel)
-        scales = load(layer.scales, (panel * LANES,))
-        for token in range(CHUNK):
-            place = (token, panel * LANES)
-            store(out, place, load(out, place) * scales * scratch.steps[token])
+@helper
+def multiply(layer: Dense, codes: Words, out: Floats) -> None:
+    _multiply(layer, codes, out, simd.variable_bool(False))
 
 
-multiply = _multiply_as_int16 if QUANTISED else _multiply_as_floats
+@helper
+def add_product(layer: Dense, codes: Words, out: Floats) -> None:
+    _multiply(layer, codes, out, simd.variable_bool(True))

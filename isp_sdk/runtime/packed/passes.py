@@ -6,143 +6,194 @@ from typing import NamedTuple
 import numpy as np
 
 from isp_sdk import simd
-from isp_sdk.runtime.architecture import TRUNK_WIDTH, Architecture
-from isp_sdk.runtime.packed.binary import Weights, norm_terms
+from isp_sdk.runtime.architecture import FULL_PASSES, TRUNK_WIDTH, Architecture
+from isp_sdk.runtime.packed.binary import Weights, normalise
 from isp_sdk.runtime.packed.dense import (
-    CHUNK,
+    COARSE,
     Dense,
-    Floats,
-    Scratch,
-    aligned_zeros,
+    add_product,
+    codes_for,
+    largest_magnitude,
     multiply,
-    whole_vectors,
+    quantise,
+    quantise_part,
+    rescale,
 )
+from isp_sdk.runtime.packed.lanes import Floats, Words, from_left, from_right, get, put, vectors
 from isp_sdk.runtime.packed.wavefront import Operation, Rows, slot, slots_around
-from isp_sdk.simd import LANES, helper, kernel, load, store
+from isp_sdk.simd import Vector, helper, kernel
 
 
-class _Chunks(NamedTuple):
+class Signals(NamedTuple):
+    """The float side's rings, and room to work on one column."""
+
+    detail: Words
+    feedback: Words
+    contrast: Floats
+    """And its logarithm."""
+    base: Floats
+    correction: Floats
+    """Has a margin of one column, and a last channel for the largest magnitude."""
     first: Floats
     second: Floats
-    scratch: Scratch
+    codes: Words
+
+    @staticmethod
+    def of(shape: Architecture, rows: Rows) -> "Signals":
+        ring, outputs = rows.trunk.shape[:2], shape.unmeasured().size
+        widest = max(shape.patch**2 + outputs, shape.filters, shape.probes, shape.feedback)
+        return Signals(
+            detail=codes_for(shape.patch**2, COARSE, *ring),
+            feedback=codes_for(shape.feedback, COARSE, *ring),
+            contrast=vectors(*ring, 2),
+            base=vectors(*ring, outputs),
+            correction=vectors(ring[0], ring[1] + 2, outputs + 1),
+            first=vectors(widest),
+            second=vectors(widest),
+            codes=codes_for(max(widest, 9 * outputs), 1),
+        )
 
 
-class Pass(NamedTuple):
-    feedback_start: int
-    """Where the feedback goes among the inputs; 0 in the first pass, which has none."""
+class _Response(NamedTuple):
+    """One layer, whose two groups of inputs are scaled apart."""
+
+    to_detail: Dense
+    to_feedback: Dense
+    count: int
+
+
+class _Sensing(NamedTuple):
+    flat_contrast: float
+    feedback_width: int
+    """0 in the first pass, which has none."""
     feedback: Dense
-    probes: Dense
+    probes: _Response
     sense: Dense
     contrast_weight: Floats
-    filters: Dense
+
+
+class _Steering(NamedTuple):
+    flat_contrast: float
+    feedback_width: int
+    filters: _Response
     gate: Dense
     gate_bias: Floats
     correct: Dense
 
-    @staticmethod
-    def of(shape: Architecture, weights: Weights, index: int) -> "Pass":
+
+class Pass:
+    def __init__(self, shape: Architecture, weights: Weights, index: int) -> None:
         own = {
             name.split(".")[2]: value
             for name, value in weights.items()
             if name.startswith(f"passes.{index}.")
         }
-        details, start = shape.patch**2 - 3, whole_vectors(shape.patch**2)
-        respond = np.insert(own["respond"][:, 0, 0], [details] * (start - details), 0, axis=1)
-        return Pass(
-            feedback_start=start if index else 0,
-            feedback=Dense.of(own.get("feedback", np.zeros((LANES, LANES), np.float32))),
-            probes=Dense.of(respond[shape.filters :]),
+        details, absent = shape.patch**2 - 3, np.zeros((16, 1), np.float32)
+        filters, probes = (
+            _Response(
+                Dense.of(part[:, :details]),
+                Dense.of(part[:, details:] if index else absent),
+                len(part),
+            )
+            for part in np.split(own["respond"][:, 0, 0], [shape.filters])
+        )
+        common = shape.flat_contrast * (index >= FULL_PASSES), shape.feedback if index else 0
+        self._sensing = _Sensing(
+            *common,
+            feedback=Dense.of(own.get("feedback", absent)),
+            probes=probes,
             sense=Dense.of(own["sense"]),
             contrast_weight=own["contrast_weight"],
-            filters=Dense.of(respond[: shape.filters]),
-            gate=Dense.of(own["gate"]),
-            gate_bias=own["gate_bias"],
-            correct=Dense.of(own["correct"]),
+        )
+        self._steering = _Steering(
+            *common, filters, Dense.of(own["gate"]), own["gate_bias"], Dense.of(own["correct"])
         )
 
-    def around(self, blocks: list[Operation], rows: Rows) -> list[Operation]:
-        outputs = (len(layer.scales) for layer in (self.feedback, self.probes, self.filters))
-        widest = max(9 * rows.correction.shape[2], rows.inputs.shape[2], *outputs)
-        chunks = _Chunks(
-            aligned_zeros((CHUNK, widest)), aligned_zeros((CHUNK, widest)), Scratch.new()
-        )
+    def around(self, blocks: list[Operation], rows: Rows, signals: Signals) -> list[Operation]:
         # Every block waits for the row below, so a correction is read before it changes.
-        sense = Operation(partial(_sense, self, rows, chunks), looks_below=self.feedback_start > 0)
-        return [sense, *blocks, Operation(partial(_steer, self, rows, chunks))]
+        sense = partial(_sense, self._sensing, rows, signals)
+        steer = partial(_steer, self._steering, rows, signals)
+        return [Operation(sense, self._sensing.feedback_width > 0), *blocks, Operation(steer)]
 
 
 @helper
-def _feed_back(layers: Pass, rows: Rows, chunks: _Chunks, y: int, left: int) -> None:
-    run = 3 * rows.correction.shape[2]  # a line's three neighbours lie side by side
-    around = slots_around(rows, y)
-    for token in range(CHUNK):
-        for line in range(3):
-            for channel in range(0, run, LANES):
-                store(
-                    chunks.first,
-                    (token, line * run + channel),
-                    load(rows.correction, (around[line], left + token, channel)),
-                )
-    multiply(layers.feedback, chunks.first, chunks.second, chunks.scratch)
-    inputs, contrast = rows.inputs[slot(rows, y)], rows.contrast[slot(rows, y)]
-    for token in range(min(CHUNK, rows.tokens - left)):
-        reciprocal = np.float32(1) / contrast[left + token, 0]
-        for channel in range(0, len(layers.feedback.scales), LANES):
-            value = load(chunks.second, (token, channel)) * reciprocal
-            store(inputs, (left + token, layers.feedback_start + channel), value)
+def _busy(rows: Rows, signals: Signals, place: int, column: int, flat_contrast: float) -> Vector:
+    contrast = get(signals.contrast, place, column, 0)
+    return simd.at_least(contrast, flat_contrast) & get(rows.real, rows.margin + column)
+
+
+@helper
+def _respond(layer: _Response, signals: Signals, place: int, column: int, fed: bool) -> None:
+    multiply(layer.to_detail, signals.detail[place, column], signals.first)
+    if fed:
+        add_product(layer.to_feedback, signals.feedback[place, column], signals.first)
+
+
+@helper
+def _quantise_neighbours(
+    signals: Signals, around: tuple[int, int, int], column: int, packing: int
+) -> None:
+    largest, channels = simd.floats(1e-20), signals.correction.shape[2] - 1
+    for place in around:
+        for x in range(3):
+            largest = simd.maximum(largest, get(signals.correction, place, column + x, channels))
+    for neighbour in range(9):
+        values = signals.correction[around[neighbour // 3], column + neighbour % 3][:channels]
+        quantise_part(values, largest, packing, signals.codes, neighbour * channels)
 
 
 @kernel
-def _sense(layers: Pass, rows: Rows, chunks: _Chunks, start: int, stop: int) -> None:
-    probes, sensed = chunks.first, chunks.second
+def _sense(layers: _Sensing, rows: Rows, signals: Signals, start: int, stop: int) -> None:
+    values, codes, width = signals.first, signals.codes, layers.feedback_width
     for y in range(start, stop):
-        trunk, contrast = rows.trunk[slot(rows, y)], rows.contrast[slot(rows, y)]
-        for left in range(0, rows.tokens, CHUNK):
-            if layers.feedback_start:
-                _feed_back(layers, rows, chunks, y, left)
-            multiply(layers.probes, rows.inputs[slot(rows, y)][left:], probes, chunks.scratch)
-            for token in range(CHUNK):
-                for channel in range(0, len(layers.probes.scales), LANES):
-                    store(probes, (token, channel), simd.magnitude(load(probes, (token, channel))))
-            multiply(layers.sense, probes, sensed, chunks.scratch)
-            for token in range(min(CHUNK, rows.tokens - left)):
-                for channel in range(0, TRUNK_WIDTH, LANES):
-                    place = (left + token, channel)
-                    total = load(trunk, place) + load(sensed, (token, channel))
-                    weight = load(layers.contrast_weight, (channel,))
-                    store(trunk, place, simd.multiply_add(weight, contrast[left + token, 1], total))
+        around = slots_around(rows, y)
+        place = around[1]
+        for column in range(rows.columns):
+            trunk = rows.trunk[place, column]
+            busy = _busy(rows, signals, place, column, layers.flat_contrast)
+            if simd.any_set(busy):
+                if width:
+                    _quantise_neighbours(signals, around, column, layers.feedback.packing)
+                    rescale(codes, 1.0 / get(signals.contrast, place, column, 0))
+                    multiply(layers.feedback, codes, values)
+                    packing = layers.probes.to_feedback.packing
+                    quantise(values[:width], packing, signals.feedback[place, column])
+                _respond(layers.probes, signals, place, column, width > 0)
+                for channel in range(layers.probes.count):
+                    put(values, channel, simd.magnitude(get(values, channel)))
+                quantise(values[: layers.probes.count], layers.sense.packing, codes)
+                rescale(codes, simd.choose(busy, 1.0, 0.0))
+                add_product(layers.sense, codes, trunk)
+            logarithm = get(signals.contrast, place, column, 1)
+            for channel in range(TRUNK_WIDTH):
+                weight = layers.contrast_weight[channel]
+                put(trunk, channel, simd.multiply_add(logarithm, weight, get(trunk, channel)))
 
 
 @kernel
-def _steer(layers: Pass, rows: Rows, chunks: _Chunks, start: int, stop: int) -> None:
-    values, gates = chunks.first, chunks.second
+def _steer(layers: _Steering, rows: Rows, signals: Signals, start: int, stop: int) -> None:
+    responses, gates, codes = signals.first, signals.second, signals.codes
+    outputs = signals.base.shape[2]
     for y in range(start, stop):
-        trunk, contrast = rows.trunk[slot(rows, y)], rows.contrast[slot(rows, y)]
-        correction = rows.correction[slot(rows, y)]
-        for left in range(0, rows.tokens, CHUNK):
-            count = min(CHUNK, rows.tokens - left)
-            for token in range(count):
-                mean, scale = norm_terms(trunk, left + token, 0, TRUNK_WIDTH)
-                for channel in range(0, TRUNK_WIDTH, LANES):
-                    store(
-                        values,
-                        (token, channel),
-                        (load(trunk, (left + token, channel)) - mean) * scale,
-                    )
-            multiply(layers.gate, values, gates, chunks.scratch)
-            multiply(layers.filters, rows.inputs[slot(rows, y)][left:], values, chunks.scratch)
-            for token in range(CHUNK):
-                for channel in range(0, len(layers.gate_bias), LANES):
-                    gate = load(gates, (token, channel)) + load(layers.gate_bias, (channel,))
-                    store(gates, (token, channel), gate * load(values, (token, channel)))
-            multiply(layers.correct, gates, values, chunks.scratch)
-            for token in range(count):
-                for channel in range(0, correction.shape[1], LANES):
-                    place, change = (left + token + 1, channel), load(values, (token, channel))
-                    store(
-                        correction,
-                        place,
-                        simd.multiply_add(
-                            change, contrast[left + token, 0], load(correction, place)
-                        ),
-                    )
+        place = slot(rows, y)
+        correction = signals.correction[place]
+        for column in range(rows.columns):
+            busy = _busy(rows, signals, place, column, layers.flat_contrast)
+            if not simd.any_set(busy):
+                continue
+            normalise(rows.trunk[place, column], gates)
+            quantise(gates[:TRUNK_WIDTH], layers.gate.packing, codes)
+            multiply(layers.gate, codes, gates)
+            _respond(layers.filters, signals, place, column, layers.feedback_width > 0)
+            for channel in range(layers.filters.count):
+                gate = get(gates, channel) + layers.gate_bias[channel]
+                put(gates, channel, gate * get(responses, channel))
+            quantise(gates[: layers.filters.count], layers.correct.packing, codes)
+            rescale(codes, simd.choose(busy, get(signals.contrast, place, column, 0), 0.0))
+            add_product(layers.correct, codes, correction[column + 1])
+            put(
+                correction, column + 1, outputs, largest_magnitude(correction[column + 1][:outputs])
+            )
+        for channel in range(correction.shape[1]):
+            put(correction, 0, channel, from_left(get(correction, rows.columns, channel)))
+            put(correction, rows.columns + 1, channel, from_right(get(correction, 1, channel)))

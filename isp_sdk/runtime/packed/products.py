@@ -1,4 +1,4 @@
-"""The innermost loop of a matrix product: a few tokens times 16 outputs, summed in registers."""
+"""The innermost loop of a matrix product: 16 tokens times a panel of outputs, in registers."""
 
 from typing import Any
 
@@ -8,20 +8,29 @@ from numba.extending import intrinsic
 
 from isp_sdk.simd import CPU_FEATURES, FLOAT_LANES, LANES, WORD_LANES, broadcast, call_llvm
 
-BLOCK_TOKENS = 8 if "avx512f" in CPU_FEATURES else 6  # as many sums as the registers hold
-CODE_PITCH = 272
-"""Words from one token's int16 codes to the next: room for the deepest layer, off a power of 2."""
+PANEL = 16 if "avx512f" in CPU_FEATURES else 4  # as many sums as the registers hold
+UNROLLED = 4
+"""A layer's depth, in words, is a multiple of it."""
+PACKING = 4 if "avx512vnni" in CPU_FEATURES else 2 if "avx2" in CPU_FEATURES else 1
+"""The most values in a word that this CPU multiplies quickly: 4 int8, 2 int16 or 1 float."""
 
 _HALVES = ir.VectorType(ir.IntType(16), 2 * LANES)
+_BYTES = ir.VectorType(ir.IntType(8), 4 * LANES)
 
 
-def _add_product(builder: Any, value: Any, weights: Any, total: Any) -> Any:
-    """Floats, or words that each hold two int16, whose two products are summed (`pmaddwd`)."""
-    if total.type == FLOAT_LANES:
-        return call_llvm(builder, "fmuladd", value, weights, total)
+def _add_product(builder: Any, packing: int, values: Any, weights: Any, total: Any) -> Any:
+    if packing == 1:
+        operands = (builder.bitcast(x, FLOAT_LANES) for x in (values, weights, total))
+        return builder.bitcast(call_llvm(builder, "fmuladd", *operands), WORD_LANES)
+    if PACKING == 4:
+        name = f"llvm.x86.avx512.{'vpdpbusd' if packing == 4 else 'vpdpwssd'}.512"
+        signature = ir.FunctionType(WORD_LANES, [WORD_LANES] * 3)
+        function = cgutils.get_or_insert_function(builder.module, signature, name)
+        return builder.call(function, [total, values, weights])
+    # LLVM makes `pmaddwd` of this, at any vector width.
     wide = ir.VectorType(ir.IntType(32), 2 * LANES)
     products = builder.mul(
-        *(builder.sext(builder.bitcast(x, _HALVES), wide) for x in (value, weights))
+        *(builder.sext(builder.bitcast(x, _HALVES), wide) for x in (values, weights))
     )
     even, odd = (
         builder.shuffle_vector(products, products, WORD_LANES(list(range(start, 2 * LANES, 2))))
@@ -30,47 +39,53 @@ def _add_product(builder: Any, value: Any, weights: Any, total: Any) -> Any:
     return builder.add(total, builder.add(even, odd))
 
 
-def _typer(_: Any, source: Any, panels: Any, out: Any, first: Any, panel: Any) -> Any:
+def panel_product(packing: int) -> Any:
+    """(weights, starts, scales, codes, out, add): for one panel, as `dense.Dense` lays it out."""
+
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        arrays = [
-            (kind, context.make_array(kind)(context, builder, value))
-            for kind, value in zip(signature.args[:3], values[:3], strict=True)
+        weights, starts, scales, codes, out = (
+            context.make_array(kind)(context, builder, value)
+            for kind, value in zip(signature.args[:5], values[:5], strict=True)
+        )
+        index = ir.IntType(64)
+
+        def spread(pointer: Any, offset: int) -> Any:
+            return broadcast(builder, builder.load(builder.gep(pointer, [index(offset)])))
+
+        def vector(array: Any, lanes: Any, offset: Any) -> Any:
+            return builder.gep(builder.bitcast(array.data, lanes.as_pointer()), [offset])
+
+        sums = [cgutils.alloca_once_value(builder, spread(starts.data, n)) for n in range(PANEL)]
+        depth = builder.extract_value(weights.shape, 0)
+        with cgutils.for_range_slice(builder, index(0), depth, index(UNROLLED)) as (start, _):
+            first = builder.gep(weights.data, [builder.mul(start, index(PANEL))])
+            for step in range(UNROLLED):
+                place = builder.add(start, index(step + 1))
+                inputs = builder.load(vector(codes, WORD_LANES, place), align=4)
+                for number, total in enumerate(sums):
+                    weight = spread(first, step * PANEL + number)
+                    product = _add_product(builder, packing, inputs, weight, builder.load(total))
+                    builder.store(product, total)
+
+        unit = builder.load(vector(codes, FLOAT_LANES, index(0)), align=4)
+        convert = builder.bitcast if packing == 1 else builder.sitofp
+        results = [
+            builder.fmul(convert(builder.load(total), FLOAT_LANES), spread(scales.data, number))
+            for number, total in enumerate(sums)
         ]
-        first, panel = values[3:]
-        index = first.type
-        exact = panels.dtype == types.float32
-        lanes = FLOAT_LANES if exact else WORD_LANES
+        places = [vector(out, FLOAT_LANES, index(number)) for number in range(PANEL)]
+        with builder.if_else(values[5]) as (adding, replacing):
+            with adding:
+                for result, place in zip(results, places, strict=True):
+                    held = builder.load(place, align=4)
+                    builder.store(call_llvm(builder, "fmuladd", result, unit, held), place, align=4)
+            with replacing:
+                for result, place in zip(results, places, strict=True):
+                    builder.store(builder.fmul(result, unit), place, align=4)
 
-        def pointer(kind: Any, array: int, *indices: Any) -> Any:
-            address = cgutils.get_item_pointer(context, builder, *arrays[array], indices)
-            return builder.bitcast(address, kind.as_pointer())
+    def typer(
+        _: Any, weights: Any, starts: Any, scales: Any, codes: Any, out: Any, add: Any
+    ) -> Any:
+        return types.none(weights, starts, scales, codes, out, types.boolean), generate
 
-        tokens = [builder.add(first, index(offset)) for offset in range(BLOCK_TOKENS)]
-        sums = [cgutils.alloca_once_value(builder, lanes(None)) for _ in tokens]
-        # A known pitch and a known multiple of steps leave the loop next to no address arithmetic.
-        unrolled, depth = 1 if exact else LANES // 2, builder.extract_value(arrays[1][1].shape, 1)
-        with cgutils.for_range_slice(builder, index(0), depth, index(unrolled)) as (start, _):
-            first_weights = pointer(lanes, 1, panel, start, index(0))
-            first_value = pointer(lanes.element, 0, first, start)
-            for step in range(unrolled):
-                weights = builder.load(builder.gep(first_weights, [index(step)]), align=4)
-                for offset, total in enumerate(sums):
-                    place = (
-                        pointer(lanes.element, 0, tokens[offset], start)
-                        if exact
-                        else builder.gep(first_value, [index(offset * CODE_PITCH + step)])
-                    )
-                    value = broadcast(builder, builder.load(place))
-                    builder.store(_add_product(builder, value, weights, builder.load(total)), total)
-        for token, total in zip(tokens, sums, strict=True):
-            result = builder.load(total)
-            result = result if exact else builder.sitofp(result, FLOAT_LANES)
-            builder.store(
-                result, pointer(FLOAT_LANES, 2, token, builder.mul(panel, index(LANES))), align=4
-            )
-
-    return types.none(source, panels, out, types.intp, types.intp), generate
-
-
-multiply_block: Any = intrinsic(_typer)
-"""(source, panels, out, first, panel): writes BLOCK_TOKENS tokens from `first` on, 16 outputs."""
+    return intrinsic(typer)

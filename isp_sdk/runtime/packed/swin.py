@@ -1,4 +1,4 @@
-"""Bi-Swin, on the second half of the trunk. A window's 16 tokens are the lanes of one vector."""
+"""Bi-Swin, on the second half of the trunk."""
 
 from functools import partial
 from typing import NamedTuple
@@ -11,30 +11,31 @@ from isp_sdk.runtime.architecture import (
     HEAD_WIDTH,
     TRUNK_WIDTH,
     WINDOW,
+    Grid,
     relative_offsets,
 )
-from isp_sdk.runtime.packed.binary import Binary, Bits, Weights, add_projection, project
-from isp_sdk.runtime.packed.dense import CHUNK, Floats, aligned_zeros
-from isp_sdk.runtime.packed.wavefront import Operation, Rows, slot
-from isp_sdk.simd import LANES, helper, kernel, load, store
+from isp_sdk.runtime.packed.binary import Binary, Weights, add_projection, normalise, pack, project
+from isp_sdk.runtime.packed.lanes import Floats, Words, get, put, vectors, words
+from isp_sdk.runtime.packed.wavefront import Operation, Rows, finish_signs, slot
+from isp_sdk.simd import kernel
 
 _WIDTH = TRUNK_WIDTH // 2
+_TOKENS = WINDOW * WINDOW
 _MASKED = -1e4
 
 
-class _Windows(NamedTuple):
-    """A chunk of windows side by side, and room to work on it."""
-
-    qkv: Floats
-    attended: Floats
-    hidden: Floats
-    bits: Bits
-    keys: Bits
+class _Window(NamedTuple):
+    keys: Words
     penalties: Floats
+    values: Words
+    """For each channel, a bit for each token."""
+    logits: Floats
+    work: Floats
+    bits: Words
 
 
 class BiSwin(NamedTuple):
-    shift: int
+    grid: Grid
     qkv: Binary
     project: Binary
     widen: Binary
@@ -43,80 +44,103 @@ class BiSwin(NamedTuple):
     position_bias: Floats
 
     @staticmethod
-    def of(weights: Weights, name: str, shift: int) -> "BiSwin":
+    def of(weights: Weights, name: str, grid: Grid) -> "BiSwin":
         layers = {layer: Binary.of(weights, f"{name}.{layer}") for layer in BiSwin._fields[1:5]}
         sharpness = weights[f"{name}.sharpness"]
         table = weights[f"{name}.position_bias"].reshape(len(sharpness), -1)
         bias = np.ascontiguousarray(table[:, relative_offsets()])
-        return BiSwin(shift, **layers, sharpness=sharpness, position_bias=bias)
+        return BiSwin(grid, **layers, sharpness=sharpness, position_bias=bias)
 
-    def operations(self, rows: Rows) -> list[Operation]:
-        windows = _Windows(
-            qkv=aligned_zeros((WINDOW, CHUNK, 3 * _WIDTH)),
-            attended=aligned_zeros((WINDOW, CHUNK, _WIDTH)),
-            hidden=aligned_zeros((CHUNK, 2 * _WIDTH)),
-            bits=np.zeros((CHUNK, 2), np.uint32),
-            keys=aligned_zeros((LANES,), np.uint32),
-            penalties=aligned_zeros((LANES,)),
+    def operations(self, rows: Rows, embedding: Floats | None) -> list[Operation]:
+        window = _Window(
+            keys=words(_TOKENS),
+            penalties=vectors(_TOKENS),
+            values=words(_WIDTH),
+            logits=vectors(_TOKENS),
+            work=vectors(3 * _WIDTH),
+            bits=words(2),
         )
-        return [Operation(partial(_transform, self, rows, windows), window_shift=self.shift)]
+        signs, zeros = rows.ring_of_signs(3), np.zeros(3 * _WIDTH, np.float32)
+        return [
+            Operation(partial(_sign_qkv, self.qkv, zeros, rows, signs, window.work, window.bits)),
+            Operation(partial(_transform, self, rows, signs, window), grid=self.grid),
+        ]
 
 
 @kernel
-def _transform(block: BiSwin, rows: Rows, windows: _Windows, start: int, stop: int) -> None:
-    for top in range(start - (start + block.shift) % WINDOW, stop, WINDOW):
-        for left in range(-block.shift, rows.tokens, CHUNK):
-            first, end = max(left, 0), min(left + CHUNK, rows.tokens)
-            real = (max(-top, 0), first - left, min(WINDOW, stop - top), end - left)
-            for line in range(real[0], real[2]):
-                trunk = rows.trunk[slot(rows, top + line)][first:end]
-                project(
-                    block.qkv,
-                    trunk,
-                    _WIDTH,
-                    True,
-                    windows.bits,
-                    windows.qkv[line][real[1] : real[3]],
-                )
-            _attend(block, windows, real)
-            hidden = windows.hidden[: end - first]
-            for line in range(real[0], real[2]):
-                trunk = rows.trunk[slot(rows, top + line)][first:end]
-                add_projection(
-                    block.project,
-                    windows.attended[line][real[1] : real[3]],
-                    windows.bits,
-                    trunk,
-                    _WIDTH,
-                )
-                project(block.widen, trunk, _WIDTH, True, windows.bits, hidden)
-                add_projection(block.narrow, hidden, windows.bits, trunk, _WIDTH)
+def _sign_qkv(
+    layer: Binary,
+    zeros: Floats,
+    rows: Rows,
+    signs: Words,
+    work: Floats,
+    bits: Words,
+    start: int,
+    stop: int,
+) -> None:
+    for y in range(start, stop):
+        trunk, line = rows.trunk[slot(rows, y)], signs[slot(rows, y)]
+        for column in range(rows.columns):
+            normalise(trunk[column][_WIDTH:], work)
+            project(layer, work, bits, work)
+            pack(zeros, work, line[rows.margin + column])
+        finish_signs(rows, line)
 
 
-@helper
-def _attend(block: BiSwin, windows: _Windows, real: tuple[int, int, int, int]) -> None:
-    """Tokens outside the `real` rectangle are overhang."""
-    qkv, keys, penalties = windows.qkv, windows.keys, windows.penalties
-    for left in range(0, real[3], WINDOW):
-        for head in range(_WIDTH // HEAD_WIDTH):
-            channel = head * HEAD_WIDTH
-            values = simd.words(0)  # a lane for each channel, and a bit for each token
-            for token in range(LANES):
-                y, x = token // WINDOW, left + token % WINDOW
-                keys[token] = simd.at_least_bits(load(qkv, (y, x, _WIDTH + channel)), 0.0)
-                value = load(qkv, (y, x, 2 * _WIDTH + channel))
-                values = values + simd.truncated(simd.if_at_least(value, 0.0, 1 << token, 0.0))
-                is_real = real[0] <= y < real[2] and real[1] <= x < real[3]
-                penalties[token] = 0 if is_real else _MASKED
-            for token in range(LANES):
-                y, x = token // WINDOW, left + token % WINDOW
-                query = simd.at_least_bits(load(qkv, (y, x, channel)), 0.0)
-                differing = simd.total_count(simd.count_bits(load(keys, (0,)) ^ query))
-                logits = (HEAD_WIDTH - differing * 2.0) * block.sharpness[head]
-                logits = (
-                    logits + load(block.position_bias, (head, token, 0)) + load(penalties, (0,))
-                )
-                chosen = simd.at_least_bits(logits - simd.lane_max(logits), -ATTENTION_CUT)
-                count = simd.total_count(simd.count_bits(chosen))
-                positive = simd.total_count(simd.count_bits(values & chosen))
-                store(windows.attended, (y, x, channel), (positive * 2.0 - count) / count)
+@kernel
+def _transform(
+    block: BiSwin, rows: Rows, signs: Words, window: _Window, start: int, stop: int
+) -> None:
+    work, bits = window.work, window.bits
+    for top in range(start - (start + block.grid.top) % WINDOW, stop, WINDOW):
+        for left in range(-block.grid.left, rows.columns, WINDOW):
+            _gather(rows, signs, top, rows.margin + left, window)
+            for y in range(max(top, 0), min(top + WINDOW, stop)):
+                place = slot(rows, y)
+                for column in range(max(left, 0), min(left + WINDOW, rows.columns)):
+                    token, trunk = (y - top) * WINDOW + column - left, rows.trunk[place, column]
+                    queries = signs[place, rows.margin + column]
+                    _attend(block.sharpness, block.position_bias, token, queries, window)
+                    add_projection(block.project, work, bits, trunk[_WIDTH:])
+                    normalise(trunk[_WIDTH:], work)
+                    project(block.widen, work, bits, work)
+                    add_projection(block.narrow, work, bits, trunk[_WIDTH:])
+
+
+@kernel
+def _gather(rows: Rows, signs: Words, top: int, left: int, window: _Window) -> None:
+    for channel in range(_WIDTH):
+        put(window.values, channel, simd.words(0))
+    for token in range(_TOKENS):
+        y, column = top + token // WINDOW, left + token % WINDOW
+        real = get(rows.real, column) if 0 <= y < rows.height else simd.words(0)
+        put(window.penalties, token, simd.choose(real, 0.0, _MASKED))
+        put(window.keys, token, get(signs, slot(rows, y), column, 1))
+        values = get(signs, slot(rows, y), column, 2)
+        for channel in range(_WIDTH):
+            bit = ((values >> channel) & 1) << token
+            put(window.values, channel, get(window.values, channel) | bit)
+
+
+@kernel
+def _attend(sharpness: Floats, bias: Floats, token: int, queries: Words, window: _Window) -> None:
+    """Leaves the mean of the chosen values in `work`."""
+    query = get(queries, 0)
+    for head in range(_WIDTH // HEAD_WIDTH):
+        own, best = (2**HEAD_WIDTH - 1) << (head * HEAD_WIDTH), simd.floats(_MASKED)
+        for key in range(_TOKENS):
+            differing = simd.total_count(simd.count_bits((query ^ get(window.keys, key)) & own))
+            agreement = simd.multiply_add(differing, -2.0, HEAD_WIDTH)
+            logit = simd.multiply_add(agreement, sharpness[head], bias[head, token, key])
+            logit = logit + get(window.penalties, key)
+            put(window.logits, key, logit)
+            best = simd.maximum(best, logit)
+        chosen = simd.words(0)
+        for key in range(_TOKENS):
+            near = simd.at_least(get(window.logits, key) - best, -ATTENTION_CUT)
+            chosen = chosen | (near & (1 << key))
+        count = simd.maximum(simd.total_count(simd.count_bits(chosen)), 1.0)
+        share = 1.0 / count
+        for channel in range(head * HEAD_WIDTH, (head + 1) * HEAD_WIDTH):
+            positive = simd.total_count(simd.count_bits(get(window.values, channel) & chosen))
+            put(window.work, channel, (positive + positive - count) * share)

@@ -3,50 +3,70 @@
 Only the rows in flight are kept, in rings, so they stay in cache and height costs no memory.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from isp_sdk.heartbeat import beat
-from isp_sdk.runtime.architecture import WINDOW
-from isp_sdk.runtime.packed.dense import Floats
-from isp_sdk.simd import helper
+import numpy as np
+
+from isp_sdk.runtime.architecture import TRUNK_WIDTH, Grid
+from isp_sdk.runtime.packed.lanes import (
+    Floats,
+    Words,
+    from_left,
+    from_right,
+    get,
+    put,
+    vectors,
+    words,
+)
+from isp_sdk.simd import LANES, helper, kernel
 
 
 class Rows(NamedTuple):
-    """Rings of (rows, tokens, ...). See `slot`."""
+    """Rings of (rows, columns, channels). See `slot`."""
 
     height: int
-    tokens: int
-    inputs: Floats
-    """The normalised detail, and then the feedback."""
-    contrast: Floats
-    """And its logarithm."""
+    columns: int
+    margin: int
+    """The columns at each side of `real`, and of a ring of signs."""
+    real: Words
+    """All ones in the lanes where a column lies on the map."""
     trunk: Floats
-    correction: Floats
-    """Has a token of zeros at both ends."""
+
+    @staticmethod
+    def of(height: int, tokens: int, margin: int, ring: int) -> "Rows":
+        """Each lane gets whole windows, as wide as `margin`."""
+        columns = margin * -(-tokens // (LANES * margin))
+        places = np.arange(-margin, columns + margin)[:, None] + columns * np.arange(LANES)
+        real = np.where((places >= 0) & (places < tokens), 2**32 - 1, 0).astype(np.uint32)
+        return Rows(height, columns, margin, real, vectors(ring, columns, TRUNK_WIDTH))
+
+    def ring_of_signs(self, count: int) -> Words:
+        return words(len(self.trunk), self.columns + 2 * self.margin, count)
 
 
 class Operation(NamedTuple):
     run: Callable[[int, int], None]
     """Does the rows from a start up to a stop."""
     looks_below: bool = False
-    window_shift: int | None = None
+    grid: Grid | None = None
     """For one that takes whole bands of windows."""
 
 
-def advance(operations: Sequence[Operation], height: int, step: int) -> None:
+def advance(operations: Sequence[Operation], height: int, step: int) -> Iterator[int]:
+    """Yields how many rows are finished. They must be used before the next step."""
     done = [0] * len(operations)
     while done[-1] < height:
         ready = min(done[0] + step, height)
         for index, operation in enumerate(operations):
             if ready < height:
                 ready -= operation.looks_below
-                if operation.window_shift is not None:
-                    ready -= (ready + operation.window_shift) % WINDOW
+                if operation.grid:
+                    ready -= (ready + operation.grid.top) % operation.grid.side
             if ready > done[index]:
                 operation.run(done[index], ready)
                 done[index] = ready
-        beat(done[-1] / height)
+        yield done[-1]
 
 
 @helper
@@ -59,3 +79,15 @@ def slot(rows: Rows, y: int) -> int:
 @helper
 def slots_around(rows: Rows, y: int) -> tuple[int, int, int]:
     return slot(rows, y - 1), slot(rows, y), slot(rows, y + 1)
+
+
+@kernel
+def finish_signs(rows: Rows, signs: Words) -> None:
+    """Clears a row beyond the map, and fills its margins from the neighbouring lanes."""
+    first, end = rows.margin, rows.margin + rows.columns
+    for word in range(signs.shape[1]):
+        for column in range(first, end):
+            put(signs, column, word, get(signs, column, word) & get(rows.real, column))
+        for column in range(rows.margin):
+            put(signs, column, word, from_left(get(signs, rows.columns + column, word)))
+            put(signs, end + column, word, from_right(get(signs, first + column, word)))

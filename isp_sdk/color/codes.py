@@ -1,0 +1,30 @@
+"""Between display values and the 8-bit or 16-bit codes that stand for them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from isp_sdk.simd import kernel
+
+
+def as_floats(samples: NDArray[Any]) -> NDArray[np.float32]:
+    return np.divide(samples, 65535, dtype=np.float32) if samples.dtype == np.uint16 else samples
+
+
+def quantise(out: NDArray[Any], samples: NDArray[Any]) -> None:
+    """From floats, which are clipped to 0–1, or from 16-bit codes."""
+    largest = np.iinfo(out.dtype).max
+    scale = largest / 65535 if samples.dtype == np.uint16 else largest
+    codes = out if out.flags.c_contiguous else np.empty(out.shape, out.dtype)
+    _round(np.ravel(samples), np.float32(scale), np.float32(largest), codes.reshape(-1))
+    if codes is not out:
+        out[:] = codes
+
+
+@kernel
+def _round(values: NDArray[Any], scale: np.float32, largest: np.float32, out: NDArray[Any]) -> None:
+    for index in range(len(values)):
+        scaled = np.float32(values[index]) * scale + np.float32(0.5)
+        scaled = scaled if scaled > 0 else np.float32(0)
+        out[index] = np.int32(scaled if scaled < largest else largest)

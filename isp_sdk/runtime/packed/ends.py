@@ -1,0 +1,149 @@
+"""The network's first and last layers: from lines of samples, and back to lines of pixels."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from isp_sdk import simd
+from isp_sdk.cfa import FAMILIES
+from isp_sdk.runtime.architecture import CONTRAST_FLOOR, TOKEN, Architecture
+from isp_sdk.runtime.packed.binary import Weights
+from isp_sdk.runtime.packed.dense import COARSE, FINE, Dense, multiply, quantise, rescale
+from isp_sdk.runtime.packed.lanes import Floats, get, put
+from isp_sdk.runtime.packed.lines import Lines, read_lines, write_line
+from isp_sdk.runtime.packed.passes import Signals
+from isp_sdk.runtime.packed.wavefront import Rows, slot
+from isp_sdk.simd import kernel
+
+SITES = TOKEN * TOKEN
+
+
+class Ends(NamedTuple):
+    """The filters see each sample less one of its own colour, and that is added back.
+
+    So rounding is relative to the local contrast, and flat fields come out exactly flat.
+    """
+
+    reach: int
+    colours: NDArray[np.intp]
+    """Of the patch's samples."""
+    references: NDArray[np.intp]
+    """A site of the token, for each colour."""
+    filters: Dense
+    """The detail, the three means, and then the base's unmeasured values."""
+    context: Dense
+    sources: NDArray[np.intp]
+    """For each output, its filter, or -1 where it is measured; and its colour."""
+    deviation: float
+
+    @staticmethod
+    def of(shape: Architecture, weights: Weights) -> "Ends":
+        cfa, unmeasured = FAMILIES[shape.family], shape.unmeasured().ravel()
+        colours = cfa.shifted(-shape.reach, -shape.reach).colours(shape.patch, shape.patch)
+        numbers = np.where(unmeasured, shape.patch**2 + unmeasured.cumsum() - 1, -1)
+        return Ends(
+            reach=shape.reach,
+            colours=colours.astype(np.intp),
+            references=np.unique(cfa.colours(TOKEN, TOKEN), return_index=True)[1],
+            filters=Dense.of(
+                np.concatenate([weights["analysis"], weights["base"][unmeasured]]), FINE
+            ),
+            context=Dense.of(weights["context.weight"], FINE),
+            sources=np.column_stack([numbers, np.arange(len(numbers)) % shape.channels]),
+            deviation=float(weights["deviation"][0]),
+        )
+
+
+@kernel
+def analyse(
+    ends: Ends,
+    samples: Floats,
+    lines: Lines,
+    holes: Floats,
+    rows: Rows,
+    signals: Signals,
+    start: int,
+    stop: int,
+) -> None:
+    """The base picture, the normalised detail, its contrast, and the trunk's first features."""
+    side, ring, codes = len(ends.colours), lines.ring, signals.codes
+    details, unused, channels = side * side - 3, TOKEN - ends.reach, len(ends.sources) // SITES
+    values, own = signals.first, signals.second  # the token's samples, then the references
+    for y in range(start, stop):
+        read_lines(samples, lines, (y + 2) * TOKEN if y else 0, (y + 3) * TOKEN)
+        place, top = slot(rows, y), y * TOKEN % (3 * TOKEN)
+        for channel in range(signals.correction.shape[1] * signals.correction.shape[2]):
+            put(signals.correction, place, 0, channel, simd.floats(0))
+        for column in range(rows.columns):
+            for site in range(SITES):
+                line = (top + TOKEN + site // TOKEN) % (3 * TOKEN)
+                put(own, site, get(ring, line, (column + 1) * TOKEN + site % TOKEN))
+            for colour in range(3):
+                put(own, SITES + colour, get(own, ends.references[colour]))
+            for row in range(side):
+                line = (top + unused + row) % (3 * TOKEN)
+                for x in range(side):
+                    sample = get(ring, line, column * TOKEN + unused + x)
+                    put(values, row * side + x, sample - get(own, SITES + ends.colours[row, x]))
+            quantise(values[: side * side], ends.filters.packing, codes)
+            multiply(ends.filters, codes, values)
+
+            base = signals.base[place, column]
+            for site in range(SITES):
+                for output in range(site * channels, (site + 1) * channels):
+                    source, colour = ends.sources[np.uintp(output)]
+                    if source < 0:
+                        put(base, output, get(own, site))
+                    else:
+                        put(base, output, get(values, source) + get(own, SITES + colour))
+
+            for colour in range(3):
+                mean = get(values, details + colour) + get(own, SITES + colour)
+                put(own, colour, simd.multiply_add(mean, 4.0, -2.0))
+                put(values, details + colour, simd.floats(0))
+            for site in range(SITES):
+                put(own, 3 + site, get(holes, y % len(holes), column, site))
+            put(own, 3 + SITES, simd.floats(0))
+            quantise(own[: 4 + SITES], ends.context.packing, codes)
+            multiply(ends.context, codes, rows.trunk[place, column])
+
+            even = odd = simd.floats(0)
+            for channel in range(0, side * side, 2):
+                even = simd.multiply_add(get(values, channel), get(values, channel), even)
+                odd = simd.multiply_add(get(values, channel + 1), get(values, channel + 1), odd)
+            contrast = simd.square_root((even + odd) * (1 / details)) + CONTRAST_FLOOR
+            put(signals.contrast, place, column, 0, contrast)
+            put(signals.contrast, place, column, 1, simd.log(contrast))
+            quantise(
+                values[: side * side], simd.variable_int(COARSE), signals.detail[place, column]
+            )
+            rescale(signals.detail[place, column], 1.0 / contrast)
+
+
+@kernel
+def emit(
+    ends: Ends,
+    holes: Floats,
+    rows: Rows,
+    signals: Signals,
+    values: Floats,
+    line: Floats,
+    corner: tuple[int, int],
+    band: Floats,
+) -> None:
+    """The base, plus the correction wherever nothing was measured, from a corner in pixels."""
+    channels = len(ends.sources) // SITES
+    run = TOKEN * channels
+    for index in range(len(band)):
+        y, first = (corner[0] + index) // TOKEN, (corner[0] + index) % TOKEN * run
+        place, pattern = slot(rows, y), holes[y % len(holes)]
+        for offset in range(run):
+            output = first + offset
+            measured, site = ends.sources[output, 0] < 0, output // channels
+            for column in range(rows.columns):
+                free = get(pattern, column, site) if measured else simd.floats(1)
+                change = get(signals.correction, place, column + 1, output) * ends.deviation
+                value = simd.multiply_add(free, change, get(signals.base, place, column, output))
+                put(values, column * run + offset, value)
+        write_line(values, simd.variable_bool(True), line, corner[1] * channels, band[index])
