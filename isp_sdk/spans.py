@@ -1,4 +1,4 @@
-"""Loads and stores for point kernels: 16 values or 16 RGB pixels, or as many as an array has left."""
+"""Loads and stores for point kernels: 16 values or RGB pixels, or as many as are left."""
 
 from typing import Any
 

@@ -17,7 +17,7 @@ _CHUNK = 64
 
 
 def long_scan(stream: Tensor, step: Tensor, rate: Tensor, write: Tensor, read: Tensor) -> Tensor:
-    """One direction over (batch, tokens, ...): within chunks, then from each chunk to later ones."""
+    """One direction over (batch, tokens, ...): within chunks, then from chunk to chunk."""
     stream, step, write, read = (
         each.float().reshape(each.shape[0], -1, _CHUNK, each.shape[2])
         for each in (stream, step, write, read)

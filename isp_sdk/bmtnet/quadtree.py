@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from isp_sdk.bmtnet.binary import BinaryLayer, normalise
 from isp_sdk.bmtnet.windows import split_windows
-from isp_sdk.runtime.architecture import GELU_SLOPE, Grid, quadtree_orders
+from isp_sdk.runtime.architecture import GELU_SLOPE, QUADRANT_HANDICAP, Grid, quadtree_orders
 
 
 def _gelu(values: Tensor) -> Tensor:
@@ -39,7 +39,8 @@ class Quadtree(nn.Module):
             chosen = functional.gumbel_softmax((scores + 1e-6).log(), hard=True, dim=1)
         else:
             quadrants = torch.arange(4, device=scores.device)[:, None, None]
-            chosen = (scores.argmax(dim=1, keepdim=True) == quadrants).float()
+            best = (scores - QUADRANT_HANDICAP * quadrants).argmax(dim=1, keepdim=True)
+            chosen = (best == quadrants).float()
         return chosen.expand_as(own[..., :1]).flatten(1, 2)
 
     def to_sequence(self, windows: Tensor, chosen: Tensor) -> Tensor:

@@ -25,6 +25,8 @@ ATTENTION_CUT = math.log(4)
 
 GELU_SLOPE = 1.702
 """GELU is x·sigmoid(1.702·x), to within 0.02."""
+QUADRANT_HANDICAP = 1e-5
+"""Taken off each further quadrant's score. Binary scores tie, and rounding must not decide."""
 THUMBNAIL_SIDE = 64
 ENCODER_LEVELS = 3
 FULL_PASSES = 2

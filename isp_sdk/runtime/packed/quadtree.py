@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from isp_sdk import simd
-from isp_sdk.runtime.architecture import GELU_SLOPE, TRUNK_WIDTH, quadtree_orders
+from isp_sdk.runtime.architecture import GELU_SLOPE, QUADRANT_HANDICAP, TRUNK_WIDTH, quadtree_orders
 from isp_sdk.runtime.packed.binary import Binary, Weights, normalise, project
 from isp_sdk.runtime.packed.lanes import Floats, Words, get, put
 from isp_sdk.simd import Vector, helper, kernel
@@ -62,7 +62,7 @@ def choose_quadrant(
             if channel >= _WIDTH // 2:
                 for token in tokens:
                     put(work, token, channel, total * (1 / len(tokens)))
-        score = simd.floats(0)
+        score = simd.floats(-QUADRANT_HANDICAP * quadrant * len(tokens))
         for token in tokens:
             _project_with_gelu(tree.hidden, work[token], bits)
             project(tree.score, work[token], bits, work[token])
