@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 import isp_sdk
 from isp_sdk import stages
 from isp_sdk.cfa import CFA
-from isp_sdk.color.transfer import srgb_encode
+from isp_sdk.color.transfer import srgb_decode, srgb_encode
 from isp_sdk.io.photos import list_photos, read_photo
 from isp_sdk.training.scores import psnr
 from isp_sdk.training.simulate import camera_capture, challenge_capture
@@ -76,7 +76,7 @@ def libraw(frame: isp_sdk.Frame, algorithm: Any = rawpy.DemosaicAlgorithm.AHD) -
 
 
 def models(kodak: list[Photo], mcmaster: list[Photo]) -> None:
-    for model in ("bmtnet", "bmtnet-fast", "linear"):
+    for model in ("bmtnet-large", "bmtnet", "bmtnet-fast", "linear"):
         develop = ours("mipi2024", challenge, demosaic__model=model)
         print(model, score(kodak, develop), score(mcmaster, develop))
     develop = ours("mipi2024", lambda photo: stuck(challenge(photo), 1023))
@@ -88,6 +88,9 @@ def cameras(kodak: list[Photo], _: list[Photo]) -> None:
     rows = {
         "HybridEVS": ours("hybridevs", camera(HYBRID)),
         "HybridEVS, bmtnet-fast": ours("hybridevs", camera(HYBRID), demosaic__model="bmtnet-fast"),
+        "HybridEVS, bmtnet-large": ours(
+            "hybridevs", camera(HYBRID), demosaic__model="bmtnet-large"
+        ),
         "three stops under": ours("hybridevs", camera(HYBRID, 3)),
         "0.7% stuck": ours("hybridevs", lambda photo: stuck(camera(HYBRID)(photo), 16383)),
         "other event sites": ours("hybridevs", camera(QUAD.with_events([(0, 2), (2, 1)]))),
@@ -131,11 +134,12 @@ def engines(kodak: list[Photo], mcmaster: list[Photo]) -> None:
         def __init__(self, path: Path) -> None:
             self.network = import_model(path).network()
 
-        def __call__(self, mosaic: NDArray[Any], holes: NDArray[Any]) -> Any:
+        def bands(self, mosaic: Any, cfa: CFA, kept: Any, _seen: None) -> Any:
+            holes = cfa.holes(*(size - 8 for size in mosaic.shape))
+            inputs = (torch.tensor(x).float()[None] for x in (srgb_encode(mosaic.copied()), holes))
             with torch.no_grad():
-                return self.network(torch.tensor(mosaic)[None], torch.tensor(holes).float()[None])[
-                    0
-                ].numpy()
+                pixels = self.network(*inputs)[0].numpy()
+            yield srgb_decode(pixels[kept.slices()])
 
     for path in filter(None, (shipped_model(name, "quad") for name in ("inpainter", "bmtnet"))):
         load_model(path, "packed").engine = TorchEngine(path)  # the loaded models are shared

@@ -1,21 +1,25 @@
 """Times our pipelines against LibRaw's AHD, in turn, in one run.
 
-    python benchmarks/speed.py PHOTOS [--megapixels 12]
+    python benchmarks/speed.py PHOTOS [--only ratios|engines|cores|growth|kernels]
 
 The frame is a patchwork of the folder's photos, so that it is detailed all over. Run it on an
-otherwise idle machine.
+otherwise idle Linux machine. The engines' table needs the [gpu] extra.
 """
 
 import argparse
 import itertools
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import rawpy
 from numpy.typing import NDArray
+from peak import peak
 
 import isp_sdk
 from isp_sdk.cfa import CFA
@@ -23,9 +27,11 @@ from isp_sdk.io.photos import list_photos, read_photo
 from isp_sdk.training.simulate import camera_capture
 
 PATCH = 256
+ROUNDS = 5
 CASES = (
     ("hybridevs", "hybridevs", "bmtnet"),
     ("hybridevs", "hybridevs", "bmtnet-fast"),
+    ("hybridevs", "hybridevs", "bmtnet-large"),
     ("hybridevs", "hybridevs", "linear"),
     ("hybridevs", "preview", ""),
     ("rggb", "bayer", "bmtnet"),
@@ -56,33 +62,89 @@ def ahd_seconds(path: Path) -> float:
         return seconds(lambda: raw.postprocess(demosaic_algorithm=ahd, use_camera_wb=True))
 
 
-def developing(frame: isp_sdk.Frame, pipeline: str, model: str) -> Callable[[], object]:
-    loaded = isp_sdk.Pipeline.load(pipeline, {"demosaic.model": model} if model else {})
-    return lambda: loaded.run(frame).to_uint8()
+def developing(
+    frame: isp_sdk.Frame, pipeline: str, settings: dict[str, str], threads: int | None = None
+) -> Callable[[], object]:
+    """Warm."""
+    loaded = isp_sdk.Pipeline.load(pipeline, settings, device="cpu")
+    loaded.run(frame, threads=threads)
+    return lambda: loaded.run(frame, threads=threads).to_uint8()
+
+
+def in_turn(*works: Callable[[], object], rounds: int = ROUNDS) -> NDArray[np.float64]:
+    return np.median([[seconds(work) for work in works] for _ in range(rounds)], axis=0)
+
+
+def heading(*columns: str) -> None:
+    print(f"\n| {' | '.join(columns)} |\n|{' --- |' * len(columns)}")
+
+
+def ratios(photos: Path, scratch: Path) -> None:
+    scene, bayer = patchwork(photos, 12), scratch / "bayer.dng"
+    isp_sdk.write(camera_capture(scene, CFA.parse("rggb")), bayer)
+    heading("pipeline", "model", "ours, s", "AHD, s", "ratio")
+    for cfa, pipeline, model in CASES:
+        settings = {"demosaic.model": model} if model else {}
+        work = developing(camera_capture(scene, CFA.parse(cfa)), pipeline, settings)
+        rounds = [(seconds(work), ahd_seconds(bayer)) for _ in range(ROUNDS)]
+        ours, theirs = np.median(rounds, axis=0)
+        print(f"| `{pipeline}.yaml` | {model} | {ours:.3f} | {theirs:.3f} | {ours / theirs:.2f} |")
+
+
+def engines(photos: Path, _: Path) -> None:
+    frame = camera_capture(patchwork(photos, 12), CFA.parse("hybridevs"))
+    works = (
+        developing(frame, "hybridevs", {"demosaic.engine": name, "event_inpaint.engine": name})
+        for name in ("packed", "onnxruntime")
+    )
+    packed, theirs = in_turn(*works, rounds=1)
+    heading("packed, s", "ONNX Runtime, s", "ratio")
+    print(f"| {packed:.2f} | {theirs:.2f} | {packed / theirs:.2f} |")
+
+
+def cores(photos: Path, _: Path) -> None:
+    frame = camera_capture(patchwork(photos, 12), CFA.parse("hybridevs"))
+    heading("model", "one thread, s", "two, s", "gain")
+    for model in ("bmtnet", "bmtnet-fast"):
+        settings = {"demosaic.model": model}
+        one, two = in_turn(*(developing(frame, "hybridevs", settings, n) for n in (1, 2)))
+        print(f"| {model} | {one:.2f} | {two:.2f} | {one / two:.2f} |")
+
+
+def growth(photos: Path, scratch: Path) -> None:
+    """The whole of `isp run`, from a DNG to a JPEG."""
+    frame = camera_capture(patchwork(photos, 12), CFA.parse("hybridevs"))
+    # A child's own peak: the one that `wait4` gives starts from its parent's.
+    command = (
+        "import atexit, isp_sdk.cli.main as cli;"
+        "atexit.register(lambda: print(open('/proc/self/status').read())); cli.main()"
+    )
+    heading("megapixels", "s", "s a megapixel", "peak, MiB")
+    for megapixels in (12, 50, 120):
+        more = [(0, round(size * (megapixels / 12) ** 0.5) - size) for size in frame.samples.shape]
+        samples, metadata = np.pad(frame.samples, more, "wrap"), replace(frame.metadata, crop=None)
+        isp_sdk.write(isp_sdk.Frame(samples, frame.domain, metadata), scratch / "a.dng")
+        run = [sys.executable, "-c", command, "run", scratch / "a.dng", "-o", scratch / "a.jpg"]
+        started, status = time.perf_counter(), subprocess.check_output(run, text=True)
+        taken, kib = time.perf_counter() - started, int(status.split("VmHWM:")[1].split()[0])
+        print(f"| {megapixels} | {taken:.1f} | {taken / megapixels:.2f} | {kib / 1024:.0f} |")
+
+
+def kernels(_photos: Path, _scratch: Path) -> None:
+    heading("on one core", "G multiply-adds a second", "its instructions alone", "share")
+    for name, (ours, most) in peak().items():
+        print(f"| {name} | {ours / 1e9:.0f} | {most / 1e9:.0f} | {ours / most:.0%} |")
 
 
 def main() -> None:
+    tables = {table.__name__: table for table in (ratios, engines, cores, growth, kernels)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path)
-    parser.add_argument("--megapixels", type=float, default=12)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", choices=tables)
     options = parser.parse_args()
-
-    scene = patchwork(options.photos, options.megapixels)
-    print(f"{scene.shape[1]}x{scene.shape[0]}, medians of {options.rounds}\n")
-    print("| pipeline | model | ours, s | AHD, s | ratio |\n| --- | --- | --- | --- | --- |")
     with tempfile.TemporaryDirectory() as folder:
-        bayer = Path(folder, "bayer.dng")
-        isp_sdk.write(camera_capture(scene, CFA.parse("rggb")), bayer)
-        for cfa, pipeline, model in CASES:
-            developing(
-                camera_capture(scene[:64, :64], CFA.parse(cfa)), pipeline, model
-            )()  # warms up
-            work = developing(camera_capture(scene, CFA.parse(cfa)), pipeline, model)
-            rounds = [(seconds(work), ahd_seconds(bayer)) for _ in range(options.rounds)]
-            ours, theirs = np.median(rounds, axis=0)
-            ratio = ours / theirs
-            print(f"| `{pipeline}.yaml` | {model} | {ours:.2f} | {theirs:.2f} | {ratio:.2f} |")
+        for name in [options.only] if options.only else tables:
+            tables[name](options.photos, Path(folder))
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ class Picture(Frame):
         vars(self).update(_held=Frame(samples, domain, metadata), domain=domain, metadata=metadata)
 
     @cached_property
-    def samples(self) -> NDArray[Any]:  # type: ignore[override]
+    def samples(self) -> NDArray[Any]:
         held = self._held.samples
         return as_floats(held) if self.domain is Domain.DISPLAY else held
 

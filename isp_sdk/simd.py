@@ -3,22 +3,22 @@
 Kernels allocate nothing and check no bounds: callers pass C-contiguous arrays of the right size.
 """
 
-import logging
 import operator
 from collections.abc import Callable
-from contextlib import suppress
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias
 
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, event, types
+from numba.core import cgutils, types
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
+from isp_sdk.compiling import helper as helper
+from isp_sdk.compiling import kernel as kernel
+
 LANES = 16
 Vector: TypeAlias = Any
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _TARGET = numba.config.CPU_FEATURES
 CPU_FEATURES = frozenset(
@@ -31,42 +31,6 @@ _I32 = ir.IntType(32)
 FLOAT_LANES = ir.VectorType(ir.FloatType(), LANES)
 WORD_LANES = ir.VectorType(_I32, LANES)
 _BYTE_LANES = ir.VectorType(ir.IntType(8), 4 * LANES)
-
-
-class _CompileNotice(event.Listener):
-    """Explains the wait on first use."""
-
-    given = False
-
-    def on_start(self, compilation: Any) -> None:
-        if not self.given and compilation.data["dispatcher"].py_func.__module__.startswith(
-            "isp_sdk.runtime"
-        ):
-            self.given = True
-            logging.getLogger(__name__).info(
-                "compiling for this CPU, once; that can take a minute."
-            )
-
-    def on_end(self, compilation: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _CompileNotice())
-
-
-def kernel(function: _Function) -> _Function:
-    """Compiles once for this CPU, and runs without the GIL or reference counting."""
-    compiled = numba.njit(nogil=True, error_model="numpy", _nrt=False)(function)
-    # Numba caches beside the source or, if that is read-only, in the user's cache folder.
-    with suppress(RuntimeError):  # neither can be written, so each process compiles
-        compiled.enable_caching()
-    return cast(_Function, compiled)
-
-
-def helper(function: _Function) -> _Function:
-    """A function that only kernels call."""
-    options = {"forceinline": True, "error_model": "numpy", "no_cpython_wrapper": True}
-    return cast(_Function, numba.njit(**options, no_cfunc_wrapper=True, _nrt=False)(function))
 
 
 class _VectorType(types.Type):

@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
-from isp_sdk import simd
+from isp_sdk import compiling
 from isp_sdk.cli.main import isp as isp_command
 
 settings.register_profile(
@@ -18,7 +18,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-simd._CompileNotice.given = True  # whether it appears depends on the order of the tests
+compiling._CompileNotice.given = True  # whether it appears depends on the order of the tests
 
 _DATA = os.environ.get("ISP_TEST_DATA") and Path(os.environ["ISP_TEST_DATA"]).absolute()
 

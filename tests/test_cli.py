@@ -1,3 +1,4 @@
+import os
 import resource
 import signal
 import subprocess
@@ -182,3 +183,15 @@ def test_help_loads_nothing_heavy():
     )
     assert "--pipeline" in result.stdout
     assert not any(name in result.stderr for name in ("numpy", "numba", "pydantic", "cv2"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+def test_no_library_starts_threads_past_the_limit(tmp_path):
+    script = (
+        "import atexit, os, isp_sdk.cli.main as cli;"
+        "atexit.register(lambda: print(len(os.listdir('/proc/self/task')))); cli.main()"
+    )
+    call = ["run", "-p", "photo", "--device", "cpu", "--threads", "1", ROOT / "examples/raw.dng"]
+    unlimited = {name: value for name, value in os.environ.items() if "THREADS" not in name}
+    command = [sys.executable, "-c", script, *call]
+    assert int(subprocess.check_output(command, cwd=tmp_path, env=unlimited)) == 1

@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import onnx
 import pytest
+import skimage.data
 import torch
 from scenes import BAYER, HYBRID, ROOT, photo
 
@@ -62,7 +63,7 @@ def test_torch_and_both_engines_agree(name):
     cfa = {"bayer": BAYER, "quad": HYBRID, "plain-quad": HYBRID.without_events()}[
         name.split(".")[1]
     ]
-    scene = unit_range(photo(296, 424))
+    scene = unit_range(skimage.data.chelsea()[:296, :424])
     mosaic, thumbnail = sample_mosaic(scene, cfa).copy(), shrunk(scene)
     truth = (mosaic[..., None] if name.startswith("inpainter") else scene)[4:-4, 4:-4]
     expected = in_torch(network, mosaic, cfa.holes(288, 416), thumbnail)

@@ -133,4 +133,4 @@ def test_a_changed_file_makes_a_batch_stale(isp):
     for top in (1, 0.5):
         Path("look.cube").write_text(LINE.replace("1 1 1", f"{top} {top} {top}"))
         isp(*call, *(f"--set={setting}" for setting in settings))
-        assert np.allclose(np.load("out/a.npy"), top * plain, atol=1e-6)
+        assert np.allclose(np.load("out/a.npy"), top * plain, atol=2 / 65535)

@@ -133,7 +133,8 @@ def test_a_grown_network_starts_with_the_same_picture(isp):
 def test_the_paper_preset_learns_exports_and_runs(isp):
     scores, scene = [], photo(64, 96)
     for steps in (1, 25):
-        isp(*SMALL, "--preset", "paper", "--crops", 2, "--steps", steps, "-o", f"{steps}.pt")
+        budget = "--crops", 2, "--rate", 0.03, "--steps", steps  # all of it is within the warm-up
+        isp(*SMALL, "--preset", "paper", *budget, "-o", f"{steps}.pt")
         source = CropSource([Example(scene)], HYBRID, covariance_of(False), 0, 1, 32, 0)
         networks = Checkpoint.load(Path(f"{steps}.pt")).network(), None
         scores.append(loop._psnr([source.whole(Example(scene))], *networks))
@@ -141,7 +142,7 @@ def test_the_paper_preset_learns_exports_and_runs(isp):
     isp("export", "25.pt", "-o", "paper.onnx")
     frame, settings = challenge_capture(scene, HYBRID), {"demosaic__model": "paper.onnx"}
     pixels = develop(frame, "mipi2024", **settings).to_uint8()
-    assert psnr(pixels, scene) == pytest.approx(scores[1], abs=0.2)
+    assert -0.1 < psnr(pixels, scene) - scores[1] < 0.5  # a pipeline clips, which helps a little
     with pytest.raises(isp_sdk.ConfigError, match="packed engine can't"):
         develop(frame, "mipi2024", demosaic__engine="packed", **settings)
 

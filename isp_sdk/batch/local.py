@@ -12,6 +12,7 @@ from typing import IO, Any, cast
 
 from isp_sdk.batch.job import Job, Outcome, Task
 from isp_sdk.errors import CancelledError, ConfigError
+from isp_sdk.threads import library_limits
 
 _IDLE_WORKER_BYTES = 300 << 20
 
@@ -93,8 +94,7 @@ class LocalWorkers:
                 [sys.executable, "-P", "-m", "isp_sdk.batch.worker"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                env=os.environ
-                | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
+                env=os.environ | library_limits(1) | {"PYTHONPATH": os.pathsep.join(sys.path)},
                 start_new_session=True,  # Ctrl-C is the coordinator's to handle
             )
         with suppress(OSError):  # a death shows at the first question

@@ -51,7 +51,7 @@ class WholeMapMamba(BiMamba):
         guide = functional.interpolate(places, stream.shape[1:3], mode="bilinear")[:, 0, :, :, None]
         write, read = self.select(stream).chunk(2, dim=-1)
         each_way = zip(
-            functional.softplus(self.step(stream)).split(1, dim=-1),
+            torch.split(functional.softplus(self.step(stream)), 1, dim=-1),
             (write + guide * self.guide_weight).split(SCAN_STATE, dim=-1),
             read.split(SCAN_STATE, dim=-1),
             strict=True,

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from isp_sdk.cli.console import printable, progress_bar, say
-from isp_sdk.cli.options import PATH, capture_options, set_option
+from isp_sdk.cli.options import PATH, capture_options, set_option, threads_option
 from isp_sdk.cli.outputs import plan_outputs
 from isp_sdk.errors import ConfigError, InputError
 
@@ -54,7 +54,7 @@ def _centres(
     help="A crop's centre in the upright picture.  [default: three that tell most]",
 )
 @click.option("--crop-size", type=click.IntRange(16, 1024), default=256, help="Pixels a side.")
-@click.option("--threads", type=click.IntRange(1), help="[default: every core]")
+@threads_option
 @click.option(
     "--device",
     type=click.Choice(["auto", "cpu", "cuda"], case_sensitive=False),

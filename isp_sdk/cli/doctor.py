@@ -25,10 +25,10 @@ def doctor() -> None:
     """Report the CPU, the engines that work here, and wheels that clash."""
     from llvmlite.binding import get_host_cpu_name
 
-    from isp_sdk.pipeline.tiles import available_threads
     from isp_sdk.runtime.cuda import cuda_obstacle
     from isp_sdk.runtime.packed.products import PACKING
     from isp_sdk.simd import CPU_FEATURES
+    from isp_sdk.threads import available_threads
 
     features = (
         " ".join(name for name in _FEATURES if name in CPU_FEATURES) or "no vector extensions"

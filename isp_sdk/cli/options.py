@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -12,6 +13,7 @@ import click
 
 from isp_sdk.errors import ConfigError
 from isp_sdk.layout import Layout, parse_size
+from isp_sdk.threads import library_limits
 
 Command = Callable[..., None]
 
@@ -33,6 +35,17 @@ def _size(
     return None if text is None else parse_size(text)
 
 
+def _threads(_context: click.Context, _option: click.Parameter, count: int | None) -> int | None:
+    """Runs before the libraries are imported, which is when they read their limits."""
+    if count:
+        os.environ.update(library_limits(count))
+    return count
+
+
+threads_option = click.option(
+    "--threads", type=click.IntRange(1), callback=_threads, help="[default: every core]"
+)
+
 set_option = click.option(
     "--set",
     "settings",
@@ -52,7 +65,7 @@ _DEVELOPING_OPTIONS = (
         "--depth", type=click.Choice([8, 16, "float"], case_sensitive=False), help="Bits a channel."
     ),
     click.option("--quality", type=click.IntRange(1, 100), default=95, help="For JPEG."),
-    click.option("--threads", type=click.IntRange(1), help="[default: every core]"),
+    threads_option,
     click.option(
         "--device",
         type=click.Choice(["auto", "cpu", "cuda"], case_sensitive=False),

@@ -1,7 +1,6 @@
 """Computes regions of a frame through a chain of steps, on several threads."""
 
 import math
-import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -20,15 +19,12 @@ from isp_sdk.errors import CancelledError, ConfigError
 from isp_sdk.frame import Frame
 from isp_sdk.geometry import Rect
 from isp_sdk.pipeline.stage import Device, Step
+from isp_sdk.threads import available_threads
 
 Progress = Callable[[float], None]
 
 SMALLEST_TILE = 256
 _REPORT_SECONDS = 0.1
-
-
-def available_threads() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def bounds_after(frame: Frame, steps: Sequence[Step]) -> Rect:

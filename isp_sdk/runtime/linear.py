@@ -37,6 +37,13 @@ def demosaic_linearly(mosaic: Floats, cfa: CFA, camera: bool) -> Iterator[Floats
     return cropped((band.reshape(len(band), -1, 3) for band in bands), *mosaic.shape)
 
 
+def linear_estimate(mosaic: Floats, cfa: CFA, camera: bool) -> Floats:
+    """H × W × 3, filtered as the samples are, so that signal and noise stay a sum."""
+    bands = list(_demosaicer(cfa, camera).bands(_in_blocks(mosaic, cfa), encode=False))
+    rows = np.concatenate(bands)[: len(mosaic)]
+    return rows.reshape(len(rows), -1, 3)[:, : mosaic.shape[1]]
+
+
 def fill_linearly(mosaic: Floats, cfa: CFA) -> None:
     """In place. No filter reads a hole, so none sees what another has written."""
     height, width = block_shape(cfa)

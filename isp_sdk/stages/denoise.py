@@ -112,7 +112,7 @@ class Denoise(Stage):
 
 def _opponent_planes(mosaic: Samples, cfa: CFA, camera: bool) -> list[Samples]:
     """Brightness and two colour differences. Measured samples can be had back exactly."""
-    red, green, blue = np.moveaxis(linear_estimate(mosaic, cfa, 3, camera), 2, 0).copy()
+    red, green, blue = np.moveaxis(linear_estimate(mosaic, cfa, camera), 2, 0).copy()
     return [r * red + g * green + b * blue for r, g, b in _OPPONENTS]
 
 

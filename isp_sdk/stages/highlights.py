@@ -63,7 +63,7 @@ def _rebuild_mosaic(mosaic: Samples, cfa: CFA, limits: Samples) -> None:
     sites = np.flatnonzero(suspects)
     own, stored = colours.ravel()[sites], mosaic.ravel()[sites]
     for _ in range(_ROUNDS if sites.size else 0):
-        pixels = linear_estimate(mosaic, cfa, 3, camera=True)[suspects]
+        pixels = linear_estimate(mosaic, cfa, camera=True)[suspects]
         pixels[np.arange(len(sites)), own] = stored
         _rebuild_pixels(pixels, limits)
         mosaic[suspects] = pixels[np.arange(len(sites)), own]

@@ -66,7 +66,7 @@ class WhiteBalance(Stage):
         def lines_of_gains(left: int, width: int) -> Samples:
             if cfa is None:
                 return np.tile(gains, (1, width))
-            return gains.take(cfa.shifted(0, left).colours(cfa.shape[0], width))
+            return np.asarray(gains[cfa.shifted(0, left).colours(cfa.shape[0], width)], order="C")
 
         def apply(samples: Samples, region: Rect) -> Samples:
             out = samples if samples[0].flags.c_contiguous else np.ascontiguousarray(samples)

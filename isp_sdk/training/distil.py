@@ -74,5 +74,5 @@ def _describe(teacher: str, examples: Sequence[Example]) -> Tensor:
         _IMAGENET_DEVIATION
     )
     with torch.no_grad():
-        batches = pixels.permute(0, 3, 1, 2).split(_BATCH)
+        batches = torch.split(pixels.permute(0, 3, 1, 2), _BATCH)
         return torch.cat([network(pixel_values=batch).pooler_output for batch in batches])

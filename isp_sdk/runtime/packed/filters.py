@@ -89,4 +89,4 @@ def _filter(
                         d = simd.multiply_add(get(first_line, place + 3 * width), weight, d)
                     for offset, total in enumerate((a, b, c, d)):
                         put(values, (column + offset) * values_each + value, total)
-            write_line(values, lines.encode, line, np.intp(0), band[index * lines_each + row])
+            write_line(values, lines.encode, line, 0, band[index * lines_each + row])

@@ -59,7 +59,7 @@ class _Response(NamedTuple):
 
     to_detail: Dense
     to_feedback: Dense
-    count: int
+    outputs: int
 
 
 class _Sensing(NamedTuple):
@@ -159,9 +159,9 @@ def _sense(layers: _Sensing, rows: Rows, signals: Signals, start: int, stop: int
                     packing = layers.probes.to_feedback.packing
                     quantise(values[:width], packing, signals.feedback[place, column])
                 _respond(layers.probes, signals, place, column, width > 0)
-                for channel in range(layers.probes.count):
+                for channel in range(layers.probes.outputs):
                     put(values, channel, simd.magnitude(get(values, channel)))
-                quantise(values[: layers.probes.count], layers.sense.packing, codes)
+                quantise(values[: layers.probes.outputs], layers.sense.packing, codes)
                 rescale(codes, simd.choose(busy, 1.0, 0.0))
                 add_product(layers.sense, codes, trunk)
             logarithm = get(signals.contrast, place, column, 1)
@@ -185,10 +185,10 @@ def _steer(layers: _Steering, rows: Rows, signals: Signals, start: int, stop: in
             quantise(gates[:TRUNK_WIDTH], layers.gate.packing, codes)
             multiply(layers.gate, codes, gates)
             _respond(layers.filters, signals, place, column, layers.feedback_width > 0)
-            for channel in range(layers.filters.count):
+            for channel in range(layers.filters.outputs):
                 gate = get(gates, channel) + layers.gate_bias[channel]
                 put(gates, channel, gate * get(responses, channel))
-            quantise(gates[: layers.filters.count], layers.correct.packing, codes)
+            quantise(gates[: layers.filters.outputs], layers.correct.packing, codes)
             rescale(codes, simd.choose(busy, get(signals.contrast, place, column, 0), 0.0))
             add_product(layers.correct, codes, correction[column + 1])
             put(
