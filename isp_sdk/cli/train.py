@@ -52,6 +52,12 @@ _USUAL_SIDE = 80
     metavar="NAME",
     help="Distil the encoder anew from facebook/dinov2-small, or another DINOv2 or its folder.",
 )
+@click.option(
+    "--compile",
+    "compiled",
+    is_flag=True,
+    help="Quicker steps, after some minutes in torch.compile. It needs a C++ compiler.",
+)
 def train(
     photos: Path,
     output: Path,
@@ -70,6 +76,7 @@ def train(
     resume: bool,
     inpainter: str,
     teacher: str | None,
+    compiled: bool,
 ) -> None:
     """Train a network on a folder of photos.
 
@@ -131,4 +138,4 @@ def train(
         setup.check_pairs(checkpoint)
     filler = setup.frozen_inpainter(checkpoint, inpainter)
     with progress_bar("training") as report:
-        loop.train(checkpoint, output, pictures, scored, filler, report)
+        loop.train(checkpoint, output, pictures, scored, filler, report, compiled)

@@ -85,9 +85,10 @@ class Model:
                 colours, view = 2 - colours, view[..., ::-1]
             if transposed:
                 samples, colours, holes, view = samples.T, colours.T, holes.T, view.swapaxes(0, 1)
-            top = 0
+            # The network knows how red and blue usually differ, so swapped views are a little worse.
+            top, share = 0, 1 / 6 if swapped else 1 / 3
             for band in self._one_view(samples, CFA.from_arrays(colours, holes), seen):
-                view[top : top + len(band)] += band / 4
+                view[top : top + len(band)] += band * share
                 top += len(band)
                 beat((number + top / len(view)) / 4)
         return total

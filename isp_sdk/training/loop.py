@@ -29,6 +29,7 @@ def train(
     validation: Sequence[Example],
     inpainter: Network | None,
     progress: Callable[[float], None] = lambda fraction: None,
+    compiled: bool = False,
 ) -> None:
     """Carries the checkpoint's last run to its end, saving to `output` on the way."""
     run = checkpoint.runs[-1]
@@ -36,6 +37,8 @@ def train(
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     network = checkpoint.network().to(device)
     inpainter = inpainter and inpainter.to(device)
+    if compiled:
+        _compile_passes(network)
     optimiser = Optimiser(network)
     if checkpoint.optimiser is not None:
         optimiser.load_state_dict(checkpoint.optimiser)
@@ -82,6 +85,13 @@ def train(
         progress(run.progress)
 
 
+def _compile_passes(network: AnyNetwork) -> None:
+    """Passes of one kind share a graph, so this is far quicker than compiling the whole."""
+    torch._dynamo.config.recompile_limit = 32
+    for part in network.passes if isinstance(network, Network) else [network]:
+        part.compile(dynamic=False)
+
+
 def _has_fast_bfloat16(device: torch.device) -> bool:
     """Emulated bfloat16 is over ten times slower than float32."""
     if device.type == "cuda":
@@ -90,6 +100,6 @@ def _has_fast_bfloat16(device: torch.device) -> bool:
 
 
 def _psnr(batches: Iterable[Batch], network: AnyNetwork, inpainter: Network | None) -> float:
-    with torch.no_grad():
+    with torch.no_grad(), torch.compiler.set_stance("force_eager"):  # the photos' sizes vary
         errors = torch.cat([crop_errors(batch, network, inpainter) for batch in batches])
     return float(-20 * errors.log10().mean())
