@@ -96,9 +96,11 @@ def test_real_dumps_raise_no_false_alarm(data, isp, name, layout):
 @pytest.mark.parametrize(
     ("folder", "options", "floor"),
     [
-        ("kodak", [], 37.2),
-        ("mcmaster", [], 35.3),
-        ("kodak", ["--pipeline", "hybridevs.yaml"], 36.5),
+        ("kodak", [], 37.9),
+        ("mcmaster", [], 36.0),
+        ("kodak", ["--set", "demosaic.model=bmtnet-fast"], 37.1),
+        ("mcmaster", ["--set", "demosaic.model=bmtnet-fast"], 35.2),
+        ("kodak", ["--pipeline", "hybridevs.yaml"], 37.6),
     ],
 )
 def test_picture_quality(data, isp, folder, options, floor):

@@ -4,7 +4,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import skimage.data
-from scenes import BAYER, HYBRID, NONA, QUAD, X_TRANS, capture, develop, linear_light, photo, ramps
+from scenes import (
+    BAYER,
+    HYBRID,
+    NONA,
+    QUAD,
+    ROOT,
+    X_TRANS,
+    capture,
+    develop,
+    linear_light,
+    photo,
+    ramps,
+)
 
 import isp_sdk
 from isp_sdk.cfa import CFA
@@ -12,7 +24,7 @@ from isp_sdk.color.transfer import srgb_encode
 from isp_sdk.pipeline import runner
 from isp_sdk.training.scores import psnr
 
-MODELS = ["bmtnet", "bmtnet-fast", "linear"]
+MODELS = ["bmtnet", "bmtnet-fast", "bmtnet-large", "linear"]
 
 
 @pytest.mark.parametrize("phase", list(np.ndindex(4, 4)))
@@ -20,7 +32,7 @@ def test_every_phase_at_an_odd_size(phase):
     scene = photo()[phase[0] :, phase[1] :][:91, :121]
     frame = capture(HYBRID.shifted(*phase), scene)
     learned, linear = (
-        psnr(develop(frame, demosaic__model=m).to_uint8(), scene) for m in MODELS[::2]
+        psnr(develop(frame, demosaic__model=m).to_uint8(), scene) for m in ("bmtnet", "linear")
     )
     assert learned > linear + 2 > 33
 
@@ -158,6 +170,15 @@ def test_what_event_pixels_hold_makes_no_difference():
     assert np.array_equal(first, second)
 
 
+def test_a_sensor_without_event_pixels_gets_weights_of_its_own():
+    frame = capture(QUAD)
+    by_name = develop(frame, "quad_bayer").samples
+    for weights, same in (("plain-quad", True), ("quad", False)):
+        path = str(ROOT / f"models/bmtnet.{weights}.onnx")
+        by_path = develop(frame, "quad_bayer", demosaic__model=path).samples
+        assert np.array_equal(by_name, by_path) == same
+
+
 def test_other_event_sites_need_no_retraining():
     usual, other = (
         psnr(develop(capture(cfa)).to_uint8(), photo())
@@ -230,3 +251,15 @@ def test_arrays_are_wrapped_without_a_copy_and_checked():
     ):
         with pytest.raises(isp_sdk.InputError):
             isp_sdk.Frame.from_array(**wrong)
+
+
+@pytest.mark.parametrize("phase", [(0, 0), (1, 3), (2, 1)])
+def test_the_large_models_views_line_up(phase):
+    """A view that came back shifted, or with its colours exchanged, would cost several dB."""
+    scene = photo(67, 93)
+    frame = capture(HYBRID.shifted(*phase), scene)
+    large, fast = (
+        psnr(develop(frame, demosaic__model=model).to_uint8(), scene)
+        for model in ("bmtnet-large", "bmtnet-fast")
+    )
+    assert large > fast
