@@ -29,16 +29,19 @@ def binary_layers(layer, bits, out):
 
 @numba.njit(_nrt=False)
 def bare_popcounts(state):
-    """Eight chains of XOR, popcount and add that never leave the registers."""
-    key = get(state, 8)
+    """Twelve chains of XOR, popcount and add that never leave the registers."""
+    key = get(state, 12)
     a, b, c, d = get(state, 0), get(state, 1), get(state, 2), get(state, 3)
     e, f, g, h = get(state, 4), get(state, 5), get(state, 6), get(state, 7)
+    i, j, k, m = get(state, 8), get(state, 9), get(state, 10), get(state, 11)
     for _ in range(100 * TURNS):
         a, b = a + simd.count_bits(a ^ key), b + simd.count_bits(b ^ key)
         c, d = c + simd.count_bits(c ^ key), d + simd.count_bits(d ^ key)
         e, f = e + simd.count_bits(e ^ key), f + simd.count_bits(f ^ key)
         g, h = g + simd.count_bits(g ^ key), h + simd.count_bits(h ^ key)
-    put(state, 0, a + b + c + d + e + f + g + h)
+        i, j = i + simd.count_bits(i ^ key), j + simd.count_bits(j ^ key)
+        k, m = k + simd.count_bits(k ^ key), m + simd.count_bits(m ^ key)
+    put(state, 0, a + b + c + d + e + f + g + h + i + j + k + m)
 
 
 @numba.extending.intrinsic
@@ -88,6 +91,6 @@ def peak() -> dict[str, tuple[float, float]]:
         ),
         "binary 3×3 convolution, 64 to 64": (
             rate(64 * 9 * 64, lambda: binary_layers(binary, bits, out)),
-            rate(800 * WORD, lambda: bare_popcounts(state)),
+            rate(1200 * WORD, lambda: bare_popcounts(state)),
         ),
     }

@@ -134,3 +134,12 @@ def test_patterns_as_people_type_them():
     for wrong in ("rgbg", "RG/G", "RR/GG", ""):
         with pytest.raises(isp_sdk.ConfigError):
             CFA.parse(wrong)
+
+
+@pytest.mark.parametrize(
+    "stage", ["\xa0\xa0- type: tone", "  - type:\xa0tone", "  -\xa0type: tone"]
+)
+def test_a_no_break_space_is_named(tmp_path, stage):
+    (path := tmp_path / "a.yaml").write_text(f"# a\xa0comment\nstages:\n{stage}\n", "utf-8")
+    with pytest.raises(isp_sdk.ConfigError, match="line 3: it has a no-break space"):
+        isp_sdk.Pipeline.load(path)

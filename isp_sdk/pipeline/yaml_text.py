@@ -3,6 +3,7 @@
 That way `1e-3` is a number, and `no` or `010` mean what their field says they mean.
 """
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,6 +14,7 @@ from isp_sdk.errors import ConfigError
 MAX_BYTES = 1 << 18
 MAX_DEPTH = 16
 MAX_VALUES = 20_000
+_NO_BREAK_SPACE = re.compile(rb"(?m)^[ -]*(?:\w+:?)?\xc2\xa0")  # where YAML needs a plain one
 
 
 class Section(dict[str, Any]):
@@ -34,6 +36,12 @@ def parse_yaml(
     """Text, lists and `Section`s; None for an empty document."""
     if len(contents) > limit:
         raise ConfigError(f"{source}: past the limit of {limit >> 10} KiB. Is it the right file?")
+    if isinstance(contents, bytes) and (pasted := _NO_BREAK_SPACE.search(contents)):
+        line = contents.count(b"\n", 0, pasted.end()) + 1
+        raise ConfigError(
+            f"{source}, line {line}: it has a no-break space, as text pasted from a web page does. "
+            "Type the line's spaces again."
+        )
     try:
         _check_depth(contents, source, loader)
         root = yaml.compose(contents, loader)

@@ -85,7 +85,7 @@ class Model:
                 colours, view = 2 - colours, view[..., ::-1]
             if transposed:
                 samples, colours, holes, view = samples.T, colours.T, holes.T, view.swapaxes(0, 1)
-            # The network knows how red and blue usually differ, so swapped views are a little worse.
+            # The network knows how red and blue usually differ, so swapped views are worse.
             top, share = 0, 1 / 6 if swapped else 1 / 3
             for band in self._one_view(samples, CFA.from_arrays(colours, holes), seen):
                 view[top : top + len(band)] += band * share
