@@ -10,6 +10,7 @@ from isp_sdk.runtime.architecture import FULL_PASSES, TRUNK_WIDTH, Architecture
 from isp_sdk.runtime.packed.binary import Weights, normalise
 from isp_sdk.runtime.packed.dense import (
     COARSE,
+    FINE,
     Dense,
     add_product,
     codes_for,
@@ -106,7 +107,11 @@ class Pass:
             contrast_weight=own["contrast_weight"],
         )
         self._steering = _Steering(
-            *common, filters, Dense.of(own["gate"]), own["gate_bias"], Dense.of(own["correct"])
+            *common,
+            filters=filters,
+            gate=Dense.of(own["gate"], FINE),  # one trunk channel can dwarf the rest
+            gate_bias=own["gate_bias"],
+            correct=Dense.of(own["correct"]),
         )
 
     def around(self, blocks: list[Operation], rows: Rows, signals: Signals) -> list[Operation]:
