@@ -18,7 +18,7 @@ TURNS = 20_000
 @numba.njit(_nrt=False)
 def dense_layers(layer, codes, out):
     for _ in range(TURNS):
-        multiply(layer, codes, out)
+        multiply(layer, codes, out, out[:0])
 
 
 @numba.njit(_nrt=False)

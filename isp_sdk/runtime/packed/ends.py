@@ -87,7 +87,7 @@ def analyse(
                     sample = get(ring, line, column * TOKEN + unused + x)
                     put(values, row * side + x, sample - get(own, SITES + ends.colours[row, x]))
             quantise(values[: side * side], ends.filters.packing, codes)
-            multiply(ends.filters, codes, values)
+            multiply(ends.filters, codes, values, rows.trunk[place, column])
 
             base = signals.base[place, column]
             for site in range(SITES):
@@ -106,7 +106,7 @@ def analyse(
                 put(own, 3 + site, get(holes, y % len(holes), column, site))
             put(own, 3 + SITES, simd.floats(0))
             quantise(own[: 4 + SITES], ends.context.packing, codes)
-            multiply(ends.context, codes, rows.trunk[place, column])
+            multiply(ends.context, codes, rows.trunk[place, column], signals.detail[place, column])
 
             even = odd = simd.floats(0)
             for channel in range(0, side * side, 2):

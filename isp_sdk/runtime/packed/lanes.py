@@ -102,10 +102,23 @@ def _transpose(_: Any, source: Any, at: Any, pitch: Any, target: Any, to: Any, s
     return types.none(source, types.intp, types.intp, target, types.intp, types.intp), generate
 
 
+def _prefetch(_: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        read, keep, data = (cgutils.int32_t(flag) for flag in (0, 3, 1))
+        operands = [builder.inttoptr(values[0], cgutils.voidptr_t), read, keep, data]
+        kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, operands)
+
+    return types.none(types.intp), generate
+
+
 get: Any = _access(stores=False)
 """get(array, *indices): the vector along the last axis."""
 put: Any = _access(stores=True)
 """put(array, *indices, vector)"""
+prefetch: Any = intrinsic(_prefetch)
+"""(address): a hint, which never faults."""
 from_left: Any = _moved(-1)
 """Each lane takes the value of the lane before it, and the first takes zero."""
 from_right: Any = _moved(1)

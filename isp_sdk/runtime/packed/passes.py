@@ -10,7 +10,6 @@ from isp_sdk.runtime.architecture import FULL_PASSES, TRUNK_WIDTH, Architecture
 from isp_sdk.runtime.packed.binary import Weights, normalise
 from isp_sdk.runtime.packed.dense import (
     COARSE,
-    FINE,
     Dense,
     add_product,
     codes_for,
@@ -78,6 +77,8 @@ class _Steering(NamedTuple):
     feedback_width: int
     filters: _Response
     gate: Dense
+    gate_shares: Floats
+    """Scale the gate's inputs by how much each matters: an idle one can dwarf the rest."""
     gate_bias: Floats
     correct: Dense
 
@@ -106,10 +107,12 @@ class Pass:
             sense=Dense.of(own["sense"]),
             contrast_weight=own["contrast_weight"],
         )
+        shares = np.linalg.norm(own["gate"][:, 0, 0], axis=0) + np.float32(1e-12)
         self._steering = _Steering(
             *common,
             filters=filters,
-            gate=Dense.of(own["gate"], FINE),  # one trunk channel can dwarf the rest
+            gate=Dense.of(own["gate"] / shares),
+            gate_shares=shares,
             gate_bias=own["gate_bias"],
             correct=Dense.of(own["correct"]),
         )
@@ -128,10 +131,13 @@ def _busy(rows: Rows, signals: Signals, place: int, column: int, flat_contrast: 
 
 
 @helper
-def _respond(layer: _Response, signals: Signals, place: int, column: int, fed: bool) -> None:
-    multiply(layer.to_detail, signals.detail[place, column], signals.first)
+def _respond(
+    layer: _Response, rows: Rows, signals: Signals, place: int, column: int, fed: bool
+) -> None:
+    detail, feedback = signals.detail[place], signals.feedback[place]
+    multiply(layer.to_detail, detail[column], signals.first, rows.trunk[place, column + 1])
     if fed:
-        add_product(layer.to_feedback, signals.feedback[place, column], signals.first)
+        add_product(layer.to_feedback, feedback[column], signals.first, feedback[column + 1])
 
 
 @helper
@@ -160,15 +166,17 @@ def _sense(layers: _Sensing, rows: Rows, signals: Signals, start: int, stop: int
                 if width:
                     _quantise_neighbours(signals, around, column, layers.feedback.packing)
                     rescale(codes, 1.0 / get(signals.contrast, place, column, 0))
-                    multiply(layers.feedback, codes, values)
+                    multiply(
+                        layers.feedback, codes, values, signals.correction[around[2], column + 3]
+                    )
                     packing = layers.probes.to_feedback.packing
                     quantise(values[:width], packing, signals.feedback[place, column])
-                _respond(layers.probes, signals, place, column, width > 0)
+                _respond(layers.probes, rows, signals, place, column, width > 0)
                 for channel in range(layers.probes.outputs):
                     put(values, channel, simd.magnitude(get(values, channel)))
                 quantise(values[: layers.probes.outputs], layers.sense.packing, codes)
                 rescale(codes, simd.choose(busy, 1.0, 0.0))
-                add_product(layers.sense, codes, trunk)
+                add_product(layers.sense, codes, trunk, signals.detail[place, column + 1])
             logarithm = get(signals.contrast, place, column, 1)
             for channel in range(TRUNK_WIDTH):
                 weight = layers.contrast_weight[channel]
@@ -187,15 +195,19 @@ def _steer(layers: _Steering, rows: Rows, signals: Signals, start: int, stop: in
             if not simd.any_set(busy):
                 continue
             normalise(rows.trunk[place, column], gates)
+            for channel in range(TRUNK_WIDTH):
+                put(gates, channel, get(gates, channel) * layers.gate_shares[channel])
             quantise(gates[:TRUNK_WIDTH], layers.gate.packing, codes)
-            multiply(layers.gate, codes, gates)
-            _respond(layers.filters, signals, place, column, layers.feedback_width > 0)
+            multiply(layers.gate, codes, gates, correction[column + 1])
+            _respond(layers.filters, rows, signals, place, column, layers.feedback_width > 0)
             for channel in range(layers.filters.outputs):
                 gate = get(gates, channel) + layers.gate_bias[channel]
                 put(gates, channel, gate * get(responses, channel))
             quantise(gates[: layers.filters.outputs], layers.correct.packing, codes)
             rescale(codes, simd.choose(busy, get(signals.contrast, place, column, 0), 0.0))
-            add_product(layers.correct, codes, correction[column + 1])
+            add_product(
+                layers.correct, codes, correction[column + 1], signals.detail[place, column + 1]
+            )
             put(
                 correction, column + 1, outputs, largest_magnitude(correction[column + 1][:outputs])
             )
