@@ -48,7 +48,9 @@ def stream(
         needed = inner.grown(step.halo).aligned(step.alignment)
         regions.insert(0, needed.intersection(bounds_after(frame, steps[:index])))
     heartbeat.listener.set(report)
-    bands = _read(frame, regions[0])
+    # Bands gain a lone point step nothing, and the next step would have to join them.
+    joins_at_once = not all(step.is_pointwise for step in steps[:2])
+    bands = _read(frame, regions[0], whole=joins_at_once)
     if frame.metadata.levels is None:
         bands = (band.copy() for band in bands)  # steps may overwrite anything but raw codes
 
@@ -73,8 +75,8 @@ def stream(
         heartbeat.beat(top / tile.shape[0])
 
 
-def _read(frame: Frame, region: Rect) -> Iterator[Band]:
-    step = band_height(region.shape[1])
+def _read(frame: Frame, region: Rect, whole: bool) -> Iterator[Band]:
+    step = region.shape[0] if whole else band_height(region.shape[1])
     for top in range(region.top, region.bottom, step):
         heartbeat.beat(0)
         yield frame.samples[

@@ -17,6 +17,7 @@ from isp_sdk.metadata import Metadata
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
 from isp_sdk.recognise import recognise_quads
 from isp_sdk.stages import defects
+from isp_sdk.stages.plain_levels import normaliser
 
 
 class BlackLevel(Stage):
@@ -43,9 +44,10 @@ class BlackLevel(Stage):
         )
         encoded = metadata.gamma_encoded if self.encoding == "auto" else self.encoding == "srgb"
         curves = list(takewhile(_precedes_shading, (o for o in metadata.opcodes if o.correction)))
+        normalise = normaliser(levels)
 
         def apply(codes: NDArray[Any], region: Rect) -> Samples:
-            samples = levels.normalise(codes, region)
+            samples = normalise(codes, region)
             if encoded:
                 srgb_decode(samples, out=samples)
             if metadata.defects is not None:

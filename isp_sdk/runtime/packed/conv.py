@@ -5,7 +5,7 @@ from functools import partial
 from isp_sdk import simd
 from isp_sdk.runtime.architecture import LEAK, TRUNK_WIDTH
 from isp_sdk.runtime.packed.binary import WORD, Binary, Weights, convolve, normalise, pack
-from isp_sdk.runtime.packed.lanes import Floats, Words, get, put, vectors, words
+from isp_sdk.runtime.packed.lanes import Floats, Words, get, prefetch, put, vectors, words
 from isp_sdk.runtime.packed.wavefront import Operation, Rows, finish_signs, slot, slots_around
 from isp_sdk.simd import kernel
 
@@ -47,4 +47,5 @@ def _convolve(
             for channel in range(TRUNK_WIDTH):
                 value = get(values, channel)
                 leaked = simd.maximum(value, value * LEAK)
+                prefetch(trunk.ctypes.data, (column + 1) * TRUNK_WIDTH + channel)
                 put(trunk, column, channel, get(trunk, column, channel) + leaked)

@@ -16,7 +16,6 @@ COARSE, FINE = PACKING, min(PACKING, 2)
 """Packings, good to at least two digits and four."""
 
 _LARGEST_INT8, _LARGEST_INT16 = 127, 8191
-_VECTOR_BYTES = 4 * simd.LANES
 _ROUNDER = 12582912.0  # adding 1.5·2²³ leaves a whole number in the mantissa
 _ROUNDER_BITS = 0x4B400000 + 0x40000000  # what four of them leave, shifted and summed
 
@@ -119,7 +118,7 @@ def _multiply(layer: Dense, codes: Words, out: Floats, add: bool, ahead: int, co
     each = -(-count // len(layer.weights))
     for panel in range(len(layer.weights)):
         for vector in range(panel * each, min((panel + 1) * each, count)):
-            prefetch(ahead + vector * _VECTOR_BYTES)
+            prefetch(ahead, vector)
         weights, starts, scales = layer.weights[panel], layer.starts[panel], layer.scales[panel]
         if FINE != COARSE and layer.packing == FINE:
             _fine_product(weights, starts, scales, codes, out[panel * PANEL :], add)
@@ -130,9 +129,23 @@ def _multiply(layer: Dense, codes: Words, out: Floats, add: bool, ahead: int, co
 @helper
 def multiply(layer: Dense, codes: Words, out: Floats, ahead: Floats | Words) -> None:
     """The vectors of `ahead` are fetched into the cache meanwhile: the rings outgrow it."""
-    _multiply(layer, codes, out, simd.variable_bool(False), np.intp(ahead.ctypes.data), len(ahead))
+    _multiply(
+        layer,
+        codes,
+        out,
+        simd.variable_bool(False),
+        simd.variable_int(ahead.ctypes.data),
+        len(ahead),
+    )
 
 
 @helper
 def add_product(layer: Dense, codes: Words, out: Floats, ahead: Floats | Words) -> None:
-    _multiply(layer, codes, out, simd.variable_bool(True), np.intp(ahead.ctypes.data), len(ahead))
+    _multiply(
+        layer,
+        codes,
+        out,
+        simd.variable_bool(True),
+        simd.variable_int(ahead.ctypes.data),
+        len(ahead),
+    )

@@ -23,7 +23,7 @@ from isp_sdk.runtime.packed.swin import BiSwin
 from isp_sdk.runtime.packed.wavefront import Operation, Rows, advance
 from isp_sdk.simd import LANES
 
-_TOKENS_A_STEP = 4000  # enough that Python's share is small, and few enough for the last cache
+_TOKENS_A_STEP = 8000  # enough that Python's share is small
 
 
 class PackedEngine:

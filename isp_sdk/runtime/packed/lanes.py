@@ -102,15 +102,16 @@ def _transpose(_: Any, source: Any, at: Any, pitch: Any, target: Any, to: Any, s
     return types.none(source, types.intp, types.intp, target, types.intp, types.intp), generate
 
 
-def _prefetch(_: Any, address: Any) -> Any:
+def _prefetch(_: Any, address: Any, number: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        vector = builder.gep(builder.inttoptr(values[0], WORD_LANES.as_pointer()), [values[1]])
         read, keep, data = (cgutils.int32_t(flag) for flag in (0, 3, 1))
-        operands = [builder.inttoptr(values[0], cgutils.voidptr_t), read, keep, data]
+        operands = [builder.bitcast(vector, cgutils.voidptr_t), read, keep, data]
         kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(function, operands)
 
-    return types.none(types.intp), generate
+    return types.none(types.intp, types.intp), generate
 
 
 get: Any = _access(stores=False)
@@ -118,7 +119,7 @@ get: Any = _access(stores=False)
 put: Any = _access(stores=True)
 """put(array, *indices, vector)"""
 prefetch: Any = intrinsic(_prefetch)
-"""(address): a hint, which never faults."""
+"""(address, number): brings that vector into the cache. A hint, which never faults."""
 from_left: Any = _moved(-1)
 """Each lane takes the value of the lane before it, and the first takes zero."""
 from_right: Any = _moved(1)
