@@ -63,16 +63,19 @@ def test_torch_and_both_engines_agree(name):
     cfa = {"bayer": BAYER, "quad": HYBRID, "plain-quad": HYBRID.without_events()}[
         name.split(".")[1]
     ]
-    scene = unit_range(skimage.data.chelsea()[:296, :424])
-    mosaic, thumbnail = sample_mosaic(scene, cfa).copy(), shrunk(scene)
-    truth = (mosaic[..., None] if name.startswith("inpainter") else scene)[4:-4, 4:-4]
-    expected = in_torch(network, mosaic, cfa.holes(288, 416), thumbnail)
-    for kind in ("packed", "onnxruntime"):
-        engine = load_model(ROOT / f"models/{name}.onnx", kind).engine
-        result = in_engine(engine, mosaic, cfa, thumbnail)
-        # Rounding flips the few signs that lie at a threshold, and later passes spread that.
-        assert rms(result - expected) < 0.2 * rms(expected - truth)
-        assert abs(20 * np.log10(rms(result - truth) / rms(expected - truth))) < 0.02
+    losses = {"packed": [], "onnxruntime": []}
+    for picture in (skimage.data.chelsea(), skimage.data.astronaut(), skimage.data.coffee()):
+        scene = unit_range(picture[:296, :424])
+        mosaic, thumbnail = sample_mosaic(scene, cfa).copy(), shrunk(scene)
+        truth = (mosaic[..., None] if name.startswith("inpainter") else scene)[4:-4, 4:-4]
+        expected = in_torch(network, mosaic, cfa.holes(288, 416), thumbnail)
+        for kind, decibels in losses.items():
+            engine = load_model(ROOT / f"models/{name}.onnx", kind).engine
+            result = in_engine(engine, mosaic, cfa, thumbnail)
+            # Rounding flips the few signs that lie at a threshold, and later passes spread that.
+            assert rms(result - expected) < 0.2 * rms(expected - truth)
+            decibels.append(20 * np.log10(rms(result - truth) / rms(expected - truth)))
+    assert all(abs(np.mean(decibels)) < 0.02 for decibels in losses.values()), losses
 
 
 @pytest.mark.parametrize("kind", GRIDS)

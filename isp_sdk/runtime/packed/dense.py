@@ -26,6 +26,8 @@ class Dense(NamedTuple):
     packing: int
     weights: Words
     """(panels, depth, PANEL)"""
+    depths: Words
+    """Of each panel, without the zeros that end it."""
     starts: Words
     """int8 inputs are stored plus 128, and each sum starts by taking that away."""
     scales: Floats
@@ -47,9 +49,12 @@ class Dense(NamedTuple):
             codes = np.rint(matrix / steps[:, None]).astype(np.int8)
             starts = -128 * codes.sum(axis=1, dtype=np.int32)
         packed = np.ascontiguousarray(codes).view(np.uint32)
+        panels = packed.reshape(-1, PANEL, packed.shape[1]).swapaxes(1, 2).copy()
+        used = panels.reshape(len(panels), -1, UNROLLED * PANEL).max(axis=2) > 0
         return Dense(
             packing,
-            packed.reshape(-1, PANEL, packed.shape[1]).swapaxes(1, 2).copy(),
+            panels,
+            (panels.shape[1] - UNROLLED * used[:, ::-1].argmax(axis=1)).astype(np.uint32),
             starts.view(np.uint32).reshape(-1, PANEL),
             steps.astype(np.float32).reshape(-1, PANEL),
         )
@@ -119,7 +124,8 @@ def _multiply(layer: Dense, codes: Words, out: Floats, add: bool, ahead: int, co
     for panel in range(len(layer.weights)):
         for vector in range(panel * each, min((panel + 1) * each, count)):
             prefetch(ahead, vector)
-        weights, starts, scales = layer.weights[panel], layer.starts[panel], layer.scales[panel]
+        weights = layer.weights[panel][: layer.depths[panel]]
+        starts, scales = layer.starts[panel], layer.scales[panel]
         if FINE != COARSE and layer.packing == FINE:
             _fine_product(weights, starts, scales, codes, out[panel * PANEL :], add)
         else:

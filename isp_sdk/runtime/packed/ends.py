@@ -55,6 +55,17 @@ class Ends(NamedTuple):
         )
 
 
+def with_triangular_analysis(weights: Weights) -> Weights:
+    """The same network, with its detail rotated so that half of the analysis's weights are zero."""
+    analysis = weights["analysis"].reshape(len(weights["analysis"]), -1).copy()
+    rotation, triangle = np.linalg.qr(analysis[:-3, ::-1].astype(np.float64))
+    analysis[:-3] = triangle[::-1, ::-1]
+    turned = {name: value.copy() for name, value in weights.items() if ".respond" in name}
+    for value in turned.values():
+        value[..., : len(rotation)] = value[..., : len(rotation)] @ rotation[:, ::-1]
+    return {**weights, **turned, "analysis": analysis.reshape(weights["analysis"].shape)}
+
+
 @kernel
 def analyse(
     ends: Ends,

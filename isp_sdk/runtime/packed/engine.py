@@ -14,7 +14,7 @@ from isp_sdk.runtime.borders import Extended
 from isp_sdk.runtime.packed.binary import Weights
 from isp_sdk.runtime.packed.conv import ConvBlock
 from isp_sdk.runtime.packed.encoder import Encoder
-from isp_sdk.runtime.packed.ends import SITES, Ends, analyse, emit
+from isp_sdk.runtime.packed.ends import SITES, Ends, analyse, emit, with_triangular_analysis
 from isp_sdk.runtime.packed.lanes import Floats, vectors
 from isp_sdk.runtime.packed.lines import Lines
 from isp_sdk.runtime.packed.mamba import BiMamba
@@ -31,6 +31,7 @@ class PackedEngine:
     largest_tile = 4096
 
     def __init__(self, shape: Architecture, weights: Weights) -> None:
+        weights = with_triangular_analysis(weights)
         self._shape, self._ends = shape, Ends.of(shape, weights)
         self._encoder = Encoder(weights) if shape.encoder else None
         self._passes = [

@@ -34,6 +34,7 @@ class Signals(NamedTuple):
     base: Floats
     correction: Floats
     """Has a margin of one column, and a last channel for the largest magnitude."""
+    triples: Words
     first: Floats
     second: Floats
     codes: Words
@@ -48,9 +49,10 @@ class Signals(NamedTuple):
             contrast=vectors(*ring, 2),
             base=vectors(*ring, outputs),
             correction=vectors(ring[0], ring[1] + 2, outputs + 1),
+            triples=codes_for(3 * outputs, COARSE, *ring),
             first=vectors(widest),
             second=vectors(widest),
-            codes=codes_for(max(widest, 9 * outputs), 1),
+            codes=codes_for(widest, 1),
         )
 
 
@@ -66,7 +68,9 @@ class _Sensing(NamedTuple):
     flat_contrast: float
     feedback_width: int
     """0 in the first pass, which has none."""
-    feedback: Dense
+    from_above: Dense
+    from_own: Dense
+    from_below: Dense
     probes: _Response
     sense: Dense
     contrast_weight: Floats
@@ -81,6 +85,7 @@ class _Steering(NamedTuple):
     """Scale the gate's inputs by how much each matters: an idle one can dwarf the rest."""
     gate_bias: Floats
     correct: Dense
+    feeds_another: bool
 
 
 class Pass:
@@ -100,9 +105,14 @@ class Pass:
             for part in np.split(own["respond"][:, 0, 0], [shape.filters])
         )
         common = shape.flat_contrast * (index >= FULL_PASSES), shape.feedback if index else 0
+        above, level, below = (
+            Dense.of(own["feedback"][:, y] if index else absent) for y in range(3)
+        )
         self._sensing = _Sensing(
             *common,
-            feedback=Dense.of(own.get("feedback", absent)),
+            from_above=above,
+            from_own=level,
+            from_below=below,
             probes=probes,
             sense=Dense.of(own["sense"]),
             contrast_weight=own["contrast_weight"],
@@ -115,6 +125,7 @@ class Pass:
             gate_shares=shares,
             gate_bias=own["gate_bias"],
             correct=Dense.of(own["correct"]),
+            feeds_another=index + 1 < len(shape.passes),
         )
 
     def around(self, blocks: list[Operation], rows: Rows, signals: Signals) -> list[Operation]:
@@ -141,36 +152,43 @@ def _respond(
 
 
 @helper
-def _quantise_neighbours(
-    signals: Signals, around: tuple[int, int, int], column: int, packing: int
-) -> None:
-    largest, channels = simd.floats(1e-20), signals.correction.shape[2] - 1
-    for place in around:
+def _quantise_triples(correction: Floats, triples: Words) -> None:
+    """A row's corrections in threes, which the next pass's 3×3 feedback uses for three rows."""
+    channels, last = correction.shape[1] - 1, len(triples)
+    for channel in range(channels + 1):
+        put(correction, 0, channel, from_left(get(correction, last, channel)))
+        put(correction, last + 1, channel, from_right(get(correction, 1, channel)))
+    for column in range(last):
+        largest, packing = simd.floats(1e-20), simd.variable_int(COARSE)
         for x in range(3):
-            largest = simd.maximum(largest, get(signals.correction, place, column + x, channels))
-    for neighbour in range(9):
-        values = signals.correction[around[neighbour // 3], column + neighbour % 3][:channels]
-        quantise_part(values, largest, packing, signals.codes, neighbour * channels)
+            largest = simd.maximum(largest, get(correction, column + x, channels))
+        for x in range(3):
+            values = correction[column + x][:channels]
+            quantise_part(values, largest, packing, triples[column], x * channels)
+
+
+@helper
+def _feed_back(layers: _Sensing, rows: Rows, signals: Signals, y: int, column: int) -> None:
+    (above, own, below), triples, values = slots_around(rows, y), signals.triples, signals.first
+    multiply(layers.from_above, triples[above, column], values, triples[above, column + 1])
+    add_product(layers.from_own, triples[own, column], values, triples[own, column + 1])
+    add_product(layers.from_below, triples[below, column], values, triples[below, column + 1])
+    feedback = signals.feedback[own, column]
+    quantise(values[: layers.feedback_width], layers.probes.to_feedback.packing, feedback)
+    rescale(feedback, 1.0 / get(signals.contrast, own, column, 0))
 
 
 @kernel
 def _sense(layers: _Sensing, rows: Rows, signals: Signals, start: int, stop: int) -> None:
     values, codes, width = signals.first, signals.codes, layers.feedback_width
     for y in range(start, stop):
-        around = slots_around(rows, y)
-        place = around[1]
+        place = slot(rows, y)
         for column in range(rows.columns):
             trunk = rows.trunk[place, column]
             busy = _busy(rows, signals, place, column, layers.flat_contrast)
             if simd.any_set(busy):
                 if width:
-                    _quantise_neighbours(signals, around, column, layers.feedback.packing)
-                    rescale(codes, 1.0 / get(signals.contrast, place, column, 0))
-                    multiply(
-                        layers.feedback, codes, values, signals.correction[around[2], column + 3]
-                    )
-                    packing = layers.probes.to_feedback.packing
-                    quantise(values[:width], packing, signals.feedback[place, column])
+                    _feed_back(layers, rows, signals, y, column)
                 _respond(layers.probes, rows, signals, place, column, width > 0)
                 for channel in range(layers.probes.outputs):
                     put(values, channel, simd.magnitude(get(values, channel)))
@@ -211,6 +229,5 @@ def _steer(layers: _Steering, rows: Rows, signals: Signals, start: int, stop: in
             put(
                 correction, column + 1, outputs, largest_magnitude(correction[column + 1][:outputs])
             )
-        for channel in range(correction.shape[1]):
-            put(correction, 0, channel, from_left(get(correction, rows.columns, channel)))
-            put(correction, rows.columns + 1, channel, from_right(get(correction, 1, channel)))
+        if layers.feeds_another:
+            _quantise_triples(correction, signals.triples[place])
