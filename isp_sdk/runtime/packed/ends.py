@@ -10,13 +10,14 @@ from isp_sdk.cfa import FAMILIES
 from isp_sdk.runtime.architecture import CONTRAST_FLOOR, TOKEN, Architecture
 from isp_sdk.runtime.packed.binary import Weights
 from isp_sdk.runtime.packed.dense import COARSE, FINE, Dense, multiply, quantise, rescale
-from isp_sdk.runtime.packed.lanes import Floats, get, put
+from isp_sdk.runtime.packed.lanes import Floats, get, prefetch, put
 from isp_sdk.runtime.packed.lines import Lines, read_lines, write_line
 from isp_sdk.runtime.packed.passes import Signals
 from isp_sdk.runtime.packed.wavefront import Rows, slot
 from isp_sdk.simd import kernel
 
 SITES = TOKEN * TOKEN
+_AHEAD = 3  # columns: by the time that a row is written out, it has left the cache
 
 
 class Ends(NamedTuple):
@@ -149,12 +150,15 @@ def emit(
     for index in range(len(band)):
         y, first = (corner[0] + index) // TOKEN, (corner[0] + index) % TOKEN * run
         place, pattern = slot(rows, y), holes[y % len(holes)]
-        for offset in range(run):
-            output = first + offset
-            measured, site = ends.sources[output, 0] < 0, output // channels
-            for column in range(rows.columns):
-                free = get(pattern, column, site) if measured else simd.floats(1)
-                change = get(signals.correction, place, column + 1, output) * ends.deviation
-                value = simd.multiply_add(free, change, get(signals.base, place, column, output))
-                put(values, column * run + offset, value)
+        base, correction, site = signals.base[place], signals.correction[place], first // channels
+        for column in range(rows.columns):
+            for x in range(TOKEN):
+                hole = get(pattern, column, site + x)
+                for output in range(first + x * channels, first + (x + 1) * channels):
+                    prefetch(base[column + _AHEAD].ctypes.data, output)
+                    prefetch(correction[column + 1 + _AHEAD].ctypes.data, output)
+                    free = hole if ends.sources[np.uintp(output), 0] < 0 else simd.floats(1)
+                    change = get(correction, column + 1, output) * ends.deviation
+                    value = simd.multiply_add(free, change, get(base, column, output))
+                    put(values, column * run + output - first, value)
         write_line(values, simd.variable_bool(True), line, corner[1] * channels, band[index])

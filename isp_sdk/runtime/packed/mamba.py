@@ -19,7 +19,7 @@ from isp_sdk.runtime.packed.binary import (
     weigh,
 )
 from isp_sdk.runtime.packed.encoder import apply_to_one
-from isp_sdk.runtime.packed.lanes import Floats, Words, get, put, vectors, words
+from isp_sdk.runtime.packed.lanes import Floats, Words, get, prefetch, put, vectors, words
 from isp_sdk.runtime.packed.quadtree import Quadtree, choose_quadrant, reorder
 from isp_sdk.runtime.packed.wavefront import Operation, Rows, finish_signs, slot, slots_around
 from isp_sdk.simd import Vector, helper, kernel
@@ -143,6 +143,9 @@ def _mix(
                 real = get(rows.real, column) if 0 <= y < rows.height else simd.words(0)
                 put(window.real, token, real)
                 around = slots_around(rows, y)
+                for channel in range(_WIDTH):
+                    ahead = (column - rows.margin) * TRUNK_WIDTH + channel
+                    prefetch(rows.trunk[around[1]].ctypes.data, ahead)
                 weigh(layers.expand, inputs[around[1], column], window.expanded[token])
                 convolve(layers.local, streams, around, column, window.bits, window.work)
                 _select(layers, guide[token], window, token)
