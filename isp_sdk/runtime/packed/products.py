@@ -14,6 +14,8 @@ UNROLLED = 4
 PACKING = 4 if "avx512vnni" in CPU_FEATURES else 2 if "avx2" in CPU_FEATURES else 1
 """The most values in a word that this CPU multiplies quickly: 4 int8, 2 int16 or 1 float."""
 
+# Given several steps of plain additions, LLVM reorders them and runs out of registers.
+_STEPS = 1 if PACKING == 2 else UNROLLED
 _HALVES = ir.VectorType(ir.IntType(16), 2 * LANES)
 _BYTES = ir.VectorType(ir.IntType(8), 4 * LANES)
 
@@ -57,9 +59,9 @@ def panel_product(packing: int) -> Any:
 
         sums = [cgutils.alloca_once_value(builder, spread(starts.data, n)) for n in range(PANEL)]
         depth = builder.extract_value(weights.shape, 0)
-        with cgutils.for_range_slice(builder, index(0), depth, index(UNROLLED)) as (start, _):
+        with cgutils.for_range_slice(builder, index(0), depth, index(_STEPS)) as (start, _):
             first = builder.gep(weights.data, [builder.mul(start, index(PANEL))])
-            for step in range(UNROLLED):
+            for step in range(_STEPS):
                 place = builder.add(start, index(step + 1))
                 inputs = builder.load(vector(codes, WORD_LANES, place), align=4)
                 for number, total in enumerate(sums):
