@@ -72,7 +72,7 @@ class Levels:
         if self.black.size == 1 and self.column_deltas is None:
             planes -= np.float32(self.black.item())
         else:
-            black = self._black_lines(region.left, region.right)
+            black = self.black_lines(region.left, region.right)
             for phase in range(len(black)):
                 planes[phase :: len(black)] -= black[(region.top + phase) % len(black)]
         if self.row_deltas is not None:
@@ -85,7 +85,7 @@ class Levels:
         return values
 
     @lru_cache(maxsize=16)
-    def _black_lines(self, left: int, right: int) -> NDArray[np.float32]:
+    def black_lines(self, left: int, right: int) -> NDArray[np.float32]:
         """Between two columns, for each row of the pattern."""
         black = np.roll(self.black, -left, axis=1).astype(np.float32)
         black = repeat_tile(black, len(black), right - left)

@@ -1,14 +1,12 @@
 """`Levels.normalise` in one pass, for the usual capture: 16-bit codes and a pattern of blacks."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from isp_sdk.cfa import repeat_tile
 from isp_sdk.geometry import Rect
 from isp_sdk.levels import Levels
 from isp_sdk.pipeline.stage import Samples
@@ -20,11 +18,6 @@ def normaliser(levels: Levels) -> Callable[[NDArray[Any], Rect], Samples]:
         return levels.normalise
     scale = np.float32(1 / levels.span[0])
 
-    @cache
-    def black_lines(left: int, width: int) -> Samples:
-        black = np.roll(levels.black[..., 0], -left, axis=1)
-        return np.array(repeat_tile(black, len(black), width), np.float32, order="C")
-
     def normalise(codes: NDArray[Any], region: Rect) -> Samples:
         plain = codes.dtype == np.uint16 and codes.ndim == 2 and codes.flags.aligned
         if not (plain and codes.strides[1] == 2 and codes.strides[0] > 0):
@@ -33,7 +26,8 @@ def normaliser(levels: Levels) -> Callable[[NDArray[Any], Rect], Samples]:
         # As one run, so that the compiler knows that neighbours lie side by side.
         run = as_strided(codes, ((height - 1) * pitch + width,), (2,), writeable=False)
         out = np.empty(codes.shape, np.float32)
-        _scale(run, pitch, black_lines(region.left, width), region.top, scale, out)
+        blacks = np.ascontiguousarray(levels.black_lines(region.left, region.right)[..., 0])
+        _scale(run, pitch, blacks, region.top, scale, out)
         return out
 
     return normalise
