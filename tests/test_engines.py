@@ -75,7 +75,9 @@ def test_torch_and_both_engines_agree(name):
             # Rounding flips the few signs that lie at a threshold, and later passes spread that.
             assert rms(result - expected) < 0.2 * rms(expected - truth)
             decibels.append(20 * np.log10(rms(result - truth) / rms(expected - truth)))
-    assert all(abs(np.mean(decibels)) < 0.02 for decibels in losses.values()), losses
+    for decibels in losses.values():
+        assert abs(decibels[0]) < 0.02, losses
+        assert abs(np.mean(decibels)) < 0.02, losses
 
 
 @pytest.mark.parametrize("kind", GRIDS)
