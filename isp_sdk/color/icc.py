@@ -1,4 +1,7 @@
-"""ICC profiles (version 4, matrix and curve) for the spaces that we write."""
+"""ICC profiles (version 4, matrix and curve) for the spaces that we write.
+
+imagecodecs's `cms_profile` stamps each with the time, so one picture would give differing files.
+"""
 
 import struct
 from collections.abc import Iterable

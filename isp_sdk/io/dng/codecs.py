@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from isp_sdk.errors import InputError, damaged
+from isp_sdk.io.dng.jpeg_xl import stated_bits
 from isp_sdk.io.tiff_reader import ByteOrder
 
 UNCOMPRESSED, JPEG_XL = 1, 52546
@@ -28,6 +29,8 @@ class Codec:
     floating: bool
     order: ByteOrder
     jpeg_tables: bytes
+    white_code: float
+    """The stored code that the file's levels take for white."""
 
     def __post_init__(self) -> None:
         known = {
@@ -85,7 +88,10 @@ class Codec:
                 f"{order}{'f' if self.floating else 'u'}{size}"
             )
         else:
-            values = _unpack_bits(stored, self.bits, shape[1] * planes)
+            # Packed samples have their highest bit first, whatever the file's byte order.
+            values = imagecodecs.packints_decode(
+                stored.tobytes(), self.dtype, self.bits, runlen=shape[1] * planes
+            )
         values = np.asarray(values, self.dtype).reshape(rows, -1)
         if self.predictor in _INTEGER_PREDICTORS:
             values = _accumulate(values, planes * _INTEGER_PREDICTORS[self.predictor]) & (
@@ -115,7 +121,16 @@ class Codec:
     def _jpeg_xl(self, data: bytes, shape: tuple[int, int, int]) -> NDArray[Any]:
         dtype = np.float16 if self.floating and self.bits == 16 else self.dtype
         out = np.empty(shape if shape[2] > 1 else shape[:2], dtype)
-        return imagecodecs.jpegxl_decode(data, keeporientation=True, out=out).reshape(shape)
+        values = imagecodecs.jpegxl_decode(data, keeporientation=True, out=out).reshape(shape)
+        if self.floating:
+            return values
+        # Adobe's SDK stretches fewer bits to the full 16, and other decoders don't. Writers state
+        # their levels for either, so the scale that is nearer to those levels is used.
+        own, full = 2 ** (stated_bits(data) or self.bits) - 1, np.iinfo(self.dtype).max
+        if own < full and self.white_code**2 > own * full:
+            stretched = np.rint(np.linspace(0, full, own + 1)).astype(dtype)
+            return stretched.take(values, mode="clip")
+        return values
 
 
 def _accumulate(rows: NDArray[Any], distance: int) -> NDArray[Any]:
@@ -123,21 +138,6 @@ def _accumulate(rows: NDArray[Any], distance: int) -> NDArray[Any]:
     for start in range(distance):
         np.cumsum(rows[:, start::distance], axis=1, dtype=rows.dtype, out=sums[:, start::distance])
     return sums
-
-
-def _unpack_bits(stored: NDArray[np.uint8], bits: int, count: int) -> NDArray[Any]:
-    """Packed samples have their highest bit first, whatever the file's byte order."""
-    groups = -(-count // 8)
-    padded = np.pad(stored, ((0, 0), (0, groups * bits - stored.shape[1])))
-    grouped = padded.reshape(len(stored), groups, bits)  # eight samples take `bits` bytes
-    out = np.empty((len(stored), groups, 8), np.min_scalar_type(2**bits - 1))
-    for sample in range(8):
-        first, end = sample * bits // 8, -(-(sample + 1) * bits // 8)
-        value = np.zeros(out.shape[:2], np.uint32 if end - first <= 4 else np.uint64)
-        for byte in range(first, end):
-            value = value << 8 | grouped[..., byte]
-        out[..., sample] = value >> (8 * end - (sample + 1) * bits) & (2**bits - 1)
-    return out.reshape(len(stored), -1)[:, :count]
 
 
 def _jpeg_frame(data: bytes) -> tuple[int, int, int, int]:

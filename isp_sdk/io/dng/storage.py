@@ -82,7 +82,16 @@ def _codec(image: Directory) -> Codec:
         floating=sample_format == FLOAT_SAMPLES,
         order=image.file.order,
         jpeg_tables=image.data(T.JPEGTables),
+        white_code=_white_code(image),
     )
+
+
+def _white_code(image: Directory) -> float:
+    """WhiteLevel applies after a LinearizationTable, so with one, its top entry says."""
+    if (table := image.numbers(T.LinearizationTable)).size:
+        return float(table.argmax())
+    white = image.numbers(T.WhiteLevel)
+    return float(white.max()) if white.size else 2.0 ** min(image.integer(T.BitsPerSample), 32) - 1
 
 
 def _from_blocks(segment: NDArray[Any], rows: int, columns: int) -> NDArray[Any]:
