@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from isp_sdk.cfa import CFA
 from isp_sdk.geometry import Rect
+from isp_sdk.warp import Warp
 
 Floats = NDArray[np.float32]
 Positions = NDArray[np.intp]
@@ -160,6 +161,10 @@ class Opcode:
     """As stored, so that a DNG that we write can pass it on."""
     correction: Correction | None
     """None for an opcode that we skip."""
+    frame_shape: tuple[int, int] | None = None
+    """Of the frame that it is stated for."""
+    warp: Warp | None = None
+    """For a Warp opcode, unless it is malformed or only stands in for a WarpRectilinear2."""
 
     def apply(self, samples: Floats, region: Rect, cfa: CFA | None) -> None:
         if self.correction:

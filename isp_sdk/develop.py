@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from isp_sdk.develop_dng import develop_for_dng
 from isp_sdk.frame import Domain, Frame
 from isp_sdk.io.reading import read
 from isp_sdk.io.sensor.sensor import Sensor
@@ -81,11 +82,6 @@ class Developer:
         self, frame: Frame, suffix: str, threads: int | None, progress: Progress | None = None
     ) -> Picture:
         pipeline = self.pipelines.get("") or self.pipelines[fitting_pipeline(recognise(frame))]
-        if suffix == ".dng":  # its reader does the colour and the tone
-            finished = {Domain.LINEAR_RGB, Domain.DISPLAY}
-            stages = pipeline.stages.items()
-            pipeline = Pipeline(
-                {n: s for n, s in stages if not set(s.domains.values()) <= finished},
-                device=pipeline.device,
-            )
+        if suffix == ".dng":
+            return develop_for_dng(pipeline, frame, threads, progress)
         return pipeline.run(frame, threads=threads, progress=progress)

@@ -20,6 +20,16 @@ Origin = Literal["caller", "profile", "file", "samples"]
 
 
 @dataclass(frozen=True, eq=False)
+class HueSatMap:
+    """What a DNG profile corrects after its matrix, in the HSV of linear ProPhoto RGB."""
+
+    table: NDArray[np.float32]
+    """(values, hues, saturations, 3): a hue shift in degrees, and factors for the other two."""
+    srgb_values: bool = False
+    """Whether a table with several values takes them through the sRGB transfer function."""
+
+
+@dataclass(frozen=True, eq=False)
 class Calibration:
     """A camera's colour under one illuminant, in the terms of the DNG specification."""
 
@@ -30,6 +40,7 @@ class Calibration:
     camera_calibration: NDArray[np.float64] = field(default_factory=lambda: np.eye(3))
     illuminant_xy: tuple[float, float] | None = None
     """For a light that has no code."""
+    hue_sat_map: HueSatMap | None = None
 
 
 class Tag(NamedTuple):
@@ -78,10 +89,17 @@ class Metadata:
     """Whether the codes went through the sRGB transfer function."""
     rendered: bool = False
     """Whether the colours are a finished photo's, as in simulations, and not a sensor's."""
+    output_referred: bool = False
+    """Whether the samples have had a tone curve already, and so get no other."""
+    linear_limit: float = 1.0
+    """The share of white above which the sensor's response may bend."""
     opcodes: tuple[Opcode, ...] = ()
     baseline_exposure: float = 0.0
     noise: tuple[float, float] | None = None
-    """(shot, read) before any gain, with white at 1: variance = shot × signal + read²."""
+    """(shot, read) before white balance, with white at 1: variance = shot × signal + read².
+
+    Zeros say that it has been removed.
+    """
 
     calibrations: tuple[Calibration, ...] = ()
     analog_balance: Triple = (1.0, 1.0, 1.0)

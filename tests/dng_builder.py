@@ -6,7 +6,7 @@ import zlib
 import imagecodecs
 import numpy as np
 
-_FORMATS = {1: "B", 3: "H", 4: "I", 5: "I", 7: "B", 10: "i"}
+_FORMATS = {1: "B", 3: "H", 4: "I", 5: "I", 7: "B", 10: "i", 11: "f", 12: "d"}
 
 COLOUR = {
     50721: (10, [0.70, -0.17, -0.08, -0.46, 1.24, 0.24, -0.09, 0.20, 0.61]),
@@ -120,11 +120,11 @@ def _encode(segment, order, bits, compression):
     return zlib.compress(stored) if compression == "deflate" else stored
 
 
-def opcodes(*entries):
+def opcodes(*entries, version=0x01030000, flags=0):
     """An opcode list's tag, from (number, parameters) pairs."""
     listing = struct.pack(">I", len(entries))
     for number, parameters in entries:
-        listing += struct.pack(">4I", number, 0x01030000, 0, len(parameters)) + parameters
+        listing += struct.pack(">4I", number, version, flags, len(parameters)) + parameters
     return 7, listing
 
 

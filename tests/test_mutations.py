@@ -33,9 +33,16 @@ def samples():
             polynomial(area((0, 0, 14, 16)), 0, 1, 0.1),
             gain_map(area((0, 0, 14, 16)), np.ones((2, 2))),
         ),
-        51022: opcodes((3, struct.pack(">7d", 1, 0, 0, 0, 0, 0.5, 0.5))),
+        51022: opcodes(
+            (3, struct.pack(">7d", 1, 0, 0, 0, 0, 0.5, 0.5)),
+            (1, struct.pack(">I8d", 1, 1, 0.1, 0, 0, 0, 0, 0.5, 0.5)),
+        ),
+        51041: (12, [1e-4, 1e-6]),
+        50935: (5, [0.5]),
+        51125: (5, [0.1, 0.1, 0.9, 0.9]),
     }
     colour = {50722: (10, np.eye(3)), 50779: (3, [17]), 50964: (10, np.eye(3)), 50730: (10, [1])}
+    colour |= {50937: (4, [2, 2, 2]), 50938: (11, np.ones(24)), 50734: (5, [0.9])}
     ours, array = io.BytesIO(), io.BytesIO()
     write_dng(ours, frame)
     np.save(array, frame.samples)

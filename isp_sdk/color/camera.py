@@ -16,9 +16,9 @@ from isp_sdk.color.spaces import (
     xy_to_xyz,
     xyz_to_xy,
 )
-from isp_sdk.metadata import Calibration, ColourSpace, Triple
+from isp_sdk.metadata import Calibration, ColourSpace, HueSatMap, Triple
 
-D65_ILLUMINANT, OTHER_ILLUMINANT = 21, 255
+D65_ILLUMINANT, D50_ILLUMINANT, OTHER_ILLUMINANT = 21, 23, 255
 
 # By EXIF LightSource code. A fluorescent class stands at the middle of its range.
 _KELVINS = {
@@ -48,6 +48,7 @@ class CameraColour:
         self._mireds = sorted(by_mired)
         self._calibrations = [by_mired[mired] for mired in self._mireds]
         self._analog_balance = np.diag(analog_balance)
+        self._first_map = calibrations[0].hue_sat_map
 
     def neutral_for(self, white: Chromaticity) -> Matrix:
         """The camera's response to a white of this chromaticity."""
@@ -63,11 +64,25 @@ class CameraColour:
                 break
         return white
 
-    def balanced_to_rgb(self, neutral: Matrix, space: ColourSpace) -> Matrix:
-        """From camera values divided by `neutral` to linear RGB. White stays at (1, 1, 1)."""
+    def hue_sat_map(self, neutral: Matrix) -> HueSatMap | None:
+        """Interpolated as the matrices are. The first serves every light unless each has one."""
+        tables = [c.hue_sat_map.table for c in self._calibrations if c.hue_sat_map]
+        if self._first_map is None or len(tables) < len(self._calibrations):
+            return self._first_map
+        table = np.tensordot(self._weights(self.white_for(neutral)), tables, axes=1)
+        return HueSatMap(table.astype(np.float32), self._first_map.srgb_values)
+
+    def balanced_to_rgb(
+        self, neutral: Matrix, space: ColourSpace, *, map_follows: bool = False
+    ) -> Matrix:
+        """From camera values divided by `neutral` to linear RGB. White stays at (1, 1, 1).
+
+        A ForwardMatrix that comes with a hue and saturation map leaves much of the colour to it.
+        So unless `map_follows`, such a profile's ColorMatrix is used.
+        """
         white = self.white_for(neutral)
         blend = self._blend(white)
-        if blend.forward is None:
+        if blend.forward is None or (self._first_map and not map_follows):
             camera_to_d50 = bradford(white, D50) @ np.linalg.pinv(blend.xyz_to_camera)
         else:
             to_reference = np.linalg.pinv(blend.reference_to_camera)
@@ -77,10 +92,13 @@ class CameraColour:
         balanced_to_d50 *= (xy_to_xyz(D50) / balanced_to_d50.sum(axis=1))[:, None]
         return np.asarray(np.linalg.inv(rgb_to_xyz(space)) @ bradford(D50, D65) @ balanced_to_d50)
 
-    def _blend(self, white: Chromaticity) -> _Blend:
+    def _weights(self, white: Chromaticity) -> Matrix:
         """Linear in reciprocal temperature, and held at the outermost calibrations."""
         mired = xy_to_mired(white)
-        weights = [np.interp(mired, self._mireds, own) for own in np.eye(len(self._mireds))]
+        return np.array([np.interp(mired, self._mireds, own) for own in np.eye(len(self._mireds))])
+
+    def _blend(self, white: Chromaticity) -> _Blend:
+        weights = self._weights(white)
 
         def mix(matrices: list[Matrix]) -> Matrix:
             return np.tensordot(weights, matrices, axes=1)
@@ -104,6 +122,13 @@ def fixed_calibration(xyz_to_camera: Matrix) -> Calibration:
 def calibration_of_space(space: ColourSpace, neutral: Triple | None = None) -> Calibration:
     """For a "camera" whose values, divided by `neutral`, are those of a standard space."""
     return fixed_calibration(np.diag(neutral or (1, 1, 1)) @ np.linalg.inv(rgb_to_xyz(space)))
+
+
+def output_calibrations(space: ColourSpace) -> tuple[Calibration, Calibration]:
+    """For a finished picture, whose white is D50 to Adobe's reader and D65 to LibRaw."""
+    daylight = calibration_of_space(space)
+    adapted = daylight.color_matrix @ bradford(D50, D65)
+    return Calibration(D50_ILLUMINANT, adapted, daylight.forward_matrix), daylight
 
 
 def mired_of(calibration: Calibration) -> float:

@@ -16,6 +16,7 @@ _PRIMARIES: dict[ColourSpace, tuple[Chromaticity, ...]] = {
     "display-p3": ((0.680, 0.320), (0.265, 0.690), (0.150, 0.060)),
     "rec2020": ((0.708, 0.292), (0.170, 0.797), (0.131, 0.046)),
 }
+_PROPHOTO_PRIMARIES = ((0.7347, 0.2653), (0.1596, 0.8404), (0.0366, 0.0001))
 _BRADFORD = np.array(
     [[0.8951, 0.2664, -0.1614], [-0.7502, 1.7135, 0.0367], [0.0389, -0.0685, 1.0296]]
 )
@@ -38,8 +39,22 @@ def rgb_to_xyz(space: ColourSpace) -> Matrix:
     >>> rgb_to_xyz("srgb")[1].round(4).tolist()
     [0.2126, 0.7152, 0.0722]
     """
-    primaries = np.column_stack([xy_to_xyz(xy) for xy in _PRIMARIES[space]])
-    return np.asarray(primaries * np.linalg.solve(primaries, xy_to_xyz(D65)))
+    return _primaries_to_xyz(_PRIMARIES[space], D65)
+
+
+def prophoto_to_rgb(space: ColourSpace) -> Matrix:
+    """From linear ProPhoto RGB, in which DNG profiles state their tables. White stays white.
+
+    >>> prophoto_to_rgb("srgb")[0].round(2).tolist()
+    [2.03, -0.73, -0.31]
+    """
+    to_xyz = bradford(D50, D65) @ _primaries_to_xyz(_PROPHOTO_PRIMARIES, D50)
+    return np.asarray(np.linalg.inv(rgb_to_xyz(space)) @ to_xyz)
+
+
+def _primaries_to_xyz(primaries: tuple[Chromaticity, ...], white: Chromaticity) -> Matrix:
+    columns = np.column_stack([xy_to_xyz(xy) for xy in primaries])
+    return np.asarray(columns * np.linalg.solve(columns, xy_to_xyz(white)))
 
 
 def bradford(source: Chromaticity, target: Chromaticity) -> Matrix:

@@ -110,6 +110,13 @@ class Directory:
     def data(self, code: int) -> bytes:
         return self.tag(code).data if code in self else b""
 
+    def opening(self, code: int, size: int) -> bytes:
+        """The first bytes of a field that may be huge. Empty if it is absent, or cut off."""
+        if code not in self or self.size_of(code) < max(size, self.file.pointer.size + 1):
+            return b""
+        (offset,) = self.file.pointer.unpack(self._fields[code][2])
+        return self.file.read(offset, size) if offset + size <= self.file.size else b""
+
     def text(self, code: int) -> str:
         return self.data(code).partition(b"\0")[0].decode(errors="replace").strip()
 

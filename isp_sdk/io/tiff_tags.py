@@ -73,11 +73,18 @@ class T(IntEnum):
     AsShotNeutral = 50728
     AsShotWhiteXY = 50729
     BaselineExposure = 50730
+    LinearResponseLimit = 50734
+    DNGPrivateData = 50740
     CalibrationIlluminant1 = 50778
     CalibrationIlluminant2 = 50779
     ActiveArea = 50829
+    ColorimetricReference = 50879
     CameraCalibrationSignature = 50931
     ProfileCalibrationSignature = 50932
+    NoiseReductionApplied = 50935
+    ProfileHueSatMapDims = 50937
+    ProfileHueSatMapData1 = 50938
+    ProfileHueSatMapData2 = 50939
     ForwardMatrix1 = 50964
     ForwardMatrix2 = 50965
     SubTileBlockSize = 50974
@@ -86,7 +93,9 @@ class T(IntEnum):
     OpcodeList2 = 51009
     OpcodeList3 = 51022
     NoiseProfile = 51041
+    ProfileHueSatMapEncoding = 51107
     BaselineExposureOffset = 51109
+    DefaultUserCrop = 51125
     ProfileGainTableMap = 52525
     CalibrationIlluminant3 = 52529
     CameraCalibration3 = 52530
@@ -95,6 +104,7 @@ class T(IntEnum):
     IlluminantData1 = 52533
     IlluminantData2 = 52534
     IlluminantData3 = 52535
+    ProfileHueSatMapData3 = 52537
     ProfileGainTableMap2 = 52544
     ColumnInterleaveFactor = 52547
 

@@ -1,5 +1,6 @@
 """From the camera's own primaries to a standard space."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Annotated, ClassVar, Literal
 
@@ -7,14 +8,16 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from isp_sdk.color.camera import CameraColour
-from isp_sdk.color.spaces import rgb_to_xyz
+from isp_sdk.color.hue_sat_map import hue_sat_mapper
+from isp_sdk.color.spaces import Matrix, prophoto_to_rgb, rgb_to_xyz
 from isp_sdk.errors import InputError
 from isp_sdk.frame import Domain
 from isp_sdk.geometry import Rect
-from isp_sdk.metadata import ColourSpace
+from isp_sdk.metadata import ColourSpace, HueSatMap, Metadata
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
 from isp_sdk.simd import LANES, kernel
 from isp_sdk.spans import load_rgb, store_rgb
+from isp_sdk.stages.highlights import clipping_limits, rebuild_pixels
 from isp_sdk.stages.parameters import split_numbers
 
 _LARGEST_ENTRY = 100
@@ -39,7 +42,7 @@ class ColorCorrection(Stage):
     _matrix_as_text = field_validator("matrix", mode="before")(split_numbers)
 
     def prepare(self, source: Source) -> Step:
-        metadata = source.metadata
+        metadata, hue_sat_map = source.metadata, None
         matrix = np.linalg.solve(rgb_to_xyz(self.space), rgb_to_xyz("srgb"))
         if self.matrix != "auto":
             matrix = matrix @ np.reshape(self.matrix, (3, 3))
@@ -47,7 +50,8 @@ class ColorCorrection(Stage):
             camera = CameraColour(metadata.calibrations, metadata.analog_balance)
             neutral = np.array(metadata.neutral or (1.0, 1.0, 1.0))
             with np.errstate(all="ignore"):
-                matrix = camera.balanced_to_rgb(neutral, self.space)
+                matrix = camera.balanced_to_rgb(neutral, self.space, map_follows=True)
+                hue_sat_map = camera.hue_sat_map(neutral)
             if not np.abs(matrix).max() < _LARGEST_ENTRY:
                 raise InputError(
                     "its colour matrix makes no sense for this white balance. "
@@ -61,14 +65,45 @@ class ColorCorrection(Stage):
                 "no colour matrix is recorded, so the camera's colours are taken as sRGB. "
                 "To give one: --set color_correction.matrix=…"
             )
-        entries = matrix.astype(np.float32)
+        convert = _converter(matrix, hue_sat_map, self.space, _sensor_white(metadata))
+        # Left for us where there is no `highlights` stage.
+        limits = clipping_limits(metadata) if metadata.linear_limit < 1 else None
 
         def apply(samples: Samples, region: Rect) -> Samples:
             out = np.ascontiguousarray(samples)
-            _mix(out.reshape(-1), entries)
+            if limits is not None:
+                rebuild_pixels(out.reshape(-1, 3), limits)
+            convert(out.reshape(-1))
             return out
 
-        return Step(replace(metadata, space=self.space), apply, {"matrix": matrix.tolist()})
+        applied: dict[str, object] = {"matrix": matrix.tolist()}
+        if hue_sat_map:
+            applied["hue_sat_map"] = True
+        return Step(replace(metadata, space=self.space, linear_limit=1.0), apply, applied)
+
+
+def _sensor_white(metadata: Metadata) -> float:
+    """`highlights` lowers the samples by its headroom, and a map's values are from before that."""
+    return float(2 ** -sum(applied.get("headroom", 0) for applied in metadata.applied.values()))
+
+
+def _converter(
+    matrix: Matrix, hue_sat_map: HueSatMap | None, space: ColourSpace, white: float
+) -> Callable[[Samples], None]:
+    """Works in place on interleaved RGB."""
+    if hue_sat_map is None:
+        entries = matrix.astype(np.float32)
+        return lambda pixels: _mix(pixels, entries)
+    from_prophoto = prophoto_to_rgb(space).astype(np.float32)
+    to_prophoto = np.linalg.solve(prophoto_to_rgb(space), matrix).astype(np.float32)
+    apply_map = hue_sat_mapper(hue_sat_map, white)
+
+    def convert(pixels: Samples) -> None:
+        _mix(pixels, to_prophoto)
+        apply_map(pixels)
+        _mix(pixels, from_prophoto)
+
+    return convert
 
 
 @kernel

@@ -10,6 +10,7 @@ from pydantic import Field
 from isp_sdk.cfa import CFA
 from isp_sdk.frame import Domain
 from isp_sdk.geometry import Rect
+from isp_sdk.metadata import Metadata
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
 from isp_sdk.runtime.linear import block_shape, linear_estimate
 from isp_sdk.runtime.wiener import MAX_REACH
@@ -35,7 +36,7 @@ class Highlights(Stage):
 
     def prepare(self, source: Source) -> Step:
         metadata, cfa = source.metadata, source.metadata.cfa
-        limits = np.array(metadata.gains, np.float32)
+        limits = clipping_limits(metadata)
         # The samples go down by as much as BaselineExposure goes up, and tone's white with it.
         stops = min(self.headroom, math.log2(max(metadata.gains)))
 
@@ -44,16 +45,23 @@ class Highlights(Stage):
             if cfa:
                 _rebuild_mosaic(out, cfa.shifted(region.top, region.left), limits)
             else:
-                _rebuild_pixels(out.reshape(-1, 3), limits)
+                rebuild_pixels(out.reshape(-1, 3), limits)
             return np.multiply(out, 2**-stops, out=out)
 
         return Step(
-            replace(metadata, baseline_exposure=metadata.baseline_exposure + stops),
+            replace(
+                metadata, baseline_exposure=metadata.baseline_exposure + stops, linear_limit=1.0
+            ),
             apply,
             applied={"headroom": stops},
             halo=_ROUNDS * MAX_REACH if cfa else 0,
             alignment=math.lcm(*block_shape(cfa)) if cfa else 1,
         )
+
+
+def clipping_limits(metadata: Metadata) -> Samples:
+    """For red, green and blue, the balanced value above which the sensor can't be trusted."""
+    return np.multiply(metadata.gains, metadata.linear_limit, dtype=np.float32)
 
 
 def _rebuild_mosaic(mosaic: Samples, cfa: CFA, limits: Samples) -> None:
@@ -65,7 +73,7 @@ def _rebuild_mosaic(mosaic: Samples, cfa: CFA, limits: Samples) -> None:
     for _ in range(_ROUNDS if sites.size else 0):
         pixels = linear_estimate(mosaic, cfa, camera=True)[suspects]
         pixels[np.arange(len(sites)), own] = stored
-        _rebuild_pixels(pixels, limits)
+        rebuild_pixels(pixels, limits)
         mosaic[suspects] = pixels[np.arange(len(sites)), own]
 
 
@@ -75,7 +83,7 @@ def _doubt(value: float, limit: float) -> float:
 
 
 @kernel
-def _rebuild_pixels(pixels: Samples, limits: Samples) -> None:
+def rebuild_pixels(pixels: Samples, limits: Samples) -> None:
     """A colour only ever rises, and only past its limit, so a pixel within range is unchanged."""
     for index in range(len(pixels)):
         values = pixels[index, 0], pixels[index, 1], pixels[index, 2]

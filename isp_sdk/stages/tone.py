@@ -28,11 +28,13 @@ class Tone(Stage):
     exposure: float = Field(0, ge=-10, le=10, description="Stops, on top of BaselineExposure.")
 
     def prepare(self, source: Source) -> Step:
-        baseline = source.metadata.baseline_exposure
+        metadata, baseline = source.metadata, source.metadata.baseline_exposure
         stops = baseline + self.exposure
         # The curve reaches display white where the sensor clips, so no highlight is cut off.
         white = 2 ** max(stops, baseline)
         curved = self.curve == "standard"
+        if curved and metadata.output_referred:
+            curved, metadata = False, metadata.noting("it has a tone curve already, and gets none.")
         gain = np.float32(2**stops / (white if curved else 1))
         shoulder = np.float32(_SHOULDER / white**_CONTRAST)
 
@@ -41,7 +43,7 @@ class Tone(Stage):
             _finish(out.reshape(-1), gain, curved, shoulder)
             return out
 
-        return Step(replace(source.metadata, baseline_exposure=0.0), apply, {"exposure": stops})
+        return Step(replace(metadata, baseline_exposure=0.0), apply, {"exposure": stops})
 
 
 @helper

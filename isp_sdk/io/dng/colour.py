@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from isp_sdk.color.camera import OTHER_ILLUMINANT, CameraColour, calibration_of_space
-from isp_sdk.color.spaces import Chromaticity
+from isp_sdk.color.spaces import D50, Chromaticity
 from isp_sdk.errors import damaged
+from isp_sdk.io.dng.hue_sat_tags import read_hue_sat_map
 from isp_sdk.io.tiff_reader import Directory
 from isp_sdk.io.tiff_tags import CALIBRATION_TAGS, T
 from isp_sdk.metadata import Calibration, Metadata
@@ -15,6 +16,8 @@ from isp_sdk.metadata import Calibration, Metadata
 _WORST_CONDITION = 1e4
 _WIDEST_BALANCE = 1e3
 _MOST_STOPS = 32
+_OUTPUT_REFERRED = (1, 2)  # with standard and with high dynamic range
+_LOWEST_LINEAR_LIMIT = 0.5  # Adobe's SDK ignores a lower one too
 
 
 def with_colour(metadata: Metadata, main: Directory, planes: list[int] | None) -> Metadata:
@@ -24,20 +27,28 @@ def with_colour(metadata: Metadata, main: Directory, planes: list[int] | None) -
     )
     if abs(stops) > _MOST_STOPS:
         raise damaged(f"its BaselineExposure is {stops:g} stops")
-    metadata = replace(metadata, baseline_exposure=stops)
+    limit = float(main.numbers(T.LinearResponseLimit, 1).sum())
+    metadata = replace(
+        metadata,
+        baseline_exposure=stops,
+        output_referred=main.integer(T.ColorimetricReference, 0) in _OUTPUT_REFERRED,
+        linear_limit=limit if _LOWEST_LINEAR_LIMIT <= limit < 1 else 1.0,
+    )
     if planes is None:
         return replace(
             metadata, neutral=(1.0, 1.0, 1.0), calibrations=(calibration_of_space("srgb"),)
         )
 
     calibrations = tuple(
-        filter(None, (_calibration(main, tags, planes) for tags in CALIBRATION_TAGS))
+        filter(None, (_calibration(main, n, planes) for n in range(len(CALIBRATION_TAGS))))
     )
     metadata = replace(metadata, calibrations=calibrations)
     if _is_balance(balance := main.numbers(T.AnalogBalance, 3)):
         metadata = replace(metadata, analog_balance=tuple(balance[planes].tolist()))
 
     neutral, white = main.numbers(T.AsShotNeutral, 3), main.numbers(T.AsShotWhiteXY, 2)
+    if metadata.output_referred and not white.size:
+        white = np.array(D50)  # a finished picture is balanced already, to ICC's white
     if _is_balance(neutral):
         neutral = neutral[planes]
     elif calibrations and white.size and white.min() > 0.01 and white.sum() < 1:
@@ -52,8 +63,8 @@ def _is_balance(values: np.ndarray) -> bool:
     return bool(values.size and values.min() > max(values.max() / _WIDEST_BALANCE, 1e-9))
 
 
-def _calibration(main: Directory, tags: tuple[T, ...], planes: list[int]) -> Calibration | None:
-    illuminant_tag, *matrix_tags, illuminant_data = tags
+def _calibration(main: Directory, index: int, planes: list[int]) -> Calibration | None:
+    illuminant_tag, *matrix_tags, illuminant_data = CALIBRATION_TAGS[index]
     color, forward, camera = (_matrix(main, tag) for tag in matrix_tags)
     if color is None:
         return None
@@ -69,6 +80,7 @@ def _calibration(main: Directory, tags: tuple[T, ...], planes: list[int]) -> Cal
         None if forward is None else forward[:, planes],
         camera[planes][:, planes],
         _chromaticity(main, illuminant_data) if illuminant == OTHER_ILLUMINANT else None,
+        read_hue_sat_map(main, index),
     )
 
 

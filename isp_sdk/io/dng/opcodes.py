@@ -20,6 +20,7 @@ from isp_sdk.corrections import (
 )
 from isp_sdk.errors import InputError, damaged
 from isp_sdk.geometry import Rect
+from isp_sdk.warp import PlaneWarp, Warp
 
 _NAMES = (
     "WarpRectilinear", "WarpFisheye", "FixVignetteRadial", "FixBadPixelsConstant",
@@ -31,7 +32,9 @@ MAX_OPCODES = 1024
 
 _HEADER = struct.Struct(">4I")  # number, version, flags, size
 _VERSION_1_3 = 0x01030000
+_OPTIONAL = 1  # the flag that lets a reader skip an opcode that it does not know
 _MAX_DEGREE = 8
+_WARP_TERMS = {"WarpRectilinear": 6, "WarpFisheye": 4, "WarpRectilinear2": 19}  # for each plane
 
 
 @dataclass
@@ -69,15 +72,54 @@ def read_opcodes(
     listing.require(count * _HEADER.size <= len(data))
     if count > MAX_OPCODES:
         raise InputError(f"{count} opcodes are past the limit of {MAX_OPCODES}. Convert it again.")
+    superseded = False
     for _ in range(count):
         start = listing.position
-        identifier, _, _, size = listing.take("u4", 4)
+        identifier, _, flags, size = listing.take("u4", 4)
         listing.position += size
         listing.require(listing.position <= len(data))
         name = _NAMES[identifier - 1] if 0 < identifier <= len(_NAMES) else f"number {identifier}"
         encoded = data[start : listing.position]
         correction = _correction(_Parameters(name, encoded), shape, codes_per_unit)
-        yield Opcode(name, number == 3, encoded, correction)
+        # Warps that follow an optional WarpRectilinear2 are for readers that skip it.
+        stands_in = superseded and name in ("WarpRectilinear", "WarpFisheye")
+        warp = _warp(_Parameters(name, encoded)) if name in _WARP_TERMS and not stands_in else None
+        superseded = stands_in or bool(warp and name == "WarpRectilinear2" and flags & _OPTIONAL)
+        yield Opcode(name, number == 3, encoded, correction, shape, warp)
+
+
+def _warp(source: _Parameters) -> Warp | None:
+    """None for a malformed one: the picture is still of use without it."""
+    name = source.name
+    try:
+        (count,) = source.take("u4", 1)
+        source.require(count in (1, 3))
+        planes = tuple(
+            _plane_warp(name, source.take("f8", _WARP_TERMS[name])) for _ in range(count)
+        )
+        x, y = source.take("f8", 2)
+        reciprocal = name == "WarpRectilinear2" and source.take("u4", 1) != [0]
+        source.require(0 <= x <= 1 and 0 <= y <= 1)
+        source.require(all(0 <= p.valid_radii[0] < p.valid_radii[1] <= 1 for p in planes))
+    except InputError:
+        return None
+    return Warp(planes, (y, x), name == "WarpFisheye", reciprocal)
+
+
+def _plane_warp(name: str, terms: list[float]) -> PlaneWarp:
+    if name == "WarpRectilinear2":
+        *radial, kt0, kt1, nearest, farthest = terms
+        return PlaneWarp(tuple(radial), (kt0, kt1), (nearest, farthest))
+    even_powers = (terms[0], 0.0, terms[1], 0.0, terms[2], 0.0, terms[3])
+    if name == "WarpFisheye":
+        return PlaneWarp((0.0, *even_powers))
+    return PlaneWarp(even_powers, (terms[4], terms[5]))
+
+
+def stated_version(opcode: Opcode) -> tuple[int, bool]:
+    """The x of the DNG 1.x that brought an opcode in, and whether a reader must know it."""
+    _, version, flags, _ = _HEADER.unpack_from(opcode.encoded)
+    return version >> 16 & 0xFF, not flags & _OPTIONAL
 
 
 def _correction(

@@ -11,6 +11,7 @@ from isp_sdk.corrections import Opcode
 from isp_sdk.errors import ConfigError, InputError, damaged
 from isp_sdk.frame import Frame
 from isp_sdk.geometry import Rect
+from isp_sdk.io.dng.bad_pixels import private_bad_pixels
 from isp_sdk.io.dng.colour import with_colour
 from isp_sdk.io.dng.opcodes import BAD_PIXEL_OPCODES, mark_bad_pixels, read_opcodes
 from isp_sdk.io.dng.storage import read_samples
@@ -47,10 +48,10 @@ def read_dng(file: TiffFile) -> Frame:
     active = Rect(*image.integers(T.ActiveArea, 4) or whole)
     if active.is_empty or active.intersection(whole) != active:
         raise damaged("its ActiveArea lies outside its pixels")
-    metadata = _with_opcodes(metadata, image, stored, active)
+    metadata = _with_opcodes(metadata, main, image, stored, active)
     metadata = _with_geometry(metadata, main, image, active.shape)
     metadata = replace(metadata, levels=_levels(image, stored, active.shape))
-    metadata = replace(metadata, noise=_noise(image) or _noise(main))
+    metadata = _with_noise(metadata, main, image)
     if any(
         code in directory
         for code in (T.ProfileGainTableMap, T.ProfileGainTableMap2)
@@ -131,6 +132,18 @@ def _levels(image: Directory, stored: NDArray[Any], shape: tuple[int, int]) -> L
     )
 
 
+def _with_noise(metadata: Metadata, main: Directory, image: Directory) -> Metadata:
+    """NoiseProfile is the sensor's. NoiseReductionApplied runs from 0 to 1, which is all of it."""
+    noise = _noise(image) or _noise(main)
+    stating = image if T.NoiseReductionApplied in image else main
+    left = 1 - float(stating.numbers(T.NoiseReductionApplied, 1).sum().clip(0, 1))
+    if left == 0:
+        noise = (0.0, 0.0)
+    elif noise:
+        noise = noise[0] * left**2, noise[1] * left
+    return replace(metadata, noise=noise)
+
+
 def _noise(directory: Directory) -> tuple[float, float] | None:
     """NoiseProfile is a scale and an offset of the variance, for all planes or for each."""
     values = directory.numbers(T.NoiseProfile)
@@ -152,6 +165,14 @@ def _with_geometry(
             whole,
             metadata.noting("its DefaultCrop lies outside the picture, and is ignored."),
         )
+    if (shares := image.numbers(T.DefaultUserCrop, 4)).size:
+        # Top, left, bottom and right, as shares of the default crop.
+        corners = np.floor(shares.clip(0, 1).reshape(2, 2) * crop.shape + 0.5) + crop[:2]
+        chosen = Rect(*corners.astype(int).ravel().tolist())
+        if chosen.is_empty:
+            metadata = metadata.noting("its DefaultUserCrop holds no pixels, and is ignored.")
+        else:
+            crop = chosen
     scale = image.numbers(T.DefaultScale, 2)
     aspect = float(scale[0] / scale[1]) if scale.size and scale.min() > 0 else 1.0
     if not 1 / _WIDEST_PIXEL <= aspect <= _WIDEST_PIXEL:
@@ -166,7 +187,7 @@ def _with_geometry(
 
 
 def _with_opcodes(
-    metadata: Metadata, image: Directory, stored: NDArray[Any], active: Rect
+    metadata: Metadata, main: Directory, image: Directory, stored: NDArray[Any], active: Rect
 ) -> Metadata:
     """Applies list 1 to the stored codes, in place, and leaves the other two for the stages.
 
@@ -187,6 +208,8 @@ def _with_opcodes(
                 pending.append(opcode)
             elif opcode.correction:
                 _correct_codes(opcode, stored)
+    for opcode in read_opcodes(private_bad_pixels(main), 1, bad.shape[:2], 1):
+        mark_bad_pixels(opcode, stored, bad)
     bad = bad[active.slices()]
     return replace(metadata, opcodes=tuple(pending), defects=bad if bad.any() else None)
 

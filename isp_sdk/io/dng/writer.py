@@ -7,13 +7,21 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from isp_sdk.cfa import FAMILIES
-from isp_sdk.color.camera import CameraColour, calibration_of_space, fixed_calibration, mired_of
+from isp_sdk.color.camera import (
+    OTHER_ILLUMINANT,
+    CameraColour,
+    calibration_of_space,
+    fixed_calibration,
+    mired_of,
+    output_calibrations,
+)
 from isp_sdk.color.spaces import rgb_to_xyz
 from isp_sdk.color.transfer import srgb_decode
 from isp_sdk.frame import Domain, Frame
 from isp_sdk.geometry import Rect
-from isp_sdk.io.dng.opcodes import encode_bad_pixels, encode_list
+from isp_sdk.io.dng.bad_pixels import bad_pixel_tags
+from isp_sdk.io.dng.hue_sat_tags import hue_sat_tags
+from isp_sdk.io.dng.opcodes import encode_list, stated_version
 from isp_sdk.io.dng.xmp import encode_events
 from isp_sdk.io.exif import exif_for_output
 from isp_sdk.io.tiff_reader import BYTE, DOUBLE, LONG, RATIONAL, SHORT, SRATIONAL, UNDEFINED
@@ -25,28 +33,29 @@ from isp_sdk.recognise import recognise
 
 _PEDESTAL, _WHITE = 1024, 65535  # the pedestal keeps noise below black
 _ROWS_AT_ONCE = 256
+_NEWEST_MINOR_VERSION = 7
 
 
 def write_dng(stream: BinaryIO, frame: Frame) -> None:
     if frame.metadata.stated_events is not None:
         frame = replace(frame, metadata=recognise(frame))
     codes, metadata, levels = _stored_form(frame)
-    metadata = replace(metadata, calibrations=_storable_calibrations(metadata))
-    newer = len(metadata.calibrations) > 2 or any(c.illuminant_xy for c in metadata.calibrations)
+    # An opcode that was stated for the frame before its crop would now act in the wrong place.
+    opcodes = tuple(o for o in metadata.opcodes if o.frame_shape in (None, frame.bounds.shape))
+    metadata = replace(metadata, calibrations=_storable_calibrations(metadata), opcodes=opcodes)
     tags = exif_for_output(metadata.exif, metadata.orientation)
     main = {
         **tags.main,
-        T.DNGVersion: field(BYTE, [1, 6 if newer else 4, 0, 0]),
-        T.DNGBackwardVersion: field(BYTE, [1, 4 if codes.dtype.kind == "f" else 3, 0, 0]),
+        **_version_tags(metadata, codes),
         T.UniqueCameraModel: text_field(metadata.camera or "Unknown camera"),
         **_pattern_tags(metadata),
         **_level_tags(levels, planes=1 if metadata.cfa else 3),
         **_geometry_tags(metadata, frame.bounds),
         **_colour_tags(metadata),
         **_opcode_tags(metadata),
+        **_noise_tags(metadata),
+        **bad_pixel_tags(metadata, codes),
     }
-    if metadata.noise and metadata.noise[0] > 0:
-        main[T.NoiseProfile] = field(DOUBLE, [metadata.noise[0], metadata.noise[1] ** 2])
     write_tiff(stream, codes, tags._replace(main=main))
 
 
@@ -73,9 +82,16 @@ def _stored_form(frame: Frame) -> tuple[NDArray[Any], Metadata, Levels]:
 
     if frame.domain in (Domain.LINEAR_RGB, Domain.DISPLAY):
         white = (1.0, 1.0, 1.0)
-        space = (calibration_of_space(metadata.space),)
+        finished = frame.domain is Domain.DISPLAY or metadata.output_referred
+        space = metadata.space
         metadata = replace(
-            metadata, calibrations=space, neutral=white, gains=white, analog_balance=white
+            metadata,
+            calibrations=output_calibrations(space) if finished else (calibration_of_space(space),),
+            neutral=white,
+            gains=white,
+            analog_balance=white,
+            output_referred=finished,
+            noise=metadata.noise if metadata.noise == (0, 0) else None,  # the matrix changed it
         )
     if metadata.events_filled and metadata.cfa:
         metadata = replace(metadata, cfa=metadata.cfa.without_events(), events_origin="file")
@@ -110,6 +126,32 @@ def _storable_calibrations(metadata: Metadata) -> tuple[Calibration, ...]:
         ordered = sorted(calibrations, key=mired_of)
         return ordered[-1], ordered[0], ordered[len(ordered) // 2]
     return calibrations
+
+
+def _version_tags(metadata: Metadata, codes: NDArray[Any]) -> dict[int, Tag]:
+    """The version that describes all that is written, and the oldest that reads it rightly."""
+    # For each feature: the x of DNG 1.x, and whether a reader must know it.
+    features = [(3, True), (4, codes.dtype.kind == "f"), *map(stated_version, metadata.opcodes)]
+    if len(metadata.calibrations) > 2:
+        features.append((6, False))
+    if any(calibration.illuminant_xy for calibration in metadata.calibrations):
+        features.append((6, True))
+    versions = {
+        T.DNGVersion: max(minor for minor, _ in features),
+        T.DNGBackwardVersion: max(minor for minor, needed in features if needed),
+    }
+    return {
+        code: field(BYTE, [1, min(minor, _NEWEST_MINOR_VERSION), 0, 0])
+        for code, minor in versions.items()
+    }
+
+
+def _noise_tags(metadata: Metadata) -> dict[int, Tag]:
+    if metadata.noise == (0, 0):
+        return {T.NoiseReductionApplied: field(RATIONAL, 1)}
+    if metadata.noise and metadata.noise[0] > 0:
+        return {T.NoiseProfile: field(DOUBLE, [metadata.noise[0], metadata.noise[1] ** 2])}
+    return {}
 
 
 def _pattern_tags(metadata: Metadata) -> dict[int, Tag]:
@@ -160,7 +202,12 @@ def _colour_tags(metadata: Metadata) -> dict[int, Tag]:
     tags: dict[int, Tag] = {
         T.BaselineExposure: field(SRATIONAL, metadata.baseline_exposure),
         T.AnalogBalance: field(RATIONAL, metadata.analog_balance),
+        **hue_sat_tags(metadata.calibrations),
     }
+    if metadata.output_referred:
+        tags[T.ColorimetricReference] = field(SHORT, 1)
+    if metadata.linear_limit < 1:
+        tags[T.LinearResponseLimit] = field(RATIONAL, metadata.linear_limit)
     if metadata.neutral:
         tags[T.AsShotNeutral] = field(RATIONAL, metadata.neutral)
     # DNG demands a matrix. This one takes the balanced camera colours as sRGB, as we do.
@@ -168,7 +215,9 @@ def _colour_tags(metadata: Metadata) -> dict[int, Tag]:
     for calibration, (illuminant, color, forward, camera, data) in zip(
         calibrations, CALIBRATION_TAGS, strict=False
     ):
-        tags[illuminant] = field(SHORT, calibration.illuminant)
+        # "Other" needs its IlluminantData, and we keep no spectrum. 0 is "unknown".
+        lost = calibration.illuminant == OTHER_ILLUMINANT and not calibration.illuminant_xy
+        tags[illuminant] = field(SHORT, 0 if lost else calibration.illuminant)
         tags[color] = field(SRATIONAL, calibration.color_matrix)
         tags[camera] = field(SRATIONAL, calibration.camera_calibration)
         if calibration.forward_matrix is not None:
@@ -181,12 +230,7 @@ def _colour_tags(metadata: Metadata) -> dict[int, Tag]:
 
 
 def _opcode_tags(metadata: Metadata) -> dict[int, Tag]:
-    repairs = []
-    if metadata.defects is not None:
-        row, column = (metadata.cfa and metadata.cfa.phase_in(FAMILIES["bayer"])) or (0, 0)
-        repairs.append(encode_bad_pixels(metadata.defects, bayer_phase=2 * row + column))
     lists = {
-        T.OpcodeList1: encode_list(repairs),
         T.OpcodeList2: encode_list(o.encoded for o in metadata.opcodes if not o.after_demosaic),
         T.OpcodeList3: encode_list(o.encoded for o in metadata.opcodes if o.after_demosaic),
     }
