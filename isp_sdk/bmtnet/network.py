@@ -3,15 +3,20 @@
 The inpainter and the demosaicer are both this class, in different sizes.
 """
 
+from collections.abc import Iterable
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from isp_sdk.bmtnet.binary import convolve, normalise
 from isp_sdk.bmtnet.blocks import make_block
+from isp_sdk.bmtnet.denoising import Shrinkage, Smoothing
 from isp_sdk.bmtnet.encoder import Encoder
 from isp_sdk.cfa import DEFAULT_EVENT_SITES, FAMILIES
 from isp_sdk.runtime.architecture import CONTRAST_FLOOR, FULL_PASSES, TOKEN, Architecture
+from isp_sdk.runtime.denoising import FAINT
 from isp_sdk.runtime.wiener import Matrix, Patch
 
 
@@ -46,6 +51,7 @@ class Pass(nn.Module):
         self.gate = FloatLayer(shape.width, shape.filters)
         self.gate_bias = nn.Parameter(torch.zeros(shape.filters))
         self.correct = FloatLayer(shape.filters, outputs, gain=0.0)
+        self.smoothing = Smoothing(shape.smoothing[index]) if shape.smoothing[index] else None
 
     def forward(
         self,
@@ -87,6 +93,7 @@ class Network(nn.Module):
         self.context = FloatLayer(3 + TOKEN * TOKEN, shape.width)
         self.passes = nn.ModuleList(Pass(shape, index) for index in range(len(shape.passes)))
         self.encoder = Encoder() if shape.encoder else None
+        self.shrinkage = Shrinkage(shape, shape.denoising) if shape.denoising else None
 
     def fit_linear_part(self, covariance: Matrix) -> None:
         """Sets the filters that come in closed form and are not trained."""
@@ -99,33 +106,82 @@ class Network(nn.Module):
         self.analysis.copy_(torch.tensor(patch.analysis().T).reshape(self.analysis.shape))
         self.base.copy_(torch.tensor(base.T).reshape(self.base.shape))
         self.deviation.fill_(deviation)
+        if self.shrinkage:
+            self.shrinkage.fit_linear_part(self.analysis, self.base)
 
-    def forward(self, mosaic: Tensor, holes: Tensor, thumbnail: Tensor | None = None) -> Tensor:
+    def forward(
+        self,
+        mosaic: Tensor,
+        holes: Tensor,
+        thumbnail: Tensor | None = None,
+        noise: Tensor | None = None,
+    ) -> Tensor:
         """(batch, H + 8, W + 8) samples and (batch, H, W) holes give (batch, H, W, channels).
 
         Samples are gamma-encoded, start at red, and have estimates in their holes. The margin
-        of one token is context only. Measured samples come out unchanged. The thumbnail is for
-        the encoder, where there is one.
+        of one token is context only. The thumbnail is for the encoder, where there is one.
+        `noise` is (batch, H / 4, W / 4, 8), for a denoising network. Any other leaves measured
+        samples unchanged.
         """
-        with torch.autocast(mosaic.device.type, enabled=False):
-            unused = TOKEN - self.shape.reach
-            seen = mosaic[:, None, unused : -unused or None, unused : -unused or None]
-            base = functional.conv2d(seen, self.base, stride=TOKEN).permute(0, 2, 3, 1)
-            analysed = functional.conv2d(seen, self.analysis, stride=TOKEN).permute(0, 2, 3, 1)
-        detail, means = analysed[..., :-3], analysed[..., -3:]
-        contrast = detail.square().mean(dim=-1, keepdim=True).sqrt() + CONTRAST_FLOOR
-        detail = detail / contrast
+        unused = TOKEN - self.shape.reach
+        seen = mosaic[:, None, unused : -unused or None, unused : -unused or None]
         holes = functional.pixel_unshuffle(holes[:, None], TOKEN).permute(0, 2, 3, 1)
-
+        analysed = _filtered(seen, self.analysis)
+        detail, means = analysed[..., :-3], analysed[..., -3:]
         trunk = self.context(torch.cat([4 * means - 2, holes], dim=-1))
-        detail = detail.to(trunk.dtype)  # under autocast, this spares each pass a conversion
-        correction = torch.zeros_like(base)
         embedding = self.encoder(thumbnail) if self.encoder else None
-        for one_pass in self.passes:
-            trunk, correction = one_pass(detail, contrast, trunk, correction, embedding)
-
-        free = torch.maximum(self.unmeasured, holes[..., None]).flatten(3)
-        tokens = base + self.deviation * free * correction
+        if self.shrinkage:
+            assert noise is not None
+            tokens = self._denoised(detail, means, noise, trunk, embedding)
+        else:
+            base = _filtered(seen, self.base)
+            contrast = detail.square().mean(dim=-1, keepdim=True).sqrt() + CONTRAST_FLOOR
+            detail = (detail / contrast).to(trunk.dtype)  # under autocast, converted just once
+            correction = torch.zeros_like(base)
+            for one_pass in self.passes:
+                trunk, correction = one_pass(detail, contrast, trunk, correction, embedding)
+            free = torch.maximum(self.unmeasured, holes[..., None]).flatten(3)
+            tokens = base + self.deviation * free * correction
         batch, rows, columns, _ = tokens.shape
         pixels = tokens.reshape(batch, rows, columns, TOKEN, -1).transpose(2, 3)
         return pixels.reshape(batch, rows * TOKEN, columns * TOKEN, self.shape.channels)
+
+    def _denoised(
+        self, detail: Tensor, means: Tensor, noise: Tensor, trunk: Tensor, embedding: Tensor | None
+    ) -> Tensor:
+        assert self.shrinkage and self.shape.denoising
+        with torch.autocast(detail.device.type, enabled=False):
+            shrunk = self.shrinkage(detail, means, noise, self.deviation)
+
+        def through(
+            passes: Iterable[Any], crops: Tensor | slice, trunk: Tensor, correction: Tensor
+        ) -> tuple[Tensor, Tensor]:
+            base, detail, contrast, _, deviation = (part[crops] for part in shrunk)
+            guide, detail = None if embedding is None else embedding[crops], detail.to(trunk.dtype)
+            for one_pass in passes:
+                trunk, correction = one_pass(detail, contrast, trunk, correction, guide)
+                if one_pass.smoothing:
+                    with torch.autocast(detail.device.type, enabled=False):
+                        estimate = base + self.deviation * correction
+                        change = one_pass.smoothing(estimate, trunk.float(), deviation)
+                    correction = correction + change / self.deviation
+            return trunk, correction
+
+        coarse, every = self.shape.denoising.coarse_passes, slice(None)
+        trunk, correction = through(
+            self.passes[:coarse], every, trunk + shrunk.context, torch.zeros_like(shrunk.base)
+        )
+        fine, faint = self.passes[coarse:], noise[..., FAINT, None] > 0
+        if fine and torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+            correction = torch.where(faint, through(fine, every, trunk, correction)[1], correction)
+        elif fine and len(crops := faint[:, 0, 0, 0].nonzero()[:, 0]):
+            refined = through(fine, crops, trunk[crops], correction[crops])[1]
+            correction = correction.index_copy(0, crops, refined)
+        tokens: Tensor = shrunk.base + self.deviation * correction
+        return tokens
+
+
+def _filtered(samples: Tensor, filters: Tensor) -> Tensor:
+    """Each token's responses, in float32 even under autocast, so that flat fields stay flat."""
+    with torch.autocast(samples.device.type, enabled=False):
+        return functional.conv2d(samples, filters, stride=TOKEN).permute(0, 2, 3, 1)

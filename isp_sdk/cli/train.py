@@ -44,6 +44,15 @@ _USUAL_SIDE = 80
     metavar="SHOT READ",
     help="Your sensor's, with white at 1: variance = SHOT × signal + READ².",
 )
+@click.option(
+    "--denoise", is_flag=True, help="Train a network that is told the noise and removes it."
+)
+@click.option(
+    "--other-sites-share",
+    type=click.FloatRange(0, 1),
+    default=0.12,
+    help="Of crops that get other event sites, or none.",
+)
 @click.option("--init", metavar="MODEL", help="Start from a model's name, a model or a checkpoint.")
 @click.option("--resume", is_flag=True, help="Continue the interrupted run in --output.")
 @click.option("--inpainter", default="inpainter", metavar="MODEL", help="Fills the holes.")
@@ -72,6 +81,8 @@ def train(
     side: int | None,
     camera_share: float,
     noise: tuple[float, float] | None,
+    denoise: bool,
+    other_sites_share: float,
     init: str | None,
     resume: bool,
     inpainter: str,
@@ -85,7 +96,7 @@ def train(
     from isp_sdk.cfa import CFA
     from isp_sdk.training.batches import MARGIN
     from isp_sdk.training.examples import load_examples
-    from isp_sdk.training.presets import preset_architecture
+    from isp_sdk.training.presets import denoising_form, preset_architecture
 
     with needing_extra("train"):
         from isp_sdk.training import loop, setup
@@ -110,6 +121,7 @@ def train(
             if start and not preset
             else preset_architecture(preset or "bmtnet", setup.pattern_family(pattern))
         )
+        shape = denoising_form(shape) if denoise else shape
         setup.check_pattern(shape, pattern)
         side = side or _USUAL_SIDE + -_USUAL_SIDE % shape.alignment
         if side % (multiple := max(16, shape.alignment)):
@@ -132,6 +144,7 @@ def train(
             side=side,
             camera_share=camera_share,
             noise=noise,
+            other_sites_share=other_sites_share,
         )
         checkpoint.runs.append(Run(command=shlex.join(["isp", *sys.argv[1:]]), recipe=recipe))
     if any(example.capture is not None for example in pictures):

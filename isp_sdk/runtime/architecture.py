@@ -1,13 +1,14 @@
 """The shape of a network: what torch builds, a model file states and the packed engine runs."""
 
 import math
-from typing import Annotated, ClassVar, Literal, NamedTuple
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from isp_sdk.cfa import FAMILIES
+from isp_sdk.runtime.denoising import NEIGHBOURS, NOISE_FEATURES, Denoising
 
 TOKEN = 4
 """A token is one 4×4 tile of the mosaic, so the network never has to learn the phase."""
@@ -89,6 +90,21 @@ class Architecture(BaseModel):
     encoder: bool = Field(False, description="Whether a global encoder feeds each scan's B.")
     flat_contrast: float = Field(0.07, ge=0, le=1, description="Under it, a token is flat.")
     views: Literal[1, 4] = Field(1, description="Symmetries of the pattern that are averaged.")
+    denoising: Denoising | None = Field(None, exclude_if=lambda value: value is None)
+
+    @model_validator(mode="after")
+    def _denoising_fits(self) -> Self:
+        if self.denoising and not (
+            self.task == "demosaic"
+            and self.denoising.coarse_passes <= len(self.passes) == len(self.denoising.smoothing)
+        ):
+            raise ValueError("only a demosaicer denoises, and each pass states its smoothing")
+        return self
+
+    @property
+    def smoothing(self) -> tuple[int, ...]:
+        """After each pass, how many tokens away colours are averaged; 0 for none."""
+        return self.denoising.smoothing if self.denoising else (0,) * len(self.passes)
 
     @property
     def channels(self) -> int:
@@ -116,7 +132,8 @@ class Architecture(BaseModel):
 
     def _reach(self, axis: int, way: int) -> int:
         tokens = 0
-        for blocks in reversed(self.passes):
+        for blocks, spacing in zip(self.passes[::-1], self.smoothing[::-1], strict=True):
+            tokens += spacing
             for block in reversed(blocks):
                 if block != "conv":
                     tokens += max((way * g[axis] - tokens) % g.side for g in GRIDS[block])
@@ -152,9 +169,19 @@ class Architecture(BaseModel):
             }
             if index:
                 own["feedback.weight"] = (self.feedback, 3, 3, outputs)
+            if self.smoothing[index]:
+                own["smoothing.axes"] = own["smoothing.log_stopping"] = (9,)
+                own["smoothing.gate"] = (3, self.width)
+                own["smoothing.spread"] = (outputs, 3 * len(NEIGHBOURS))
             for position, block in enumerate(blocks):
                 own |= _within(f"blocks.{position}", _block_shapes(block, self.encoder))
             shapes |= _within(f"passes.{index}", own)
+        if self.denoising:
+            del shapes["base"]  # the synthesis takes its place
+            shapes["shrinkage.synthesis"] = (outputs, samples)
+            shapes["shrinkage.noise_gains"] = (3, samples - 3)
+            shapes["shrinkage.base_caution"] = shapes["shrinkage.detail_caution"] = (samples - 3,)
+            shapes["shrinkage.context"] = (self.width, NOISE_FEATURES)
         return shapes | (_within("encoder", _encoder_shapes()) if self.encoder else {})
 
 
@@ -172,6 +199,7 @@ class PaperArchitecture(BaseModel):
     channels: ClassVar = 3
     encoder: ClassVar = True
     views: ClassVar = 1
+    denoising: ClassVar = None
     halo: ClassVar = 32
     """A compromise: the scans reach across a whole tile, so tiles never quite agree."""
 

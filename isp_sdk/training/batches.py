@@ -10,15 +10,17 @@ from numpy.typing import NDArray
 from isp_sdk.cfa import CFA
 from isp_sdk.color.transfer import srgb_decode, srgb_encode
 from isp_sdk.runtime.architecture import TOKEN
+from isp_sdk.runtime.denoising import NOISE_CHANNELS, Denoising
 from isp_sdk.runtime.thumbnail import shrunk
 from isp_sdk.runtime.wiener import FILTER_OVERLAP, Matrix, Patch, camera_mixing
-from isp_sdk.training.simulate import Floats, sample_mosaic, unit_range
+from isp_sdk.training.noisy import captured, random_exposure, usual_exposure
+from isp_sdk.training.simulate import SENSOR_GAINS, Floats, sample_mosaic, unit_range
 
 MARGIN = 3 * TOKEN
 """The linear fill, the inpainter and the demosaicer each use up one token of context."""
 
 _NOISY_SHARE = 0.3  # of the camera crops
-_OTHER_EVENTS_SHARE = 0.12
+_FAINT_SHARE = 0.36  # of a denoising network's crops
 _FRAME_EDGE_SHARE = 0.1  # for each side of a crop
 _OTHER_LAYOUTS = 64
 
@@ -44,6 +46,8 @@ class Batch(NamedTuple):
     """(crops, 3, 3): turns an error into about what it would be in the finished picture."""
     thumbnail: Floats
     """(crops, side, side, 3): the whole photo of each, for the global encoder."""
+    noise: Floats = np.zeros(NOISE_CHANNELS, np.float32)
+    """(crops, 8), for a denoising network. Its `target` is the photo, and `to_display` linear."""
 
 
 @dataclass
@@ -59,6 +63,8 @@ class CropSource:
     camera_share: float
     noise: tuple[float, float] | None = None
     """A sensor's shot and read noise, in place of a random mix."""
+    denoising: Denoising | None = None
+    other_sites_share: float = 0.12
 
     def __post_init__(self) -> None:
         layouts = [self.cfa]
@@ -70,53 +76,58 @@ class CropSource:
 
     def batch(self, step: int) -> Batch:
         random = np.random.default_rng([self.seed, step])
-        return _stack([self._random_crop(random) for _ in range(self.crops)])
+        # Evenly spread, so that every batch has its share of faint noise.
+        draws = (np.arange(self.crops) + random.random()) / self.crops
+        return _stack([self._random_crop(random, draw < _FAINT_SHARE) for draw in draws])
 
-    def whole(self, example: Example) -> Batch:
-        """One example as a frame of its own, cut to whole windows and not augmented."""
+    def whole(self, example: Example, number: int = 0) -> Batch:
+        """One example as a frame of its own, cut to whole windows and not augmented.
+
+        For a denoising network, `number` picks the sensor's gain.
+        """
         window = tuple(slice(size - size % 32) for size in example.photo.shape[:2])
         target = unit_range(example.photo[window])
         mosaic = (
             sample_mosaic(target, self.cfa) if example.capture is None else example.capture[window]
         )
         edges, identity = np.ones((2, 2), np.bool_), np.eye(3, dtype=np.float32)
-        return _stack(
-            [
-                Batch(
-                    np.pad(mosaic, MARGIN),
-                    *self._layouts[0],
-                    edges,
-                    target,
-                    identity,
-                    shrunk(target),
-                )
-            ]
-        )
+        crop = Batch(mosaic, *self._layouts[0], edges, target, identity, shrunk(target))
+        if self.denoising:
+            noise = self.noise or list(SENSOR_GAINS.values())[number % len(SENSOR_GAINS)]
+            random = np.random.default_rng(number)
+            noisy = captured(target, self.cfa, usual_exposure(*noise), self.denoising, random)
+            crop = crop._replace(**noisy._asdict())
+        return _stack([crop._replace(mosaic=np.pad(crop.mosaic, MARGIN))])
 
-    def _random_crop(self, random: np.random.Generator) -> Batch:
+    def _random_crop(self, random: np.random.Generator, faint: bool) -> Batch:
         index = int(random.integers(len(self.examples)))
         (photo, capture), thumbnail = self.examples[index], self._thumbnails[index]
         size, step = self.side + 2 * MARGIN, 1 if capture is None else TOKEN
         starts = (random.integers(extent - size + 1) // step * step for extent in photo.shape[:2])
         window = tuple(slice(start, start + size) for start in starts)
         crop, layout, to_display = photo[window], self._layouts[0], np.eye(3, dtype=np.float32)
+        noise = Batch._field_defaults["noise"]
         if capture is not None:  # its pattern is fixed, so it can't be flipped
             scene, mosaic = unit_range(crop), capture[window]
         else:
             crop = crop[:: random.choice([-1, 1]), :: random.choice([-1, 1])]
             scene = unit_range(crop.swapaxes(0, 1) if random.random() < 0.5 else crop)
-            if random.random() < self.camera_share:
+            if self.denoising:
+                exposure = random_exposure(random, faint, self.noise)
+                mosaic, to_display, noise = captured(
+                    scene, self.cfa, exposure, self.denoising, random
+                )
+            elif random.random() < self.camera_share:
                 scene, mosaic, to_display, thumbnail = self._through_camera(
                     scene, thumbnail, random
                 )
             else:
                 mosaic = sample_mosaic(scene, self.cfa)
-            if random.random() < _OTHER_EVENTS_SHARE:
+            if random.random() < self.other_sites_share:
                 layout = self._layouts[random.integers(len(self._layouts))]
         edges = random.random((2, 2)) < _FRAME_EDGE_SHARE
-        return Batch(
-            mosaic, *layout, edges, scene[MARGIN:-MARGIN, MARGIN:-MARGIN], to_display, thumbnail
-        )
+        target = scene[MARGIN:-MARGIN, MARGIN:-MARGIN]
+        return Batch(mosaic, *layout, edges, target, to_display, thumbnail, noise)
 
     def _through_camera(
         self, scene: Floats, thumbnail: Floats, random: np.random.Generator

@@ -13,7 +13,8 @@ from isp_sdk.errors import ConfigError
 from isp_sdk.io.atomic import replacing
 from isp_sdk.runtime.architecture import AnyArchitecture, Architecture
 
-VERSION = 1
+VERSION = 2
+"""2 adds denoising networks, and the share of other event sites."""
 AnyNetwork = Network | PaperNetwork
 
 
@@ -35,6 +36,7 @@ class Recipe(BaseModel):
     side: int = Field(gt=0, multiple_of=16)
     camera_share: float = Field(0.3, ge=0, le=1)
     noise: tuple[float, float] | None = None
+    other_sites_share: float = Field(0.12, ge=0, le=1)
 
 
 class Run(BaseModel):
@@ -57,7 +59,7 @@ class Run(BaseModel):
 class Checkpoint(BaseModel):
     model_config = ConfigDict(arbitrary_types_allowed=True)
 
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     architecture: AnyArchitecture
     weights: dict[str, torch.Tensor]
     covariance: torch.Tensor
@@ -80,7 +82,7 @@ class Checkpoint(BaseModel):
 
     def save(self, path: Path) -> None:
         with replacing(path) as stream:
-            torch.save(self.model_dump(), stream)
+            torch.save(self.model_dump() | {"version": VERSION}, stream)
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":

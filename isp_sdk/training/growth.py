@@ -4,8 +4,9 @@ import torch
 from torch import Tensor
 
 from isp_sdk.bmtnet.network import Network
+from isp_sdk.cfa import CFA
 from isp_sdk.errors import ConfigError
-from isp_sdk.runtime.architecture import AnyArchitecture, Architecture
+from isp_sdk.runtime.architecture import TOKEN, AnyArchitecture, Architecture
 from isp_sdk.training.checkpoint import Checkpoint
 
 _WIDTHS = {"task", "family", "reach", "probes", "filters", "feedback"}
@@ -21,7 +22,10 @@ def grown(start: Checkpoint, shape: AnyArchitecture, seed: int) -> Checkpoint:
     ):
         raise ConfigError("The --init model is not the start of this --preset. Leave one out.")
     torch.manual_seed(seed)
-    weights, known = Network(shape).state_dict(), len(old.passes)
+    network, known = Network(shape), len(old.passes)
+    if network.shrinkage and not old.denoising:
+        network.shrinkage.fit_linear_part(start.weights["analysis"], start.weights["base"])
+    weights = network.state_dict()
     trained_passes = tuple(f"passes.{index}." for index in range(known))
     for name, value in weights.items():
         if name.startswith(trained_passes) and name.endswith(_LAST_SCALES):
@@ -29,13 +33,20 @@ def grown(start: Checkpoint, shape: AnyArchitecture, seed: int) -> Checkpoint:
     if repeated := min(len(shape.passes) - known, known - 1):
         for index in range(known, len(shape.passes)):
             _copy_pass(start.weights, known - repeated + (index - known) % repeated, weights, index)
-    return start.model_copy(update={"architecture": shape, "weights": weights | start.weights})
+    weights |= start.weights
+    if shape.denoising and not old.denoising:
+        # Corrections of measured samples never reached the picture, so they mean nothing yet.
+        holes = CFA.parse(start.pattern).holes(TOKEN, TOKEN)
+        kept = torch.tensor(shape.unmeasured() | holes.reshape(-1, 1)).reshape(-1, 1, 1, 1)
+        weights |= {name: value * kept for name, value in weights.items() if ".correct." in name}
+    return start.model_copy(update={"architecture": shape, "weights": weights})
 
 
 def _starts(old: Architecture, new: Architecture) -> bool:
     beginning = tuple(now[: len(had)] for now, had in zip(new.passes, old.passes, strict=False))
     same_widths = old.model_dump(include=_WIDTHS) == new.model_dump(include=_WIDTHS)
-    return same_widths and beginning == old.passes and old.encoder <= new.encoder
+    keeps_parts = old.encoder <= new.encoder and old.denoising in (None, new.denoising)
+    return same_widths and beginning == old.passes and keeps_parts
 
 
 def _copy_pass(

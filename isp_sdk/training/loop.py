@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterable, Sequence
+from itertools import count
 from pathlib import Path
 
 import torch
@@ -52,11 +53,14 @@ def train(
         recipe.side,
         recipe.camera_share,
         recipe.noise,
+        checkpoint.architecture.denoising,
+        recipe.other_sites_share,
     )
 
     def save() -> None:
         if validation:
-            run.validation_psnr = _psnr(map(source.whole, validation), network, inpainter)
+            frames = map(source.whole, validation, count())
+            run.validation_psnr = _psnr(frames, network, inpainter)
             _log.info("step %d: %.3f dB on the validation photos", run.step, run.validation_psnr)
         checkpoint.weights = {name: value.cpu() for name, value in network.state_dict().items()}
         checkpoint.optimiser = optimiser.state_dict() if run.progress < 1 else None

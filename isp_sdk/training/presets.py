@@ -4,9 +4,11 @@ from typing import Any
 
 from isp_sdk.errors import ConfigError, suggest
 from isp_sdk.runtime.architecture import AnyArchitecture, Architecture, PaperArchitecture
+from isp_sdk.runtime.denoising import Denoising
 
 _CONV, _BMT, _SHIFTED = ("conv",), ("bmt",), ("bmt_shifted",)
 _BAYER_PASSES = 3  # every colour is at most a pixel away, so there is less to work out
+_COARSE_PASSES = 5
 
 _BMTNET: dict[str, Any] = {
     "task": "demosaic",
@@ -54,3 +56,18 @@ def preset_architecture(preset: str, family: str) -> AnyArchitecture:
     if family == "bayer":
         shape["passes"] = shape["passes"][:_BAYER_PASSES]
     return Architecture.model_validate(shape)
+
+
+def denoising_form(shape: AnyArchitecture) -> Architecture:
+    """The same demosaicer, with the parts that denoise."""
+    if not isinstance(shape, Architecture) or shape.task != "demosaic":
+        raise ConfigError("Only the bmtnet presets can denoise. Leave --denoise out.")
+    if shape.denoising:
+        return shape
+    coarse = min(len(shape.passes), _COARSE_PASSES)
+    # Smoothing needs a first estimate before it, and does best with a pass after it.
+    spacings = (0, 2, 4, 3) if coarse == _COARSE_PASSES else (2, 4)
+    smoothing = (spacings + (0,) * len(shape.passes))[: len(shape.passes)]
+    denoising = Denoising(smoothing=smoothing, coarse_passes=coarse)
+    # Flat regions are where noise shows most, so no pass leaves them out.
+    return shape.model_copy(update={"denoising": denoising, "flat_contrast": 0.0})

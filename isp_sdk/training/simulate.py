@@ -16,6 +16,8 @@ Floats = NDArray[np.float32]
 
 XYZ_TO_CAMERA = np.array([[0.70, -0.17, -0.08], [-0.46, 1.24, 0.24], [-0.09, 0.20, 0.61]])
 """No real camera's, but with the overlap between filters that real ones have."""
+SENSOR_GAINS = {"low": (5e-5, 1e-4), "medium": (8e-4, 1.2e-3), "high": (5e-3, 8e-3)}
+"""The shot and read noise at which scores are stated, with white at 1."""
 
 
 def unit_range(photo: NDArray[np.uint8]) -> Floats:

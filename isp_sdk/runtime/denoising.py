@@ -1,0 +1,56 @@
+"""What a denoising network is told of the noise, and the constants that it was trained with."""
+
+import math
+from typing import Annotated
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field
+
+SHOT, READ_VARIANCE, FOOT, FAINT = slice(0, 3), slice(3, 6), 6, 7
+"""The channels of a network's `noise` input, which has one set for each token."""
+NOISE_CHANNELS = 8
+NOISE_FEATURES = 8
+"""What the trunk is told of the noise."""
+LARGEST_SPACING = 4
+NEIGHBOURS = tuple((y, x) for y in (-1, 0, 1) for x in (-1, 0, 1) if y or x)
+OUTSIDE = 8.0
+"""How far from any real colour the tokens beyond the map lie, so that smoothing ignores them."""
+SMALLEST_DEVIATION = 1e-5
+
+_GREY = 0.18
+
+
+class Denoising(BaseModel):
+    """The parts that make a demosaicer denoise. Deviations are of gamma-encoded samples."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    smoothing: tuple[Annotated[int, Field(ge=0, le=LARGEST_SPACING)], ...] = Field(
+        description="After each pass, how many tokens away colours are averaged; 0 for none."
+    )
+    coarse_passes: int = Field(
+        ge=1, description="The rest refine detail that only faint noise leaves visible."
+    )
+    faint_noise: float = Field(0.0065, gt=0, description="A linear deviation, in 18% green.")
+    foot_per_read: float = Field(2.5, ge=0)
+    foot_per_shot: float = Field(1.2, ge=0)
+    usual_contrast: float = Field(0.3, gt=0, description="The first guess at a token's.")
+    deviation_unit: float = Field(0.005, gt=0, description="Of the logarithm that the trunk sees.")
+
+    def foot(self, shot: NDArray[np.floating], read: NDArray[np.floating]) -> float:
+        """Added to the samples before gamma encoding, so that noise below black stays on the curve.
+
+        `shot` and `read` are for red, green and blue, after white balance.
+        """
+        return float(self.foot_per_read * read.max() + self.foot_per_shot * shot.max())
+
+    def is_faint(self, shot: NDArray[np.floating], read: NDArray[np.floating]) -> bool:
+        return math.sqrt(_GREY * shot[1] + read[1] ** 2) < self.faint_noise
+
+    def noise_input(
+        self, shot: NDArray[np.floating], read: NDArray[np.floating]
+    ) -> NDArray[np.float32]:
+        """One token's `noise` input, where no lens shading has raised it."""
+        values = [*shot, *read**2, self.foot(shot, read), self.is_faint(shot, read)]
+        return np.array(values, np.float32)
