@@ -204,7 +204,7 @@ def test_the_transfer_function(count):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda stated: stated.update(version=2), "Upgrade"),
+        (lambda stated: stated.update(version=3), "Upgrade"),
         (lambda stated: stated["architecture"].update(filters=256), "not a whole"),
         (lambda stated: stated.pop("architecture"), "not a whole"),
     ],

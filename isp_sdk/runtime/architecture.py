@@ -106,6 +106,13 @@ class Architecture(BaseModel):
         """After each pass, how many tokens away colours are averaged; 0 for none."""
         return self.denoising.smoothing if self.denoising else (0,) * len(self.passes)
 
+    def without_fine_passes(self) -> "Architecture":
+        """The part of a denoising network that runs under strong noise."""
+        assert self.denoising
+        count = self.denoising.coarse_passes
+        denoising = self.denoising.model_copy(update={"smoothing": self.smoothing[:count]})
+        return self.model_copy(update={"passes": self.passes[:count], "denoising": denoising})
+
     @property
     def channels(self) -> int:
         """Values given for each pixel."""

@@ -1,11 +1,14 @@
 """What a denoising network is told of the noise, and the constants that it was trained with."""
 
 import math
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
+
+Positions = NDArray[np.intp]
 
 SHOT, READ_VARIANCE, FOOT, FAINT = slice(0, 3), slice(3, 6), 6, 7
 """The channels of a network's `noise` input, which has one set for each token."""
@@ -54,3 +57,47 @@ class Denoising(BaseModel):
         """One token's `noise` input, where no lens shading has raised it."""
         values = [*shot, *read**2, self.foot(shot, read), self.is_faint(shot, read)]
         return np.array(values, np.float32)
+
+
+class TileNoise(NamedTuple):
+    """The noise of a tile, as the engines take it."""
+
+    values: NDArray[np.float32]
+    """From `Denoising.noise_input`."""
+    shading: NDArray[np.float32] | None = None
+    """(rows of tokens, columns, 3): the gain by which lens shading has raised each colour."""
+
+    def by_token(self, rows: int, columns: int) -> NDArray[np.float32]:
+        """The network's `noise` input, (rows, columns, 8)."""
+        tokens = np.tile(self.values, (rows, columns, 1))
+        if self.shading is not None:
+            tokens[..., SHOT] *= self.shading
+            tokens[..., READ_VARIANCE] *= self.shading**2
+        return tokens
+
+
+class Noise(NamedTuple):
+    """The noise of white-balanced samples: variance = shot × signal + read², with white at 1."""
+
+    shot: NDArray[np.floating]
+    """For red, green and blue."""
+    read: NDArray[np.floating]
+    shading: Callable[[Positions, Positions], NDArray[np.float32]] | None = None
+    """From rows and columns, the (rows, columns, 3) gains that have raised it further."""
+
+    def moved(self, top: int, left: int) -> "Noise":
+        """For the part of the mosaic that starts at this corner."""
+        if (shading := self.shading) is None:
+            return self
+        return self._replace(shading=lambda rows, columns: shading(rows + top, columns + left))
+
+    def viewed(self, transposed: bool, swapped: bool) -> "Noise":
+        """For the mosaic transposed, or with red and blue swapped."""
+        order, shading = np.s_[:: -1 if swapped else 1], self.shading
+
+        def turned(rows: Positions, columns: Positions) -> NDArray[np.float32]:
+            assert shading
+            gains = shading(columns, rows).swapaxes(0, 1) if transposed else shading(rows, columns)
+            return gains[..., order]
+
+        return Noise(self.shot[order], self.read[order], shading and turned)

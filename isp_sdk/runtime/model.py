@@ -16,6 +16,8 @@ from isp_sdk.heartbeat import beat
 from isp_sdk.runtime.architecture import TOKEN, Architecture
 from isp_sdk.runtime.borders import Extended, Floats
 from isp_sdk.runtime.cuda import uses_cuda
+from isp_sdk.runtime.denoising import Noise, TileNoise
+from isp_sdk.runtime.linear import fill_linearly
 from isp_sdk.runtime.model_file import ModelFile
 from isp_sdk.runtime.onnx_engine import OnnxEngine
 from isp_sdk.runtime.packed.engine import PackedEngine
@@ -31,7 +33,12 @@ class Engine(Protocol):
         """What `bands` needs to know of the whole frame, for a network with an encoder."""
 
     def bands(
-        self, mosaic: Extended, cfa: CFA, kept: Rect, seen: Floats | None
+        self,
+        mosaic: Extended,
+        cfa: CFA,
+        kept: Rect,
+        seen: Floats | None,
+        noise: TileNoise | None = None,
     ) -> Iterator[Floats]:
         """The `kept` part of `isp_sdk.bmtnet.network.Network.forward`, from and to linear light."""
 
@@ -56,26 +63,60 @@ class Model:
         # Views are summed in a whole tile of floats.
         return min(self.engine.largest_tile, 4096 if self.shape.views == 1 else 2048)
 
-    def halo(self, cfa: CFA) -> int:
+    def halo(self, cfa: CFA, noise: Noise | None = None) -> int:
         """Windows are anchored at a red site, so another phase moves them off the tiles' grid."""
         moved = any(self._phase(cfa)) or self.shape.views > 1
-        return self.shape.halo + self.shape.alignment * moved
+        shape = self.shape
+        if isinstance(shape, Architecture) and not self.is_faint(noise):
+            shape = shape.without_fine_passes()
+        return shape.halo + shape.alignment * moved
 
-    def bands(self, mosaic: Floats, cfa: CFA, seen: Floats | None = None) -> Iterator[Floats]:
-        """Rows × W × channels, from samples whose holes hold estimates."""
+    def is_faint(self, noise: Noise | None) -> bool:
+        """Whether every pass runs, and the inpainter's estimates are worth having."""
+        denoising = self.shape.denoising
+        return not (denoising and noise) or denoising.is_faint(noise.shot, noise.read)
+
+    def bands(
+        self, mosaic: Floats, cfa: CFA, seen: Floats | None = None, noise: Noise | None = None
+    ) -> Iterator[Floats]:
+        """Rows × W × channels, from samples whose holes hold estimates.
+
+        A denoising network needs `noise`, and overwrites `mosaic`. Under strong noise it fills
+        the holes itself.
+        """
+        foot = np.float32(0)
+        if self.shape.denoising:
+            assert noise
+            mosaic += (foot := np.float32(self.shape.denoising.foot(noise.shot, noise.read)))
+            if cfa.events and not self.is_faint(noise):
+                fill_linearly(mosaic, cfa)
         if self.shape.views == 1:
-            return self._one_view(mosaic, cfa, seen)
-        return iter([self._four_views(mosaic, cfa, seen)])
+            bands = self._one_view(mosaic, cfa, seen, noise)
+        else:
+            bands = iter([self._four_views(mosaic, cfa, seen, noise)])
+        return (np.subtract(band, foot, out=band) for band in bands) if foot else bands
 
-    def _one_view(self, mosaic: Floats, cfa: CFA, seen: Floats | None) -> Iterator[Floats]:
+    def _one_view(
+        self, mosaic: Floats, cfa: CFA, seen: Floats | None, noise: Noise | None
+    ) -> Iterator[Floats]:
         (height, width), (top, left) = mosaic.shape, self._phase(cfa)
         kept = Rect(top, left, top + height, left + width)
         below, right = (-end % self.shape.alignment for end in kept[2:])
         margins = (TOKEN + top, TOKEN + below), (TOKEN + left, TOKEN + right)
         extended = Extended.of(mosaic, cfa, (TOKEN, TOKEN), margins)
-        return self.engine.bands(extended, cfa.shifted(-top, -left), kept, seen)
+        stated = None
+        if self.shape.denoising and noise:
+            middles = (
+                np.arange(TOKEN // 2, size - 2 * TOKEN, TOKEN) - start
+                for size, start in zip(extended.shape, (top, left), strict=True)
+            )
+            values = self.shape.denoising.noise_input(noise.shot, noise.read)
+            stated = TileNoise(values, noise.shading(*middles) if noise.shading else None)
+        return self.engine.bands(extended, cfa.shifted(-top, -left), kept, seen, stated)
 
-    def _four_views(self, mosaic: Floats, cfa: CFA, seen: Floats | None) -> Floats:
+    def _four_views(
+        self, mosaic: Floats, cfa: CFA, seen: Floats | None, noise: Noise | None
+    ) -> Floats:
         """Transposed, or with red and blue swapped, it is the same pattern. The errors differ."""
         total = np.zeros((*mosaic.shape, 3), np.float32)
         for number, (transposed, swapped) in enumerate(product((False, True), repeat=2)):
@@ -87,7 +128,8 @@ class Model:
                 samples, colours, holes, view = samples.T, colours.T, holes.T, view.swapaxes(0, 1)
             # The network knows how red and blue usually differ, so swapped views are worse.
             top, share = 0, 1 / 6 if swapped else 1 / 3
-            for band in self._one_view(samples, CFA.from_arrays(colours, holes), seen):
+            turned = noise and noise.viewed(transposed, swapped)
+            for band in self._one_view(samples, CFA.from_arrays(colours, holes), seen, turned):
                 view[top : top + len(band)] += band * share
                 top += len(band)
                 beat((number + top / len(view)) / 4)

@@ -16,7 +16,8 @@ from isp_sdk.errors import ConfigError
 from isp_sdk.runtime.architecture import AnyArchitecture, Architecture
 
 METADATA_KEY = "isp_sdk"
-VERSION = 1
+VERSION = 2
+"""A denoising network needs 2. Any other is written as 1, which every release reads."""
 _MAX_BYTES = 256 << 20
 
 # Field numbers of onnx.proto. Importing onnx itself would add over a second to each start.
@@ -27,7 +28,7 @@ _DATA_TYPE, _NAME, _RAW_DATA, _FLOAT = 2, 8, 9, 1
 class Contract(BaseModel):
     model_config = ConfigDict(frozen=True)
 
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 1
     pattern: str
     encoding: Literal["srgb"] = "srgb"
     """Samples are white-balanced camera values through this transfer function."""

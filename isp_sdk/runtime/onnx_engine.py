@@ -11,6 +11,7 @@ from isp_sdk.errors import needing_extra
 from isp_sdk.geometry import Rect
 from isp_sdk.runtime.architecture import TOKEN
 from isp_sdk.runtime.borders import Extended, Floats
+from isp_sdk.runtime.denoising import TileNoise
 
 
 def open_session(graph: bytes | str, cuda: bool) -> Any:
@@ -37,10 +38,17 @@ class OnnxEngine:
         return thumbnail  # the encoder is part of the graph
 
     def bands(
-        self, mosaic: Extended, cfa: CFA, kept: Rect, seen: Floats | None
+        self,
+        mosaic: Extended,
+        cfa: CFA,
+        kept: Rect,
+        seen: Floats | None,
+        noise: TileNoise | None = None,
     ) -> Iterator[Floats]:
         holes = cfa.holes(*(size - 2 * TOKEN for size in mosaic.shape)).astype(np.float32)
         given = {"mosaic": srgb_encode(mosaic.copied()), "holes": holes, "thumbnail": seen}
+        if noise:
+            given["noise"] = noise.by_token(*(size // TOKEN for size in holes.shape))
         # Bound, each input crosses to the device once, and the result comes back once.
         binding = self._session.io_binding()
         for wanted in self._session.get_inputs():

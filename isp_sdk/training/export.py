@@ -15,6 +15,7 @@ from isp_sdk.cfa import CFA
 from isp_sdk.errors import ConfigError
 from isp_sdk.io.atomic import replacing
 from isp_sdk.runtime.architecture import THUMBNAIL_SIDE, TOKEN, Architecture
+from isp_sdk.runtime.denoising import NOISE_CHANNELS
 from isp_sdk.runtime.linear import STATISTICS_VERSION, covariance_of
 from isp_sdk.runtime.model_file import METADATA_KEY, Contract, ModelFile
 from isp_sdk.training.checkpoint import Checkpoint
@@ -31,23 +32,31 @@ def export_model(
         CFA.parse(checkpoint.pattern),
     )
     side, sizes = 2 * shape.alignment, ("height", "width")
-    example: tuple[torch.Tensor, ...]
+    example: dict[str, torch.Tensor | None]
     if portable:
-        if not isinstance(network, Network) or shape.encoder or shape.views > 1:
+        if not isinstance(network, Network) or shape.encoder or shape.views > 1 or shape.denoising:
             raise ConfigError(
-                "A network with an encoder or several views can't be portable. Export bmtnet."
+                "A network that denoises, or has an encoder or several views, can't be portable. "
+                "Export bmtnet."
             )
         network = PortableNetwork(network, inpainter, cfa, checkpoint.covariance.numpy()).eval()
-        example = (torch.zeros(1, 1, side, side),)
+        example = {"mosaic": torch.zeros(1, 1, side, side)}
         axes = {name: dict(enumerate(sizes, 2)) for name in ("mosaic", "pixels")}
     else:
-        example = torch.zeros(1, side + 2 * TOKEN, side + 2 * TOKEN), torch.zeros(1, side, side)
+        example = {
+            "mosaic": torch.zeros(1, side + 2 * TOKEN, side + 2 * TOKEN),
+            "holes": torch.zeros(1, side, side),
+            "thumbnail": torch.zeros(1, THUMBNAIL_SIDE, THUMBNAIL_SIDE, 3)
+            if shape.encoder
+            else None,
+        }
         axes = {"mosaic": {1: "height + 8", 2: "width + 8"}} | {
             name: dict(enumerate(sizes, 1)) for name in ("holes", "pixels")
         }
-        if shape.encoder:
-            example += (torch.zeros(1, THUMBNAIL_SIDE, THUMBNAIL_SIDE, 3),)
-    inputs = ["mosaic", "holes", "thumbnail"][: len(example)]
+        if shape.denoising:
+            example["noise"] = torch.ones(1, side // TOKEN, side // TOKEN, NOISE_CHANNELS)
+            axes["noise"] = {1: "height / 4", 2: "width / 4"}
+    inputs = [name for name, value in example.items() if value is not None]
     traced = io.BytesIO()
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         for layer in network.modules():
@@ -56,7 +65,7 @@ def export_model(
         # The tracing exporter keeps each weight under its own name, which the packed engine needs.
         torch.onnx.export(
             network,
-            example,
+            tuple(example.values()),
             traced,  # type: ignore[arg-type]
             input_names=inputs,
             output_names=["pixels"],
@@ -68,6 +77,7 @@ def export_model(
     model = onnx.load_from_string(traced.getvalue())
     _restore_merged_weights(model, network)
     contract = Contract(
+        version=2 if shape.denoising else 1,
         pattern=str(cfa),
         portable=portable,
         halo=shape.halo,

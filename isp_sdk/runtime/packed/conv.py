@@ -20,7 +20,7 @@ class ConvBlock:
         shared = self._layer, rows, rows.ring_of_signs(_WORDS), vectors(TRUNK_WIDTH)
         return [
             Operation(partial(_pack_trunk, *shared)),
-            Operation(partial(_convolve, *shared, words(9 * _WORDS)), looks_below=True),
+            Operation(partial(_convolve, *shared, words(9 * _WORDS)), looks_below=1),
         ]
 
 

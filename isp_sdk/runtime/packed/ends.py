@@ -14,7 +14,7 @@ from isp_sdk.runtime.packed.lanes import Floats, get, prefetch, put
 from isp_sdk.runtime.packed.lines import Lines, read_lines, write_line
 from isp_sdk.runtime.packed.passes import Signals
 from isp_sdk.runtime.packed.wavefront import Rows, slot
-from isp_sdk.simd import kernel
+from isp_sdk.simd import Vector, helper, kernel
 
 SITES = TOKEN * TOKEN
 _AHEAD = 3  # columns: by the time that a row is written out, it has left the cache
@@ -42,14 +42,17 @@ class Ends(NamedTuple):
     def of(shape: Architecture, weights: Weights) -> "Ends":
         cfa, unmeasured = FAMILIES[shape.family], shape.unmeasured().ravel()
         colours = cfa.shifted(-shape.reach, -shape.reach).colours(shape.patch, shape.patch)
+        filters = weights["analysis"]
+        if shape.denoising:  # every value is corrected, and the base comes from shrunk detail
+            unmeasured = np.ones_like(unmeasured)
+        else:
+            filters = np.concatenate([filters, weights["base"][unmeasured]])
         numbers = np.where(unmeasured, shape.patch**2 + unmeasured.cumsum() - 1, -1)
         return Ends(
             reach=shape.reach,
             colours=colours.astype(np.intp),
             references=np.unique(cfa.colours(TOKEN, TOKEN), return_index=True)[1],
-            filters=Dense.of(
-                np.concatenate([weights["analysis"], weights["base"][unmeasured]]), FINE
-            ),
+            filters=Dense.of(filters, FINE),
             context=Dense.of(weights["context.weight"], FINE),
             sources=np.column_stack([numbers, np.arange(len(numbers)) % shape.channels]),
             deviation=float(weights["deviation"][0]),
@@ -67,40 +70,88 @@ def with_triangular_analysis(weights: Weights) -> Weights:
     return {**weights, **turned, "analysis": analysis.reshape(weights["analysis"].shape)}
 
 
+@helper
+def read_token_row(samples: Floats, lines: Lines, rows: Rows, signals: Signals, y: int) -> None:
+    """Brings in the lines that a row of tokens adds, and clears the row's correction."""
+    read_lines(samples, lines, (y + 2) * TOKEN if y else 0, (y + 3) * TOKEN)
+    place = slot(rows, y)
+    for channel in range(signals.correction.shape[1] * signals.correction.shape[2]):
+        put(signals.correction, place, 0, channel, simd.floats(0))
+
+
+@kernel
+def analyse_token(
+    ends: Ends,
+    lines: Lines,
+    holes: Floats,
+    rows: Rows,
+    signals: Signals,
+    y: int,
+    column: int,
+    means: Floats,
+) -> None:
+    """Filters one column's patches, and starts the trunk from their means and their holes.
+
+    It leaves the detail, three zeros and the base's responses in `signals.first`, and the
+    token's own samples and then the references in `signals.second`.
+    """
+    side, ring, codes = len(ends.colours), lines.ring, signals.codes
+    details, unused = side * side - 3, TOKEN - ends.reach
+    values, own, context = signals.first, signals.second, signals.second[SITES + 3 :]
+    place, top = slot(rows, y), y * TOKEN % (3 * TOKEN)
+    for site in range(SITES):
+        line = (top + TOKEN + site // TOKEN) % (3 * TOKEN)
+        put(own, site, get(ring, line, (column + 1) * TOKEN + site % TOKEN))
+    for colour in range(3):
+        put(own, SITES + colour, get(own, ends.references[colour]))
+    for row in range(side):
+        line = (top + unused + row) % (3 * TOKEN)
+        for x in range(side):
+            sample = get(ring, line, column * TOKEN + unused + x)
+            put(values, row * side + x, sample - get(own, SITES + ends.colours[row, x]))
+    quantise(values[: side * side], ends.filters.packing, codes)
+    multiply(ends.filters, codes, values, rows.trunk[place, column])
+
+    for colour in range(3):
+        put(means, colour, get(values, details + colour) + get(own, SITES + colour))
+        put(context, colour, simd.multiply_add(get(means, colour), 4.0, -2.0))
+        put(values, details + colour, simd.floats(0))
+    for site in range(SITES):
+        put(context, 3 + site, get(holes, y % len(holes), column, site))
+    put(context, 3 + SITES, simd.floats(0))
+    quantise(context[: 4 + SITES], ends.context.packing, codes)
+    multiply(ends.context, codes, rows.trunk[place, column], signals.detail[place, column])
+
+
+@helper
+def store_detail(signals: Signals, place: int, column: int, count: int, contrast: Vector) -> None:
+    """Keeps the detail in `signals.first`, divided by its contrast, for every pass."""
+    put(signals.contrast, place, column, 0, contrast)
+    put(signals.contrast, place, column, 1, simd.log(contrast))
+    quantise(signals.first[:count], simd.variable_int(COARSE), signals.detail[place, column])
+    rescale(signals.detail[place, column], 1.0 / contrast)
+
+
 @kernel
 def analyse(
     ends: Ends,
     samples: Floats,
     lines: Lines,
     holes: Floats,
+    means: Floats,
     rows: Rows,
     signals: Signals,
     start: int,
     stop: int,
 ) -> None:
     """The base picture, the normalised detail, its contrast, and the trunk's first features."""
-    side, ring, codes = len(ends.colours), lines.ring, signals.codes
-    details, unused, channels = side * side - 3, TOKEN - ends.reach, len(ends.sources) // SITES
-    values, own = signals.first, signals.second  # the token's samples, then the references
+    count, channels = ends.colours.size, len(ends.sources) // SITES
+    values, own = signals.first, signals.second
     for y in range(start, stop):
-        read_lines(samples, lines, (y + 2) * TOKEN if y else 0, (y + 3) * TOKEN)
-        place, top = slot(rows, y), y * TOKEN % (3 * TOKEN)
-        for channel in range(signals.correction.shape[1] * signals.correction.shape[2]):
-            put(signals.correction, place, 0, channel, simd.floats(0))
+        place = slot(rows, y)
+        read_token_row(samples, lines, rows, signals, y)
         for column in range(rows.columns):
-            for site in range(SITES):
-                line = (top + TOKEN + site // TOKEN) % (3 * TOKEN)
-                put(own, site, get(ring, line, (column + 1) * TOKEN + site % TOKEN))
-            for colour in range(3):
-                put(own, SITES + colour, get(own, ends.references[colour]))
-            for row in range(side):
-                line = (top + unused + row) % (3 * TOKEN)
-                for x in range(side):
-                    sample = get(ring, line, column * TOKEN + unused + x)
-                    put(values, row * side + x, sample - get(own, SITES + ends.colours[row, x]))
-            quantise(values[: side * side], ends.filters.packing, codes)
-            multiply(ends.filters, codes, values, rows.trunk[place, column])
-
+            analyse_token(ends, lines, holes, rows, signals, y, column, means)
             base = signals.base[place, column]
             for site in range(SITES):
                 for output in range(site * channels, (site + 1) * channels):
@@ -110,27 +161,12 @@ def analyse(
                     else:
                         put(base, output, get(values, source) + get(own, SITES + colour))
 
-            for colour in range(3):
-                mean = get(values, details + colour) + get(own, SITES + colour)
-                put(own, colour, simd.multiply_add(mean, 4.0, -2.0))
-                put(values, details + colour, simd.floats(0))
-            for site in range(SITES):
-                put(own, 3 + site, get(holes, y % len(holes), column, site))
-            put(own, 3 + SITES, simd.floats(0))
-            quantise(own[: 4 + SITES], ends.context.packing, codes)
-            multiply(ends.context, codes, rows.trunk[place, column], signals.detail[place, column])
-
             even = odd = simd.floats(0)
-            for channel in range(0, side * side, 2):
+            for channel in range(0, count, 2):
                 even = simd.multiply_add(get(values, channel), get(values, channel), even)
                 odd = simd.multiply_add(get(values, channel + 1), get(values, channel + 1), odd)
-            contrast = simd.square_root((even + odd) * (1 / details)) + CONTRAST_FLOOR
-            put(signals.contrast, place, column, 0, contrast)
-            put(signals.contrast, place, column, 1, simd.log(contrast))
-            quantise(
-                values[: side * side], simd.variable_int(COARSE), signals.detail[place, column]
-            )
-            rescale(signals.detail[place, column], 1.0 / contrast)
+            contrast = simd.square_root((even + odd) * (1 / (count - 3))) + CONTRAST_FLOOR
+            store_detail(signals, place, column, count, contrast)
 
 
 @kernel

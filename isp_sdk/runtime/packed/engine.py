@@ -11,6 +11,7 @@ from isp_sdk.cfa import CFA
 from isp_sdk.geometry import Rect
 from isp_sdk.runtime.architecture import GRIDS, TOKEN, WINDOW, Architecture, Block
 from isp_sdk.runtime.borders import Extended
+from isp_sdk.runtime.denoising import FAINT, NOISE_FEATURES, TileNoise
 from isp_sdk.runtime.packed.binary import Weights
 from isp_sdk.runtime.packed.conv import ConvBlock
 from isp_sdk.runtime.packed.encoder import Encoder
@@ -19,6 +20,8 @@ from isp_sdk.runtime.packed.lanes import Floats, vectors
 from isp_sdk.runtime.packed.lines import Lines
 from isp_sdk.runtime.packed.mamba import BiMamba
 from isp_sdk.runtime.packed.passes import Pass, Signals
+from isp_sdk.runtime.packed.shrinkage import Shrinkage, analyse_noisy, shading_by_lane
+from isp_sdk.runtime.packed.smoothing import Smoothing
 from isp_sdk.runtime.packed.swin import BiSwin
 from isp_sdk.runtime.packed.wavefront import Operation, Rows, advance
 from isp_sdk.simd import LANES
@@ -31,7 +34,14 @@ class PackedEngine:
     largest_tile = 4096
 
     def __init__(self, shape: Architecture, weights: Weights) -> None:
-        weights = with_triangular_analysis(weights)
+        self._shrinkage = Shrinkage.of(shape.denoising, weights) if shape.denoising else None
+        if not shape.denoising:  # shrinkage needs the detail on its principal axes
+            weights = with_triangular_analysis(weights)
+        self._smoothing = {
+            index: Smoothing.of(weights, f"passes.{index}.smoothing", spacing)
+            for index, spacing in enumerate(shape.smoothing)
+            if spacing
+        }
         self._shape, self._ends = shape, Ends.of(shape, weights)
         self._encoder = Encoder(weights) if shape.encoder else None
         self._passes = [
@@ -50,22 +60,36 @@ class PackedEngine:
         return self._encoder(thumbnail) if self._encoder else thumbnail
 
     def bands(
-        self, mosaic: Extended, cfa: CFA, kept: Rect, seen: Floats | None
+        self,
+        mosaic: Extended,
+        cfa: CFA,
+        kept: Rect,
+        seen: Floats | None,
+        noise: TileNoise | None = None,
     ) -> Iterator[Floats]:
+        shape = (
+            self._shape.without_fine_passes() if noise and not noise.values[FAINT] else self._shape
+        )
         (height, tokens), channels = (
             (size // TOKEN - 2 for size in mosaic.shape),
             self._shape.channels,
         )
         step = max(WINDOW, _TOKENS_A_STEP // max(tokens, LANES * WINDOW))
-        rows = self._rings(height, tokens, step)
+        rows = _rings(shape, height, tokens, step)
         signals, holes = Signals.of(self._shape, rows), _holes(cfa, rows.columns)
         lines = Lines.of(mosaic, rows.columns * TOKEN, 2 * TOKEN, 3 * TOKEN, encode=True)
-        operations = [
-            Operation(partial(analyse, self._ends, mosaic.samples, lines, holes, rows, signals))
-        ]
-        for one_pass, parts in self._passes:
+        source = mosaic.samples, lines, holes
+        if self._shrinkage and noise:
+            stated = noise.values, shading_by_lane(noise, rows.columns), vectors(6 + NOISE_FEATURES)
+            first = partial(analyse_noisy, self._ends, self._shrinkage, *source, *stated)
+        else:
+            first = partial(analyse, self._ends, *source, vectors(3))
+        operations = [Operation(partial(first, rows, signals))]
+        for index, (one_pass, parts) in enumerate(self._passes[: len(shape.passes)]):
             blocks = [operation for part in parts for operation in part.operations(rows, seen)]
             operations += one_pass.around(blocks, rows, signals)
+            if index in self._smoothing:
+                operations += self._smoothing[index].operations(rows, signals)
 
         values = vectors(rows.columns * TOKEN * channels)
         write = partial(emit, self._ends, holes, rows, signals, values, values.ravel().copy())
@@ -79,11 +103,12 @@ class PackedEngine:
             if top == kept.bottom:
                 return
 
-    def _rings(self, height: int, tokens: int, step: int) -> Rows:
-        shape, margin = self._shape, max(WINDOW, self._shape.alignment // TOKEN)
-        lags = [1 if kind == "conv" else sum(g.side for g in GRIDS[kind]) for kind in shape.blocks]
-        ring = min(height, step + len(shape.passes) + sum(lags) + 1) + 1
-        return Rows.of(height, tokens, margin, ring)
+
+def _rings(shape: Architecture, height: int, tokens: int, step: int) -> Rows:
+    lags = [1 if kind == "conv" else sum(g.side for g in GRIDS[kind]) for kind in shape.blocks]
+    lags += [*shape.smoothing, max(shape.smoothing)]  # smoothing reads rows above, too
+    ring = min(height, step + len(shape.passes) + sum(lags) + 1) + 1
+    return Rows.of(height, tokens, max(WINDOW, shape.alignment // TOKEN), ring)
 
 
 def _holes(cfa: CFA, columns: int) -> Floats:

@@ -89,9 +89,7 @@ class BiMamba:
         shared = self._layers, rows, rows.ring_of_signs(1), rows.ring_of_signs(1), window
         return [
             Operation(partial(_sign_inputs, *shared)),
-            Operation(
-                partial(_mix, *shared, grid, guide, self._orders, self._quadtree), True, grid
-            ),
+            Operation(partial(_mix, *shared, grid, guide, self._orders, self._quadtree), 1, grid),
         ]
 
 

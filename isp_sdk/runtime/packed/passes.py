@@ -30,7 +30,7 @@ class Signals(NamedTuple):
     detail: Words
     feedback: Words
     contrast: Floats
-    """And its logarithm."""
+    """Then its logarithm and, in a denoising network, the deviation of the noise."""
     base: Floats
     correction: Floats
     """Has a margin of one column, and a last channel for the largest magnitude."""
@@ -46,7 +46,7 @@ class Signals(NamedTuple):
         return Signals(
             detail=codes_for(shape.patch**2, COARSE, *ring),
             feedback=codes_for(shape.feedback, COARSE, *ring),
-            contrast=vectors(*ring, 2),
+            contrast=vectors(*ring, 3),
             base=vectors(*ring, outputs),
             correction=vectors(ring[0], ring[1] + 2, outputs + 1),
             triples=codes_for(3 * outputs, COARSE, *ring),
@@ -85,7 +85,6 @@ class _Steering(NamedTuple):
     """Scale the gate's inputs by how much each matters: an idle one can dwarf the rest."""
     gate_bias: Floats
     correct: Dense
-    feeds_another: bool
 
 
 class Pass:
@@ -125,14 +124,16 @@ class Pass:
             gate_shares=shares,
             gate_bias=own["gate_bias"],
             correct=Dense.of(own["correct"]),
-            feeds_another=index + 1 < len(shape.passes),
         )
 
     def around(self, blocks: list[Operation], rows: Rows, signals: Signals) -> list[Operation]:
         # Every block waits for the row below, so a correction is read before it changes.
         sense = partial(_sense, self._sensing, rows, signals)
         steer = partial(_steer, self._steering, rows, signals)
-        return [Operation(sense, self._sensing.feedback_width > 0), *blocks, Operation(steer)]
+        if not self._sensing.feedback_width:
+            return [Operation(sense), *blocks, Operation(steer)]
+        share = Operation(partial(_quantise_corrections, rows, signals))
+        return [share, Operation(sense, looks_below=1), *blocks, Operation(steer)]
 
 
 @helper
@@ -165,6 +166,16 @@ def _quantise_triples(correction: Floats, triples: Words) -> None:
         for x in range(3):
             values = correction[column + x][:channels]
             quantise_part(values, largest, packing, triples[column], x * channels)
+
+
+@kernel
+def _quantise_corrections(rows: Rows, signals: Signals, start: int, stop: int) -> None:
+    outputs = signals.base.shape[2]
+    for y in range(start, stop):
+        correction = signals.correction[slot(rows, y)]
+        for column in range(1, rows.columns + 1):
+            put(correction, column, outputs, largest_magnitude(correction[column][:outputs]))
+        _quantise_triples(correction, signals.triples[slot(rows, y)])
 
 
 @helper
@@ -204,7 +215,6 @@ def _sense(layers: _Sensing, rows: Rows, signals: Signals, start: int, stop: int
 @kernel
 def _steer(layers: _Steering, rows: Rows, signals: Signals, start: int, stop: int) -> None:
     responses, gates, codes = signals.first, signals.second, signals.codes
-    outputs = signals.base.shape[2]
     for y in range(start, stop):
         place = slot(rows, y)
         correction = signals.correction[place]
@@ -226,8 +236,3 @@ def _steer(layers: _Steering, rows: Rows, signals: Signals, start: int, stop: in
             add_product(
                 layers.correct, codes, correction[column + 1], signals.detail[place, column + 1]
             )
-            put(
-                correction, column + 1, outputs, largest_magnitude(correction[column + 1][:outputs])
-            )
-        if layers.feeds_another:
-            _quantise_triples(correction, signals.triples[place])

@@ -48,7 +48,8 @@ class Rows(NamedTuple):
 class Operation(NamedTuple):
     run: Callable[[int, int], None]
     """Does the rows from a start up to a stop."""
-    looks_below: bool = False
+    looks_below: int = 0
+    """How many rows below its own it reads."""
     grid: Grid | None = None
     """For one that takes whole bands of windows."""
 
