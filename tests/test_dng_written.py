@@ -43,6 +43,14 @@ def test_highlights_keep_their_headroom(isp, pipeline):
         assert blown.min() >= 253
 
 
+def test_a_blown_area_gets_no_magenta_outline(isp):
+    frame = capture(BAYER, np.full((32, 64, 3), 128, np.uint8))
+    frame.samples[8:24, 16:48] = 16383
+    isp_sdk.write(frame, "a.dng")
+    isp("run", "a.dng", "-o", "b.dng")
+    assert np.ptp(develop("b.dng", "linear").to_uint8(), axis=2).max() < 20
+
+
 @pytest.mark.parametrize("by_site", [True, False])
 def test_the_noise_profile_follows_shading(by_site):
     shot, read, signal = 1e-3, 0.01, 0.1

@@ -159,4 +159,4 @@ def test_a_real_capture_has_the_chroma_of_its_preview(data):
     path = data / "raw/sony_jpegxl.dng"
     picture = isp_sdk.Pipeline.load("preview").run(isp_sdk.read(path)).to_uint8()
     preview = np.rot90(tifffile.imread(path, key=0))
-    assert chroma(picture) / chroma(preview) == pytest.approx(1, abs=0.2)
+    assert chroma(picture) / chroma(preview) == pytest.approx(1, abs=0.1)

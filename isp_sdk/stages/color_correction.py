@@ -43,7 +43,7 @@ class ColorCorrection(Stage):
 
     def prepare(self, source: Source) -> Step:
         metadata, hue_sat_map = source.metadata, None
-        matrix = np.linalg.solve(rgb_to_xyz(self.space), rgb_to_xyz("srgb"))
+        matrix: Matrix = np.linalg.inv(rgb_to_xyz(self.space)) @ rgb_to_xyz("srgb")
         if self.matrix != "auto":
             matrix = matrix @ np.reshape(self.matrix, (3, 3))
         elif metadata.calibrations:

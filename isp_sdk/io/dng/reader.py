@@ -208,7 +208,7 @@ def _with_opcodes(
                 pending.append(opcode)
             elif opcode.correction:
                 _correct_codes(opcode, stored)
-    for opcode in read_opcodes(private_bad_pixels(main), 1, bad.shape[:2], 1):
+    for opcode in read_opcodes(private_bad_pixels(main), 1, active.shape, 1):
         mark_bad_pixels(opcode, stored, bad)
     bad = bad[active.slices()]
     return replace(metadata, opcodes=tuple(pending), defects=bad if bad.any() else None)
