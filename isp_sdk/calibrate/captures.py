@@ -1,11 +1,13 @@
 """The frames that a step measures."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from isp_sdk.calibrate.matching import check_one_camera
 from isp_sdk.errors import InputError, about
 from isp_sdk.frame import Frame
 from isp_sdk.levels import Levels
@@ -34,8 +36,30 @@ def read_frames(paths: Sequence[Path], read: Reader, only: int | None) -> list[F
                     f"{total} frames are past the limit of {MAX_FRAMES} frames and "
                     f"{MAX_SAMPLES // 10**6} MP in all. Give fewer, or pick one with --frame."
                 )
-        frames += [first, *(read(path, index) for index in range(1, count))]
+        frames.append(first)
+        for index in range(1, count):
+            frame = read(path, index)
+            source = f"{frame.metadata.source}: frame {index}"
+            frames.append(replace(frame, metadata=replace(frame.metadata, source=source)))
+    check_one_camera(frames)
     return frames
+
+
+def without_repeats(frames: Sequence[Frame], notes: list[str]) -> list[Frame]:
+    """A copy would weigh twice in the mean, and has no noise against its original."""
+    kept: list[Frame] = []
+    for frame in frames:
+        if original := next((one for one in kept if _same_samples(one, frame)), None):
+            notes.append(
+                f"{frame.metadata.source} repeats {original.metadata.source}, and is left out."
+            )
+        else:
+            kept.append(frame)
+    return kept
+
+
+def _same_samples(one: Frame, other: Frame) -> bool:
+    return all(map(np.array_equal, one.samples, other.samples))  # stops at the first unlike row
 
 
 def _check(frame: Frame, first: Frame) -> None:

@@ -1,6 +1,6 @@
 """White balance and a colour matrix for each light, from captures of a ColorChecker."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from isp_sdk.calibrate import pictures
 from isp_sdk.calibrate.captures import Floats, clipped
-from isp_sdk.calibrate.chart import find_chart
+from isp_sdk.calibrate.chart import Chart, find_chart
 from isp_sdk.calibrate.colorimetry import (
     GREYS,
     WHITE_PATCH,
@@ -19,7 +19,8 @@ from isp_sdk.calibrate.colorimetry import (
     reference_patches,
 )
 from isp_sdk.calibrate.finding import Finding
-from isp_sdk.calibrate.lights import same_light, with_light
+from isp_sdk.calibrate.lights import contradiction, same_light, with_light
+from isp_sdk.calibrate.matching import check_one_camera, mismatch
 from isp_sdk.cfa import CFA
 from isp_sdk.errors import InputError, about
 from isp_sdk.frame import Frame
@@ -34,6 +35,7 @@ _LONGEST_SIDE = 2600
 _MOST_CLIPPED = 0.04  # of a patch's samples; green alone would be half
 _DARKEST_WHITE = 0.02
 _DOUBTFUL, _HOPELESS = 5.0, 10.0  # mean CIEDE2000
+_SAME_PATCHES = 0.03  # of the greys' level, on square roots
 
 
 class Shot(NamedTuple):
@@ -54,10 +56,17 @@ def calibrate_color(
 ) -> Finding:
     """Shots under one light are averaged. A light that the profile has already is replaced."""
     names, reference = reference_patches(edition)
+    check_one_camera([shot.frames[0] for shot in shots])
     groups: list[list[_Reading]] = []
+    earlier: list[tuple[Frame, Illuminant]] = []
     for shot in shots:
         with about(shot.frames[0].metadata.source):
             reading = _read_chart(shot, corners, names, reference)
+        for frame, light in earlier:
+            if reason := contradiction(reading.light, light):
+                remedy = "Give --illuminant once for each file, in their order"
+                raise mismatch(shot.frames[0], frame, reason, remedy)
+        earlier.append((shot.frames[0], reading.light))
         if same := [group for group in groups if same_light(group[0].light, reading.light)]:
             same[0].append(reading)
         else:
@@ -122,16 +131,23 @@ def _read_chart(shot: Shot, corners: Table | None, names: list[str], reference: 
     size = max(round(shape[1] * scale), 1), max(round(shape[0] * scale), 1)
     measured = ~cfa.holes(*shape) if cfa else np.ones(first.samples.shape, np.bool_)
     linear = Pipeline([BlackLevel.model_validate({}), LensShading()])
-    light, blown = np.zeros((2, *first.samples.shape), np.float32)
-    for frame in shot.frames:
+
+    def picture_of(frame: Frame) -> Floats:
         whole = replace(frame, metadata=replace(frame.metadata, crop=None))
-        light += linear.run(whole).samples / len(shot.frames)
+        return _resized(_in_colour(linear.run(whole).samples, cfa), size)
+
+    picture = np.zeros((*size[::-1], 3), np.float32)
+    blown = np.zeros(first.samples.shape, np.float32)
+    for frame in shot.frames:
+        picture += picture_of(frame) / len(shot.frames)
         blown += (clipped(frame, measured) & measured) / len(shot.frames)
-    picture = _resized(_in_colour(light, cfa), size)
     blown = _resized(blown, size)
 
     given = None if corners is None else (_as_stored(corners, first) + 0.5) * scale - 0.5
     chart = find_chart(picture, reference, given)
+    # A chart that moved far is not found in the mean, and that is the cause to name.
+    if shot.frames[1:] and (placed := chart or find_chart(picture_of(first), reference, given)):
+        _check_steady(placed, map(picture_of, shot.frames))
     if chart is None:
         remedy = (
             "Check --corners"
@@ -156,6 +172,17 @@ def _read_chart(shot: Shot, corners: Table | None, names: list[str], reference: 
     red, green, blue = balance_only(patches, reference).gains.tolist()
     light_found = Illuminant(shot.kelvin, (red, green, blue))
     return _Reading(first.metadata.source, picture, chart.outlines(), patches, light_found)
+
+
+def _check_steady(chart: Chart, pictures: Iterable[Floats]) -> None:
+    """A file's frames are averaged, so they must show the same patches at the same places."""
+    patches = np.array([chart.colours(picture).clip(1e-6) for picture in pictures])
+    roots = np.sqrt(patches / patches[:, GREYS].mean(axis=(1, 2), keepdims=True))
+    if np.sqrt(((roots - roots[0]) ** 2).mean(axis=(1, 2))).max() > _SAME_PATCHES:
+        raise InputError(
+            "its frames don't belong together: the chart moves, or the light changes. "
+            "Pick one with --frame."
+        )
 
 
 def _in_colour(light: Floats, cfa: CFA | None) -> Floats:

@@ -9,8 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from isp_sdk.calibrate import pictures
+from isp_sdk.calibrate.agreement import check_darks
 from isp_sdk.calibrate.captures import Floats, Mask, codes_of, levels_of
 from isp_sdk.calibrate.finding import Finding
+from isp_sdk.calibrate.matching import EXPOSURE_TIME, GAIN, check_settings
+from isp_sdk.calibrate.noise import robust_deviation
 from isp_sdk.calibrate.sites import Tile, search_tile, site_planes
 from isp_sdk.calibrate.stated import with_levels
 from isp_sdk.cfa import CFA, MAX_PERIOD, repeat_tile
@@ -31,6 +34,7 @@ _CELLS = 12
 
 
 def calibrate_dark(frames: Sequence[Frame], profile: Profile) -> Finding:
+    check_settings(frames, [GAIN, EXPOSURE_TIME])
     first = frames[0]
     cfa, shape = first.metadata.cfa, first.bounds.shape
     assert cfa
@@ -52,7 +56,7 @@ def calibrate_dark(frames: Sequence[Frame], profile: Profile) -> Finding:
         tile = math.lcm(4, tile[0]), math.lcm(4, tile[1])
     medians = _by_site(np.median, mean, usable, tile)
     excess = (mean - repeat_tile(medians, *shape)).astype(np.float32)
-    limit = max(_HOT_SIGMAS * _deviation(excess[usable]), _FAINTEST_HOT * white)
+    limit = max(_HOT_SIGMAS * robust_deviation(excess[usable]), _FAINTEST_HOT * white)
     hot = usable & (np.abs(excess) > limit)
     if hot.sum() > min(_MOST_HOT * hot.size, MAX_DEFECTS):
         with about(first.metadata.source):
@@ -60,6 +64,7 @@ def calibrate_dark(frames: Sequence[Frame], profile: Profile) -> Finding:
 
     good = usable & ~hot
     black = _by_site(np.mean, mean, good, tile).round(6 if white <= 1 else 2)
+    check_darks(frames, repeat_tile(black.astype(np.float32), *shape), usable, hot, cfa)
     noise = _read_noise(frames, good, mean - repeat_tile(black, *shape))
     measured = replace(
         with_levels(profile, first.metadata.depth, black=black),
@@ -140,12 +145,6 @@ def _by_site(average: Callable[[Floats], Any], codes: Floats, usable: Mask, tile
         if usable[lattice].any():
             levels[y, x] = average(codes[lattice][usable[lattice]])
     return np.where(np.isnan(levels), np.nanmedian(levels), levels)
-
-
-def _deviation(values: Floats) -> float:
-    """Without the outliers. A median deviation would be 0 where noise is under one code."""
-    bound = 5 * np.percentile(np.abs(values), 90)
-    return float(values[np.abs(values) <= bound].std(dtype=np.float64))
 
 
 def _read_noise(frames: Sequence[Frame], good: Mask, residual: NDArray[np.floating]) -> float:

@@ -17,3 +17,5 @@ class Finding:
     facts: list[tuple[str, str]] = field(default_factory=list)
     pictures: list[tuple[str, Image]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    """What an imported file holds and the profile does not."""

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from isp_sdk.calibrate import pictures
+from isp_sdk.calibrate.agreement import check_flats, check_one_light
 from isp_sdk.calibrate.captures import Floats, Mask, clipped, levels_of, light_of
 from isp_sdk.calibrate.events import event_pixels, find_event_sites
 from isp_sdk.calibrate.finding import Finding
@@ -19,7 +20,8 @@ from isp_sdk.calibrate.flatness import (
     check_unclipped,
     not_flat,
 )
-from isp_sdk.calibrate.noise import shot_noise
+from isp_sdk.calibrate.matching import GAIN, OPTICS, check_settings
+from isp_sdk.calibrate.noise import Neighbours, shot_noise
 from isp_sdk.calibrate.shading import Smoother, by_colour, imbalance_gains
 from isp_sdk.cfa import CFA, Site, format_sites
 from isp_sdk.errors import InputError, about
@@ -42,6 +44,7 @@ class _Fit(NamedTuple):
 
 
 def calibrate_flat(frames: Sequence[Frame], profile: Profile, events_given: bool) -> Finding:
+    check_settings(frames, [GAIN, *OPTICS])
     metadata = recognise_quads(frames[0])
     assert metadata.cfa
     light = np.zeros(frames[0].bounds.shape, np.float32)
@@ -58,6 +61,7 @@ def calibrate_flat(frames: Sequence[Frame], profile: Profile, events_given: bool
         with about(frame.metadata.source):
             check_unclipped(clipped(frame, usable) & usable)
             check_agreement(light_of(frame), light_of(frames[0]), usable)
+    check_one_light(frames, cfa)
     with about(metadata.source):
         fit = _fit(light, cfa)
         response = by_colour(fit.grids, cfa)
@@ -65,12 +69,13 @@ def calibrate_flat(frames: Sequence[Frame], profile: Profile, events_given: bool
         check_texture(light, fit.expected, usable & ~fit.dead)
         if fit.dead.sum() > min(_MOST_DEAD * light.size, MAX_DEFECTS):
             raise not_flat(f"{fit.dead.mean():.1%} of its pixels stand out")
+    check_flats(frames, fit.expected, fit.dead, cfa)
 
     shading, imbalance = _shading(response), imbalance_gains(fit.grids, cfa, cfa.shape)
     finding = Finding(_with_sites(profile, cfa, fit.dead), notes=notes)
     finding.profile = replace(finding.profile, shading=shading, imbalance=imbalance)
     good = usable & ~fit.dead
-    if noise := shot_noise(frames, fit.expected, good, profile.read_noise):
+    if noise := shot_noise(frames, fit.expected, Neighbours.among(good, cfa), profile.read_noise):
         finding.profile = replace(finding.profile, shot_noise=noise[0], read_noise=noise[1])
         finding.facts.append(("noise", "shot {:.3g}, read {:.3g}, of white".format(*noise)))
     else:

@@ -7,8 +7,10 @@ import numpy as np
 
 from isp_sdk.calibrate import libcamera, pictures
 from isp_sdk.calibrate.finding import Finding
+from isp_sdk.calibrate.matching import check_one_camera
 from isp_sdk.calibrate.raw_metadata import import_metadata
 from isp_sdk.errors import InputError, about
+from isp_sdk.frame import Frame
 from isp_sdk.io.reading import read
 from isp_sdk.io.sensor.profile import Profile
 
@@ -18,13 +20,25 @@ _BYTE_ORDER_MARKS = b"\xef\xbb\xbf\xff\xfe\0"
 def import_files(paths: Sequence[Path], profile: Profile) -> Finding:
     """In order, so a later file's parts replace an earlier one's."""
     finding = Finding(profile)
+    captures: list[Frame] = []
+    left_out: list[str] = []
     for path in paths:
-        one = _import_file(path, finding.profile)
+        source = _load(path)
+        if isinstance(source, Frame):
+            captures.append(source)
+            check_one_camera(captures)
+        with about(path):
+            if isinstance(source, Frame):
+                one = import_metadata(source, finding.profile)
+            else:
+                one = libcamera.import_tuning(source, finding.profile)
+        left_out += one.left_out
         finding.profile = one.profile
         finding.notes += [f"{path}: {note}" for note in one.notes]
     before, after = profile.parts, finding.profile.parts
     taken = [key for key in after if after[key] is not before.get(key)]
     finding.facts.append(("imported", ", ".join(taken) or "nothing new"))
+    finding.facts.append(("left out", "; ".join(dict.fromkeys(left_out)) or "nothing"))
     for light in finding.profile.color or () if "color" in taken else ():
         gains = ", ".join(f"{gain:.3f}" for gain in light.gains or ()) or "none"
         rows = np.empty((0, 3)) if light.matrix is None else light.matrix
@@ -40,7 +54,8 @@ def import_files(paths: Sequence[Path], profile: Profile) -> Finding:
     return finding
 
 
-def _import_file(path: Path, profile: Profile) -> Finding:
+def _load(path: Path) -> bytes | Frame:
+    """A tuning file's contents, or a capture."""
     with about(path):
         if path.exists() and not path.is_file():
             raise InputError("not a file. Name a tuning file or a DNG.")
@@ -48,9 +63,7 @@ def _import_file(path: Path, profile: Profile) -> Finding:
             contents = stream.read(libcamera.MAX_BYTES + 1)
         opening = contents.lstrip(_BYTE_ORDER_MARKS + b" \t\r\n")[:1]
         if opening == b"{" or path.suffix.lower() in (".json", ".yaml", ".yml"):
-            return libcamera.import_tuning(contents, profile)
+            return contents
         if path.suffix.lower() in (".raw", ".npy", ".bin") and opening not in b"IM":
             raise InputError("it has no metadata to import. Name a tuning file or a DNG.")
-    frame = read(path)
-    with about(path):
-        return import_metadata(frame, profile)
+    return read(path)

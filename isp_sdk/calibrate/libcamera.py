@@ -7,31 +7,42 @@ from typing import Any
 
 import cv2
 import numpy as np
+import yaml
 
 from isp_sdk.calibrate.finding import Finding
 from isp_sdk.calibrate.stated import with_levels
-from isp_sdk.errors import InputError
-from isp_sdk.io.sensor.profile import Illuminant, Profile, Table
+from isp_sdk.errors import ConfigError, InputError
+from isp_sdk.io.sensor.profile import KELVINS, Illuminant, Profile, Table, is_invertible
+from isp_sdk.pipeline.yaml_text import check_depth
 
 MAX_BYTES = 4 << 20
 
 _LEVEL_BITS = 16
 _TABLE_SHAPES = {192: (12, 16), 1024: (32, 32)}  # up to the Pi 4, and the Pi 5
 _DEFAULT_KELVIN = 4500
+_ROW_ROUNDING = 0.002
+_PURPOSES = {
+    "rpi.af": "autofocus",
+    "rpi.agc": "auto exposure",
+    "rpi.cac": "chromatic aberration",
+    "rpi.contrast": "the tone curve",
+    "rpi.denoise": "denoising",
+    "rpi.dpc": "defect correction",
+    "rpi.geq": "green equalisation",
+    "rpi.hdr": "HDR",
+    "rpi.lux": "the light meter",
+    "rpi.sdn": "denoising",
+    "rpi.sharpen": "sharpening",
+}
 
 
 def import_tuning(contents: bytes, profile: Profile) -> Finding:
     if len(contents) > MAX_BYTES:
         raise InputError(f"past the limit of {MAX_BYTES >> 20} MiB. Is it a tuning file?")
-    try:
-        document = json.loads(contents)
-    except (ValueError, RecursionError) as error:
-        raise InputError(
-            f"not valid JSON ({error}). Give a Raspberry Pi tuning file, or a DNG."
-        ) from error
+    document = _parse(contents)
     finding, part = Finding(profile), "list of algorithms"
     try:
-        algorithms = _algorithms(document)
+        algorithms = _algorithms(document, finding.left_out)
         for part, convert in _CONVERTERS.items():
             if part in algorithms:
                 with np.errstate(all="raise"):
@@ -48,16 +59,39 @@ def import_tuning(contents: bytes, profile: Profile) -> Finding:
     return finding
 
 
-def _algorithms(document: Any) -> dict[str, Any]:
+def _parse(contents: bytes) -> Any:
+    """With libyaml, as libcamera does: its JSON may have trailing commas. Scalars stay text."""
+    try:
+        text = contents.decode(json.detect_encoding(contents)).strip()
+        check_depth(text, "it", yaml.CBaseLoader, aliases=False)
+        return yaml.load(text, yaml.CBaseLoader)
+    except (yaml.YAMLError, ConfigError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        cause = f"line {mark.line + 1}: {getattr(error, 'problem', '')}" if mark else error
+        raise InputError(
+            f"not valid JSON ({cause}). Give a Raspberry Pi tuning file, or a DNG."
+        ) from error
+
+
+def _algorithms(document: Any, left_out: list[str]) -> dict[str, Any]:
+    """Those that are switched on, by name."""
     if (version := float(document.get("version", 1))) >= 3:
         raise InputError(f"it is a tuning file of version {version:g}. Upgrade isp-sdk.")
-    entries = document.get("algorithms", [document])
-    return {
-        name: settings
-        for entry in entries
-        for name, settings in entry.items()
-        if isinstance(settings, dict) and settings.get("enabled", True)
-    }
+    algorithms = {}
+    for entry in document.get("algorithms", [document]):
+        for name, settings in entry.items():
+            if not isinstance(settings, dict):
+                continue
+            if settings.get("enabled") in ("false", "0"):
+                left_out.append(f"{name} (switched off)")
+            elif name in ("rpi.awb", "rpi.nn.awb"):  # two estimators on the same kind of curve
+                algorithms["rpi.awb"] = settings
+                left_out.append(f"{name} (the estimator of white balance)")
+            elif name in _CONVERTERS:
+                algorithms[name] = settings
+            else:
+                left_out.append(f"{name} ({_PURPOSES[name]})" if name in _PURPOSES else name)
+    return algorithms
 
 
 def _black(algorithms: dict[str, Any], finding: Finding) -> None:
@@ -111,6 +145,8 @@ def _shading(algorithms: dict[str, Any], finding: Finding) -> None:
         finding.notes.append(
             f"its shading is for the sensor's whole area, unflipped, at {kelvin:g} K."
         )
+    if len(settings.get("calibrations_Cr", ())) > 1:
+        finding.left_out.append(f"colour shading for lights other than {kelvin:g} K")
 
 
 def _table(values: Any) -> Table:
@@ -137,18 +173,44 @@ def _radial(corner_strength: float, asymmetry: float, shape: tuple[int, ...]) ->
 
 
 def _colour(algorithms: dict[str, Any], finding: Finding) -> None:
-    matrices = {
-        float(entry["ct"]): np.array(entry["ccm"], np.float64).reshape(3, 3)
-        for entry in algorithms["rpi.ccm"]["ccms"]
-    }
-    balance = algorithms.get("rpi.awb", {})
-    if balance.get("ct_curve"):
-        lights = [Illuminant(k, _gains(balance, k), matrices[k]) for k in sorted(matrices)]
+    settings, balance = algorithms["rpi.ccm"], algorithms.get("rpi.awb", {})
+    matrices = _matrices(settings["ccms"], finding)
+    kelvins = [kelvin for kelvin in sorted(matrices) if KELVINS[0] <= kelvin <= KELVINS[1]]
+    if kelvins and balance.get("ct_curve"):
+        lights = [Illuminant(k, _gains(balance, k), matrices[k]) for k in kelvins]
+        taken = kelvins
     else:
-        kelvin = min(matrices, key=lambda kelvin: abs(kelvin - _DEFAULT_KELVIN))
-        lights = [Illuminant(kelvin, None, matrices[kelvin])]
-        finding.notes.append(f"it has no white balance curve, so only {kelvin:g} K is taken.")
+        kelvin = min(kelvins or matrices, key=lambda kelvin: abs(kelvin - _DEFAULT_KELVIN))
+        lights, taken = [Illuminant(kelvin if kelvins else None, None, matrices[kelvin])], [kelvin]
+        finding.notes.append(f"it gives no white balance, so only {kelvin:g} K's matrix is taken.")
+    for kelvin in sorted(matrices.keys() - taken):
+        why = "no white balance" if kelvin in kelvins else "outside {} to {} K".format(*KELVINS)
+        finding.left_out.append(f"the matrix for {kelvin:g} K ({why})")
+    if "saturation" in settings:
+        finding.left_out.append("the change of saturation with the light's level")
     finding.profile = replace(finding.profile, color=tuple(lights))
+
+
+def _matrices(entries: Any, finding: Finding) -> dict[float, Table]:
+    """By kelvin. libcamera takes any nine numbers, and a profile's rows must sum to 1."""
+    matrices = {}
+    for entry in entries:
+        kelvin, matrix = float(entry["ct"]), np.array(entry["ccm"], np.float64).reshape(3, 3)
+        sums = matrix.sum(axis=1, keepdims=True)
+        if not (sums.min() > 0.1 and is_invertible(matrix / sums)):
+            finding.left_out.append(f"the matrix for {kelvin:g} K (it loses a colour)")
+            continue
+        if np.abs(sums - 1).max() > _ROW_ROUNDING:
+            matrix = (matrix / sums).round(5)
+            finding.notes.append(
+                f"the rows of its matrix for {kelvin:g} K sum to "
+                f"{', '.join(f'{one:.3f}' for one in sums.flat)}. Each is scaled to 1, so that "
+                "grey stays grey."
+            )
+        matrices[kelvin] = matrix
+    if not matrices:
+        raise ValueError("it has no matrix that keeps three colours")
+    return matrices
 
 
 def _gains(balance: dict[str, Any], kelvin: float) -> tuple[float, float, float]:
@@ -160,7 +222,7 @@ def _gains(balance: dict[str, Any], kelvin: float) -> tuple[float, float, float]
         ratio = np.interp(kelvin, curve[:, 0], curve[:, column])
         beyond = 1 / kelvin - 1 / np.clip(kelvin, curve[0, 0], curve[-1, 0])
         slope = np.log(curve[-1, column] / curve[0, column]) / (1 / curve[-1, 0] - 1 / curve[0, 0])
-        gains.append(round(float(balance.get(key, 1) / (ratio * np.exp(slope * beyond))), 4))
+        gains.append(round(float(balance.get(key, 1)) / float(ratio * np.exp(slope * beyond)), 4))
     return gains[0], 1.0, gains[1]
 
 

@@ -1,10 +1,14 @@
-"""Shot noise by photon transfer: how the variance of a pair's difference grows with the signal."""
+"""Measures noise, and how it grows with the signal."""
 
+import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from isp_sdk.calibrate.captures import Floats, Mask, light_of
+from isp_sdk.cfa import CFA
 from isp_sdk.frame import Frame
 
 _BINS = 16
@@ -12,23 +16,49 @@ _MOST_SAMPLES = 2_000_000
 _LEVERAGE = 1.5  # the range of signals that it takes to tell read noise from shot noise
 
 
+class Neighbours(NamedTuple):
+    """Pairs of pixels one tile apart in a row, as flat indices.
+
+    Their difference holds the noise, and none of the colour, the falloff or a lamp's flicker.
+    """
+
+    left: NDArray[np.intp]
+    right: NDArray[np.intp]
+
+    @classmethod
+    def among(cls, good: Mask, cfa: CFA) -> "Neighbours":
+        period = cfa.shape[1]
+        both = np.zeros_like(good)
+        both[:, :-period] = good[:, :-period] & good[:, period:]
+        left = np.flatnonzero(both)[:: 1 + good.size // _MOST_SAMPLES | 1]  # odd: meets every site
+        return cls(left, left + period)
+
+    def differences(self, values: Floats) -> Floats:
+        """Scaled to the variance of one pixel."""
+        return np.asarray((values.take(self.left) - values.take(self.right)) / math.sqrt(2))
+
+
+def robust_deviation(values: Floats) -> float:
+    """Without the outliers. A median deviation would be 0 where noise is under one code."""
+    bound = 5 * np.percentile(np.abs(values), 90)
+    return float(values[np.abs(values) <= bound].std(dtype=np.float64))
+
+
 def shot_noise(
-    frames: Sequence[Frame], expected: Floats, good: Mask, read_noise: float | None
+    frames: Sequence[Frame], expected: Floats, pairs: Neighbours, read_noise: float | None
 ) -> tuple[float, float] | None:
-    """(shot, read) with white at 1, or None without two frames that differ."""
+    """(shot, read) with white at 1, by photon transfer; None without two frames that differ."""
     if len(frames) < 2:
         return None
-    chosen = np.flatnonzero(good)[:: 1 + good.size // _MOST_SAMPLES]
-    first, second, signal = (
-        values.ravel()[chosen].astype(np.float64)
-        for values in (light_of(frames[0]), light_of(frames[1]), expected)
-    )
-    # The light or the exposure may have changed between the two.
-    ratio = first.mean() / second.mean()
-    squares = (first - ratio * second) ** 2 / (1 + ratio**2)
+    first, second = light_of(frames[0]), light_of(frames[1])
+    level, second_level = (float(light.take(pairs.left).mean()) for light in (first, second))
+    # The lamp's brightness or the exposure may have changed between the two.
+    ratio = level / second_level
+    squares = pairs.differences(first - ratio * second).astype(np.float64) ** 2 / (1 + ratio**2)
     if not squares.any():
         return None
-    signal *= first.mean() / signal.mean() * (1 + ratio) / (1 + ratio**2)
+    signal = expected.take(pairs.left).astype(np.float64)
+    signal *= level / signal.mean() * (1 + ratio) / (1 + ratio**2)
     bins = np.array_split(np.argsort(signal), _BINS)
     levels, variances = (np.array([v[own].mean() for own in bins]) for v in (signal, squares))
     if read_noise is None:

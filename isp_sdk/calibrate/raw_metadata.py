@@ -8,7 +8,7 @@ from isp_sdk.calibrate.captures import SMALLEST_SIDE, levels_of
 from isp_sdk.calibrate.finding import Finding
 from isp_sdk.calibrate.lights import with_light
 from isp_sdk.calibrate.shading import Smoother, by_colour, imbalance_gains
-from isp_sdk.calibrate.stated import with_levels, with_size
+from isp_sdk.calibrate.stated import with_camera, with_levels, with_size
 from isp_sdk.cfa import FAMILIES
 from isp_sdk.color.camera import CameraColour, mired_of
 from isp_sdk.color.spaces import mired_to_xy, xy_to_mired
@@ -21,7 +21,8 @@ from isp_sdk.recognise import recognise
 
 def import_metadata(frame: Frame, profile: Profile) -> Finding:
     metadata, levels = recognise(frame), levels_of(frame)
-    finding = Finding(profile)
+    finding = Finding(profile, left_out=_left_out(metadata))
+    profile = with_camera(profile, metadata.camera, finding.notes)
     profile = replace(with_size(profile, frame), camera=metadata.camera or profile.camera)
     if not profile.depth and levels.table is None and metadata.depth:
         profile = replace(profile, bits=metadata.depth)
@@ -52,6 +53,17 @@ def import_metadata(frame: Frame, profile: Profile) -> Finding:
         profile = with_light(profile, light)
     finding.profile = _with_shading(profile, frame, metadata)
     return finding
+
+
+def _left_out(metadata: Metadata) -> list[str]:
+    held = {
+        "the crop": metadata.crop is not None,
+        "the orientation": metadata.orientation != 1,
+        "the pixels' aspect ratio": metadata.pixel_aspect != 1,
+        "the linearization table": metadata.levels and metadata.levels.table is not None,
+    }
+    others = (one.name for one in metadata.opcodes if not isinstance(one.correction, Shading))
+    return [name for name, present in held.items() if present] + [f"opcode {n}" for n in others]
 
 
 def _lights(metadata: Metadata) -> list[Illuminant]:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from isp_sdk.calibrate.matching import same_camera
 from isp_sdk.cfa import CFA, Site, format_sites
 from isp_sdk.errors import InputError
 from isp_sdk.frame import Frame
@@ -77,6 +78,16 @@ def with_levels(
         black=kept.black if given.black is None else given.black,
         white=given.white or kept.white,
     )
+
+
+def with_camera(profile: Profile, camera: str, notes: list[str]) -> Profile:
+    """Another name is no proof of another camera: a profile's may have been typed by hand."""
+    if not same_camera(profile.camera, camera):
+        notes.append(
+            f"the profile's camera is '{profile.camera}', and the capture's is '{camera}'. "
+            "If they are two cameras, make one profile for each."
+        )
+    return replace(profile, camera=profile.camera or camera or None)
 
 
 def with_size(profile: Profile, frame: Frame) -> Profile:

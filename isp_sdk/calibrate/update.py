@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from isp_sdk.calibrate.captures import read_frames
+from isp_sdk.calibrate.captures import read_frames, without_repeats
 from isp_sdk.calibrate.finding import Finding
 from isp_sdk.calibrate.report import report_page
-from isp_sdk.calibrate.stated import with_layout, with_levels, with_pattern, with_size
+from isp_sdk.calibrate.rewriting import rewritten
+from isp_sdk.calibrate.stated import with_camera, with_layout, with_levels, with_pattern, with_size
 from isp_sdk.cfa import CFA, parse_sites
 from isp_sdk.errors import ConfigError, InputError, about
 from isp_sdk.frame import Frame
 from isp_sdk.io.atomic import replacing
 from isp_sdk.io.reading import read
-from isp_sdk.io.sensor.formatting import format_profile
 from isp_sdk.io.sensor.parsing import parse_profile, read_profile_bytes
 from isp_sdk.io.sensor.profile import Profile
 from isp_sdk.io.sensor.sensor import Sensor, profile_of
@@ -59,16 +59,19 @@ class Update:
 
     def frames(self, paths: Sequence[Path]) -> list[Frame]:
         """Read under the profile and the flags."""
-        sensor = Sensor(str(self._output), self.profile)
+        # Without the profile's name for the camera, each capture keeps its own.
+        sensor = Sensor(str(self._output), replace(self.profile, camera=None))
         levels = {name: self._flags[name] for name in ("black", "white")}
 
         def read_one(path: Path, index: int | None) -> Frame:
-            return read(path, layout=Layout(frame=index), sensor=sensor, **levels)
+            frame = read(path, layout=Layout(frame=index), sensor=sensor, **levels)
+            self.notes += [f"{path}: {note}" for note in frame.metadata.notes]
+            return frame
 
         frames = read_frames(paths, read_one, self._flags["layout"].frame)
         self.profile = self._with_levels(self.profile, frames[0].metadata.depth)
-        self.notes += [f"{f.metadata.source}: {note}" for f in frames for note in f.metadata.notes]
-        return frames
+        self.profile = with_camera(self.profile, frames[0].metadata.camera, self.notes)
+        return without_repeats(frames, self.notes)
 
     def mosaics(self, paths: Sequence[Path]) -> list[Frame]:
         """For a step that measures pixel by pixel, and so ties the profile to their size."""
@@ -82,7 +85,7 @@ class Update:
     def save(self, finding: Finding, step: str, sources: Sequence[Path], report: Path) -> None:
         finding.notes[:] = dict.fromkeys(self.notes + finding.notes)
         encoding = "utf-16" if self._earlier[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        text = format_profile(finding.profile, self._earlier.decode(encoding)).encode()
+        text = rewritten(self._earlier.decode(encoding), finding.profile).encode()
         try:
             parse_profile(text, "the result")
         except ConfigError as error:

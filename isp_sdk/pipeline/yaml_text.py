@@ -43,7 +43,7 @@ def parse_yaml(
             "Type the line's spaces again."
         )
     try:
-        _check_depth(contents, source, loader)
+        check_depth(contents, source, loader)
         root = yaml.compose(contents, loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -56,7 +56,7 @@ def parse_yaml(
     return root and _build(root, source, 0, iter(range(MAX_VALUES)))
 
 
-def _check_depth(contents: bytes | str, source: str, loader: Any) -> None:
+def check_depth(contents: bytes | str, source: str, loader: Any, aliases: bool = True) -> None:
     """On the flat stream of events, because composing recurses."""
     depth = 0
     for event in yaml.parse(contents, loader):
@@ -65,6 +65,8 @@ def _check_depth(contents: bytes | str, source: str, loader: Any) -> None:
         )
         if depth > MAX_DEPTH:
             raise _too_complex(source)
+        if isinstance(event, yaml.AliasEvent) and not aliases:
+            raise ConfigError(f"{source} has a YAML alias")
 
 
 def _build(node: yaml.Node, source: str, depth: int, budget: Iterator[int]) -> Any:

@@ -1,7 +1,5 @@
 """A profile as YAML that a person can read and edit."""
 
-import re
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -10,32 +8,17 @@ import yaml
 from isp_sdk.cfa import format_sites
 from isp_sdk.io.sensor.parsing import CHANNELS, VERSION
 from isp_sdk.io.sensor.profile import Pixels, Profile
-from isp_sdk.pipeline.yaml_text import normal_key
 
 _PIXELS_A_LINE = 10
 
 
-def format_profile(profile: Profile, earlier: str = "") -> str:
-    """The comments of the `earlier` text stay, each above the key that it was with."""
-    comments = _comments(earlier)
-    parts = {"version": VERSION, **profile.parts}
-    blocks = ("".join(comments.pop(key, [])) + _block(key, value) for key, value in parts.items())
-    text = "".join(blocks)
-    return text + "".join(line for lines in comments.values() for line in lines)
+def format_profile(profile: Profile) -> str:
+    return "".join(format_parts(profile).values())
 
 
-def _comments(text: str) -> dict[str, list[str]]:
-    by_key: dict[str, list[str]] = defaultdict(list)
-    key, waiting = "", []
-    for line in text.splitlines():
-        if found := re.match(r"([A-Za-z][\w-]*)\s*:", line):
-            key = normal_key(found[1])
-        if found := re.match(r"""(?:(?:[^'"#]|"[^"]*"|'[^']*')*\s)?(#.*)""", line):
-            waiting.append(found[1].rstrip() + "\n")
-        if line.strip() and not line.lstrip().startswith("#"):
-            by_key[key] += waiting
-            waiting = []
-    return {**by_key, "": by_key[""] + waiting}
+def format_parts(profile: Profile) -> dict[str, str]:
+    """Each key's lines, in the file's usual order."""
+    return {key: _block(key, value) for key, value in {"version": VERSION, **profile.parts}.items()}
 
 
 def _block(key: str, value: Any) -> str:

@@ -24,6 +24,7 @@ from isp_sdk.io.sensor.profile import (
     Pixels,
     Profile,
     Table,
+    is_invertible,
 )
 from isp_sdk.layout import Layout, parse_size
 from isp_sdk.pipeline.config import built_in_name
@@ -218,7 +219,7 @@ def _matrix(value: Any) -> Table:
     if (entries := _numbers(value, -20, 20)).size != 9:
         raise ValueError("give three rows of three numbers")
     matrix = entries.reshape(3, 3)
-    if np.abs(matrix.sum(axis=1) - 1).max() > 0.05 or np.linalg.cond(matrix) > 1e3:
+    if np.abs(matrix.sum(axis=1) - 1).max() > 0.05 or not is_invertible(matrix):
         raise ValueError("give an invertible one whose rows each sum to 1, so that white stays")
     return matrix
 

@@ -24,6 +24,10 @@ KELVINS = (1500, 20_000)
 _WORDS = (None, "u16", "u16be")  # formats that don't tell a sample's depth
 
 
+def is_invertible(matrix: Table) -> bool:
+    return bool(np.linalg.cond(matrix) <= 1e3)
+
+
 class Illuminant(NamedTuple):
     kelvin: float | None = None
     gains: Triple | None = None
