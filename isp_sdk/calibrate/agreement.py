@@ -68,7 +68,8 @@ def check_one_light(frames: Sequence[Frame], cfa: CFA) -> None:
 
     def colour_of(frame: Frame) -> Floats:
         light = light_of(frame)
-        return np.log(np.array([light[mask].mean() for mask in masks]).clip(1e-6))
+        means = np.array([light[mask].mean() for mask in masks])
+        return np.asarray(np.log(means.clip(1e-6)), np.float32)
 
     wanted = colour_of(frames[0])
     for frame in frames[1:]:

@@ -19,6 +19,7 @@ GREYS = slice(19, 22)  # white is yellowish and may be near clipping; the darkes
 
 _SRGB_TO_D50 = bradford(D65, D50) @ rgb_to_xyz("srgb")
 _TINT_PRICE = 500
+_NUDGE = 1e-5
 _OFF_DIAGONAL = ~np.eye(3, dtype=np.bool_)
 
 
@@ -95,25 +96,17 @@ def fit_colour(patches: Table, reference: Table) -> ColourFit:
     return ColourFit(scaled / scaled[1], matrix, scaled[1])
 
 
-def _minimise(cost: Callable[[Table], Table], point: Table) -> Table:
-    """BFGS. `cost` takes many points at once, so a gradient or a line search is one call."""
-    nudges, lengths = 1e-5 * np.eye(len(point)), 2.0 ** np.arange(1, -16, -1)
+def _minimise(cost: Callable[[Table], Table], start: Table) -> Table:
+    """`cost` takes many points at once, so a value and its gradient are one call."""
+    from scipy.optimize import minimize
 
-    def slope(point: Table) -> Table:
-        above, below = np.split(cost(np.concatenate([point + nudges, point - nudges])), 2)
-        return np.asarray((above - below) / 2e-5)
+    nudges = _NUDGE * np.eye(len(start))
 
-    inverse, gradient, lowest = 0.01 * np.eye(len(point)), slope(point), cost(point[None])[0]
-    for _ in range(100):
-        direction = -inverse @ gradient
-        steps = lengths[:, None] * direction / max(1, np.abs(direction).max())
-        costs = cost(point + steps)
-        if costs.min() > lowest - 1e-7:
-            break
-        step, lowest, before = steps[costs.argmin()], costs.min(), gradient
-        point = point + step
-        gradient = slope(point)
-        if (curvature := step @ (gradient - before)) > 0:
-            update = np.eye(len(point)) - np.outer(step, gradient - before) / curvature
-            inverse = update @ inverse @ update.T + np.outer(step, step) / curvature
-    return point
+    def with_gradient(point: Table) -> tuple[float, Table]:
+        costs = cost(np.vstack([point, point + nudges, point - nudges]))
+        above, below = np.split(costs[1:], 2)
+        return costs[0], (above - below) / (2 * _NUDGE)
+
+    # Short first steps: far from the start, the matrix is singular or the gains overflow.
+    options = {"hess_inv0": 1e-3 * np.eye(len(start)), "gtol": 1e-4, "maxiter": 200}
+    return np.asarray(minimize(with_gradient, start, method="BFGS", jac=True, options=options).x)

@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from isp_sdk.pipeline.yaml_text import normal_key
+from isp_sdk.yaml_text import normal_key
 
 Address = tuple[str | int, ...]
 """The keys and list indices that lead to a value."""

@@ -13,7 +13,7 @@ from isp_sdk.calibrate.finding import Finding
 from isp_sdk.calibrate.stated import with_levels
 from isp_sdk.errors import ConfigError, InputError
 from isp_sdk.io.sensor.profile import KELVINS, Illuminant, Profile, Table, is_invertible
-from isp_sdk.pipeline.yaml_text import check_depth
+from isp_sdk.yaml_text import check_depth
 
 MAX_BYTES = 4 << 20
 

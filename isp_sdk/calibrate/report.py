@@ -2,37 +2,27 @@
 
 from base64 import b64encode
 from collections.abc import Sequence
-from html import escape
 from pathlib import Path
 
 import cv2
+import jinja2
 
 from isp_sdk.calibrate.finding import Finding, Image
 
-_STYLE = (
-    "body{font:15px/1.5 system-ui,sans-serif;margin:2em;background:#222;color:#ddd}"
-    "th{text-align:left;vertical-align:top;padding-right:2em;white-space:nowrap}"
-    "td,li,h1,figcaption{overflow-wrap:anywhere}"
-    "figure{display:inline-block;vertical-align:top;margin:1.5em 1.5em 0 0}img{max-width:100%}"
-)
-
 
 def report_page(title: str, sources: Sequence[Path], finding: Finding) -> bytes:
-    facts = [("from", ", ".join(map(str, sources))), *finding.facts]
-    rows = "".join(f"<tr><th>{escape(name)}<td>{escape(value)}" for name, value in facts)
-    notes = "".join(f"<li>{escape(note)}" for note in finding.notes)
-    figures = "".join(_figure(caption, image) for caption, image in finding.pictures)
-    return (
-        '<!doctype html><html lang="en"><meta charset="utf-8">'
-        '<meta name="viewport" content="width=device-width">'
-        f"<title>{escape(title)}</title><style>{_STYLE}</style><h1>{escape(title)}</h1>"
-        f"<table>{rows}</table><ul>{notes}</ul>{figures}</html>\n"
-    ).encode(errors="replace")
-
-
-def _figure(caption: str, image: Image) -> str:
-    png = b64encode(cv2.imencode(".png", image[..., ::-1])[1].tobytes()).decode()
-    return (
-        f'<figure><figcaption>{escape(caption)}</figcaption><img alt="{escape(caption)}" '
-        f'src="data:image/png;base64,{png}"></figure>'
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("isp_sdk.calibrate", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
     )
+    page = templates.get_template("report.html.jinja").render(
+        title=title, sources=sources, finding=finding, base64_png=_base64_png
+    )
+    return page.encode(errors="replace")  # a file's name need not be valid Unicode
+
+
+def _base64_png(image: Image) -> str:
+    return b64encode(cv2.imencode(".png", image[..., ::-1])[1].tobytes()).decode()

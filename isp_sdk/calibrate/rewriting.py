@@ -10,7 +10,7 @@ from isp_sdk.calibrate.lights import same_light
 from isp_sdk.io.sensor.formatting import format_parts
 from isp_sdk.io.sensor.parsing import parse_profile
 from isp_sdk.io.sensor.profile import Profile
-from isp_sdk.pipeline.yaml_text import normal_key
+from isp_sdk.yaml_text import normal_key
 
 
 def rewritten(earlier: str, profile: Profile) -> str:

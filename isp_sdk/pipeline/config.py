@@ -1,42 +1,33 @@
 """Pipeline files, and the overrides that go on top of them."""
 
 from collections.abc import Mapping
-from importlib.resources import files
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
+from isp_sdk.built_ins import built_in_files, find_file, has_folder
+from isp_sdk.built_ins import built_in_name as built_in_name
 from isp_sdk.errors import ConfigError, suggest
 from isp_sdk.pipeline.registry import stage_class
 from isp_sdk.pipeline.stage import Stage, explain
-from isp_sdk.pipeline.yaml_text import MAX_BYTES, Section, normal_key, parse_yaml
+from isp_sdk.yaml_text import MAX_BYTES, Section, normal_key, parse_yaml
 
 VERSION = 1
 
 
 def built_in_pipelines() -> dict[str, Path]:
-    return {
-        path.stem: path for path in sorted(Path(str(files("isp_sdk.pipelines"))).glob("*.yaml"))
-    }
-
-
-def built_in_name(name: str) -> str:
-    return normal_key(name).removesuffix(".yaml").removesuffix(".yml")
+    return built_in_files("isp_sdk.pipelines")
 
 
 def find_pipeline(name: str | PathLike[str]) -> Path:
-    """An existing file wins over a built-in of the same name."""
-    path = Path(name)
-    if path.exists() and not path.is_dir():
+    if path := find_file(name, built_in := built_in_pipelines()):
         return path
-    stem, built_in = built_in_name(path.name), built_in_pipelines()
-    if path.name != str(name):
+    if has_folder(name):
         raise ConfigError(f"{name}: no such pipeline file. Check the path.")
-    if stem not in built_in:
-        raise ConfigError(f"{name}: no such file or built-in pipeline. {suggest(stem, built_in)}")
-    return built_in[stem]
+    hint = suggest(built_in_name(str(name)), built_in)
+    raise ConfigError(f"{name}: no such file or built-in pipeline. {hint}")
 
 
 def load_stages(path: Path, overrides: Mapping[str, object]) -> dict[str, Stage]:
