@@ -57,6 +57,16 @@ def test_what_it_rejects_is_refused(isp, text, cause):
     assert "t.json: not valid JSON" in said and cause in said
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("", "no settings"), (tuning().replace("3000,", "Infinity,", 1), "ct_curve")],
+    ids=["empty", "infinite"],
+)
+def test_a_file_without_sense_is_refused(isp, text, cause):
+    Path("t.json").write_text(text)
+    assert cause in isp("calibrate", "import", "t.json", status=1).stderr
+
+
 def test_rows_are_scaled_to_keep_grey(imported):
     scaled = (np.reshape(MATRIX, (3, 3)) * [[1.2], [1], [0.9]]).ravel().tolist()
     profile, said = imported(tuning({3000: scaled, 6000: MATRIX}))

@@ -75,7 +75,8 @@ def check_one_light(frames: Sequence[Frame], cfa: CFA) -> None:
     for frame in frames[1:]:
         if (shift := float(np.ptp(colour_of(frame) - wanted))) > _SAME_COLOUR:
             reason = f"its colour differs by {math.expm1(shift):.0%}, as under another light"
-            raise mismatch(frame, frames[0], reason, "Take the flat fields under one steady light")
+            remedy = "Take them under one steady light, and measure black first"
+            raise mismatch(frame, frames[0], reason, remedy)
 
 
 def check_flats(frames: Sequence[Frame], expected: Floats, dead: Mask, cfa: CFA) -> None:

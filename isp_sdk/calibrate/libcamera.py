@@ -39,7 +39,8 @@ _PURPOSES = {
 def import_tuning(contents: bytes, profile: Profile) -> Finding:
     if len(contents) > MAX_BYTES:
         raise InputError(f"past the limit of {MAX_BYTES >> 20} MiB. Is it a tuning file?")
-    document = _parse(contents)
+    if not isinstance(document := _parse(contents), dict):
+        raise InputError("it holds no settings. Give a Raspberry Pi tuning file, or a DNG.")
     finding, part = Finding(profile), "list of algorithms"
     try:
         algorithms = _algorithms(document, finding.left_out)
@@ -216,6 +217,8 @@ def _matrices(entries: Any, finding: Finding) -> dict[float, Table]:
 def _gains(balance: dict[str, Any], kelvin: float) -> tuple[float, float, float]:
     """The curve gives grey's red and blue over its green. Past its ends it is carried on."""
     curve = np.array(balance["ct_curve"], np.float64).reshape(-1, 3)
+    if not (np.isfinite(curve).all() and curve.min() > 0):
+        raise ValueError("the ct_curve that goes with it must hold positive numbers")
     curve = curve[np.argsort(curve[:, 0])]
     gains = []
     for column, key in ((1, "sensitivity_r"), (2, "sensitivity_b")):
