@@ -1,8 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import skimage.data
-from dng_builder import build, pattern
-from scenes import BAYER, HYBRID, QUAD, capture, develop, photo
+from dng_builder import area, build, gain_map, opcodes, pattern
+from scenes import BAYER, HYBRID, QUAD, capture, develop, linear_light, photo
 
 import isp_sdk
 from isp_sdk.cfa import CFA
@@ -64,6 +66,39 @@ def test_quads_under_a_bayer_tag(tmp_path, order, sites):
     frame = unlabelled(tmp_path, capture(cfa).samples, CFA.parse(order))
     assert recognise(frame).cfa == cfa
     assert "quads" in develop(frame, "quad_bayer").metadata.notes[0]
+
+
+def cells(bayer, size, phase):
+    return CFA.from_arrays(bayer.colours(2, 2).repeat(size, 0).repeat(size, 1)).shifted(*phase)
+
+
+@pytest.mark.parametrize("order", ["rggb", "gbrg"])
+@pytest.mark.parametrize(
+    ("size", "phase"),
+    [(2, (1, 0)), (3, (0, 0)), (3, (2, 1)), (4, (1, 3)), (5, (4, 0)), (6, (0, 2))],
+)
+def test_cells_of_any_size_and_phase(tmp_path, order, size, phase):
+    tag = CFA.parse(order)
+    cfa = cells(tag, size, phase)
+    assert recognise(unlabelled(tmp_path, capture(cfa, photo(180, 250)).samples, tag)).cfa == cfa
+
+
+@pytest.mark.parametrize(("size", "phase"), [(2, (0, 0)), (2, (1, 1)), (3, (0, 2)), (4, (0, 0))])
+def test_the_tags_blacks_and_gain_maps_go_to_its_colours(tmp_path, size, phase):
+    blacks, gains = np.array([[500, 512], [520, 540]]), np.array([[1.5, 1.1], [1.2, 1.8]])
+    cell = np.ix_(*((np.arange(n) + p) // size % 2 for n, p in zip((96, 128), phase, strict=True)))
+    light = capture(cells(BAYER, size, phase)).samples - 512
+    maps = [
+        gain_map(area((*site, 96, 128), pitch=(2, 2)), np.full((2, 2), gains[site]))
+        for site in np.ndindex(2, 2)
+    ]
+    tags = {50713: (3, [2, 2]), 50714: (4, blacks), 50717: (4, [16383]), 51009: opcodes(*maps)}
+    codes = np.rint(light / gains[cell] + blacks[cell]).astype(np.uint16)
+    (tmp_path / "a.dng").write_bytes(build(codes, pattern(BAYER) | tags))
+    frame = isp_sdk.read(tmp_path / "a.dng")
+    isp_sdk.write(replace(frame, metadata=recognise(frame)), tmp_path / "b.dng")
+    for each in (frame, isp_sdk.read(tmp_path / "b.dng")):
+        assert np.abs(linear_light(each) * (16383 - 540) - light).max() < 1
 
 
 def test_one_rough_colour_is_not_taken_for_events(tmp_path):

@@ -16,6 +16,8 @@ from isp_sdk.geometry import Rect
 from isp_sdk.metadata import Metadata
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
 from isp_sdk.recognise import recognise_quads
+from isp_sdk.recognise.clipping import recognise_clipping
+from isp_sdk.recognise.focus import recognise_focus_pixels
 from isp_sdk.stages import defects
 from isp_sdk.stages.plain_levels import normaliser
 
@@ -32,7 +34,9 @@ class BlackLevel(Stage):
     )
 
     def inspect(self, frame: Frame) -> Metadata:
-        return recognise_quads(frame)  # bad pixels are repaired from their true colour
+        frame = replace(frame, metadata=recognise_quads(frame))  # the others go by true colours
+        frame = replace(frame, metadata=recognise_focus_pixels(frame))
+        return recognise_clipping(frame) if self.white == "auto" else frame.metadata
 
     def prepare(self, source: Source) -> Step:
         metadata = source.metadata
