@@ -12,6 +12,7 @@ from scenes import develop, libraw_linear
 import isp_sdk
 from isp_sdk.color.camera import fixed_calibration
 from isp_sdk.io.photos import read_photo
+from isp_sdk.stages.black_level import BlackLevel
 from isp_sdk.training.scores import psnr
 
 CASES = [
@@ -34,6 +35,44 @@ def test_the_blown_highlight_is_white(data):
     assert develop(data / "cases/blown_highlight.dng").to_uint8()[48:80, 72:120].min() >= 250
 
 
+def from_the_field(data, isp, name):
+    isp("run", data / "cases/field" / name, "--set", "tone.curve=none", "-o", "out.png")
+    return read_photo(Path("out.png"))
+
+
+@pytest.mark.parametrize(
+    ("name", "expected", "margin", "floor"),
+    [
+        ("quad_as_bayer_colour_shading.dng", "expected.png", 0, 42),
+        ("quad_as_bayer_black_by_colour.dng", "expected.png", 0, 42),
+        ("cells_3x3_as_bayer.dng", "expected.png", 0, 40),
+        ("phase_detect_dots.dng", "expected.png", 0, 42),
+        ("xtrans_margin.raf", "expected_xtrans.png", 12, 38),
+        ("xtrans_dr400.raf", "expected_xtrans.png", 0, 38),
+    ],
+)
+def test_files_whose_tags_mislead(data, isp, name, expected, margin, floor):
+    truth = read_photo(data / "cases/field" / expected)
+    assert psnr(from_the_field(data, isp, name), truth[:, margin : -margin or None]) > floor
+
+
+@pytest.mark.parametrize(
+    ("name", "expected", "blown"),
+    [
+        ("white_tag_too_high.dng", "expected.png", np.s_[68:122, 98:192]),
+        ("clips_early_one_hot_pixel.raf", "expected_xtrans.png", np.s_[102:236, 208:392]),
+    ],
+)
+def test_sensors_that_clip_early(data, isp, name, expected, blown):
+    pixels = from_the_field(data, isp, name)
+    assert np.ptp(pixels[blown], axis=2).max() <= 1
+    assert psnr(pixels[:50], read_photo(data / "cases/field" / expected)[:50]) > 42
+
+
+def test_the_small_raw_is_grey(data, isp):
+    assert np.ptp(from_the_field(data, isp, "small_raw.nef"), axis=2).max() <= 1
+
+
 def test_the_challenge_format(data):
     pixels = develop(data / "cases/mipi2024.bin", "mipi2024").to_uint8()
     assert psnr(pixels, read_photo(data / "cases/expected.png")) > 48
@@ -44,6 +83,7 @@ def test_the_challenge_format(data):
 )
 def test_real_captures_have_libraws_colours(data, name):
     frame = isp_sdk.read(data / "raw" / name)
+    assert BlackLevel().inspect(frame).notes == frame.metadata.notes
     linear = libraw_linear(data / "raw" / name)
     linear = linear[frame.metadata.crop.slices()] if frame.metadata.crop else linear
     theirs = develop(isp_sdk.Frame.from_array(linear), "linear", white_balance__gains="1,1,1")

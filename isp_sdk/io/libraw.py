@@ -15,36 +15,41 @@ from isp_sdk.errors import InputError
 from isp_sdk.frame import Frame
 from isp_sdk.geometry import Rect, check_size
 from isp_sdk.io.exif import exif_text, find_exif
+from isp_sdk.io.maker_tags import fuji_exposure_bias, phase_one_black
 from isp_sdk.io.tiff_tags import T
 from isp_sdk.levels import Levels
 from isp_sdk.metadata import Calibration, Metadata
 
 _ORIENTATION_BY_FLIP = (1, 2, 4, 3, 5, 8, 6, 7)
-_FEWEST_BLOWN = 64
+_LIBRAW_NIKON_MARGIN = 1.07  # for a Nikon that states no level, LibRaw makes one up with this
+_BALANCING_MAKES = ("canon", "nikon", "pentax", "ricoh")  # in their multiple exposures
 
 
 def read_with_libraw(path: Path) -> Frame:
+    with path.open("rb") as stream:
+        exif, bias = find_exif(stream), fuji_exposure_bias(stream)
+        late_black = phase_one_black(stream)
+    make, model = exif_text(exif, T.Make), exif_text(exif, T.Model)
     try:
         with rawpy.RawPy() as raw:
             raw.open_file(str(path))
             check_size(raw.sizes.raw_height, raw.sizes.raw_width)
             raw.unpack()
-            frame = _frame(raw)
+            frame = _frame(raw, make, late_black)
     except (rawpy.LibRawError, NotImplementedError) as error:
         cause = error.args[0].decode() if isinstance(error.args[0], bytes) else error
         raise InputError(
             f"LibRaw can't read it ({cause}). If it is a whole raw file, convert it to DNG."
         ) from error
-    with path.open("rb") as stream:
-        exif = find_exif(stream)
-    make, model = exif_text(exif, T.Make), exif_text(exif, T.Model)
     camera = (
         model if model.lower().startswith(make.lower().partition(" ")[0]) else f"{make} {model}"
     )
-    return replace(frame, metadata=replace(frame.metadata, exif=exif, camera=camera))
+    metadata = replace(frame.metadata, exif=exif, camera=camera, baseline_exposure=0 - bias)
+    return replace(frame, metadata=metadata)
 
 
-def _frame(raw: Any) -> Frame:
+def _frame(raw: Any, make: str, late_black: int | None) -> Frame:
+    """`late_black` is a black level that LibRaw subtracts only in developing."""
     sizes, codes = raw.sizes, raw.raw_image_visible
     names = raw.color_desc.decode()
     if (
@@ -60,7 +65,14 @@ def _frame(raw: Any) -> Frame:
     if codes.ndim == 3:
         cfa, black, codes = None, black_by_channel[None, None, :3], codes[..., :3]
     else:
-        channels = np.roll(raw.raw_pattern, (-sizes.top_margin, -sizes.left_margin), axis=(0, 1))
+        # Not raw_pattern: that starts in the margin, where LibRaw reads outside its X-Trans table.
+        period = range(len(raw.raw_pattern))
+        channels = np.array(
+            [
+                [raw.raw_color(sizes.top_margin + y, sizes.left_margin + x) for x in period]
+                for y in period
+            ]
+        )
         cfa = CFA.from_arrays(np.array([COLOURS.index(name) for name in names])[channels]).reduced()
         black = black_by_channel[channels][..., None]
 
@@ -70,28 +82,68 @@ def _frame(raw: Any) -> Frame:
     fits = not crop.is_empty and crop.intersection(Rect(0, 0, sizes.height, sizes.width)) == crop
     metadata = Metadata(
         cfa=cfa,
-        levels=Levels(black, np.array([_saturation(codes, raw.white_level)], np.float64)),
+        levels=Levels(black, np.array([_white_level(raw, black.max())])),
         calibrations=_calibrations(raw),
         neutral=tuple((gains[1] / gains).tolist()) if gains.min() > 0 else None,
         crop=crop if fits else None,
         orientation=_ORIENTATION_BY_FLIP[sizes.flip & 7],
         pixel_aspect=sizes.pixel_aspect,
     )
-    return Frame.raw(codes.copy(), metadata)  # LibRaw frees its own on closing
+    # Developing changes LibRaw's sizes and colours, so all else is read by now.
+    if late_black is not None and cfa:
+        white = min(raw.white_level, 0xFFFF - late_black) - black.max()
+        metadata = replace(metadata, levels=Levels.uniform(0, white))
+        return Frame.raw(_corrected_mosaic(raw, channels), metadata)
+    codes = codes.copy()  # LibRaw frees its own on closing
+    if metadata.neutral and _is_balanced(raw, make):
+        applied = tuple((gains / gains[1]).tolist())
+        metadata = replace(metadata, neutral=(1.0, 1.0, 1.0), analog_balance=applied)
+    return Frame.raw(codes, metadata)
 
 
-def _saturation(codes: NDArray[np.uint16], white: int) -> int:
-    """Many sensors clip below their nominal white, which would tint blown highlights.
+def _white_level(raw: Any, black: float) -> float:
+    """The lowest that the camera states for any channel, or else LibRaw's for the model.
 
-    Samples pile up there: more lie just under the peak than in a wider band below that.
+    Channels share one scale, since the white balance and the matrix assume it.
     """
-    peak = int(codes.max())
-    if not 0.75 * white < peak < white:
-        return white
-    floor = round(0.99 * peak)
-    piled = int(np.count_nonzero(codes >= floor))
-    below = int(np.count_nonzero(codes >= 0.97 * peak)) - piled
-    return floor if piled >= max(_FEWEST_BLOWN, below) else white
+    nominal, stated = raw.white_level, min(raw.camera_white_level_per_channel or [0])
+    guessed = abs(stated - nominal / _LIBRAW_NIKON_MARGIN) <= 1
+    # A small raw's codes are rescaled, while its maker's note still describes the sensor's.
+    usable = raw.raw_type == rawpy.RawType.Flat and not guessed
+    return float(stated if usable and black + (nominal - black) / 4 < stated < nominal else nominal)
+
+
+def _is_balanced(raw: Any, make: str) -> bool:
+    """Whether the camera has applied its white balance to the samples.
+
+    rawpy hides LibRaw's flag for that, but shows the gains that LibRaw develops with.
+    """
+    red, green, blue = raw.camera_whitebalance[:3]
+    possible = raw.raw_type == rawpy.RawType.Stack or make.lower().startswith(_BALANCING_MAKES)
+    if not possible or red == green == blue:
+        return False
+    raw.dcraw_process(half_size=True, use_camera_wb=True, output_color=rawpy.ColorSpace.raw)
+    return len(set(raw.auto_whitebalance[:3])) == 1
+
+
+def _corrected_mosaic(raw: Any, channels: NDArray[np.intp]) -> NDArray[np.uint16]:
+    """After Phase One's black and sensor calibration, which LibRaw applies only in developing.
+
+    At half size with four colours nothing is interpolated: each site of the tile is one plane.
+    """
+    height, width = raw.sizes.height, raw.sizes.width
+    planes = raw.postprocess(
+        half_size=True,
+        four_color_rgb=True,
+        no_auto_scale=True,
+        no_auto_bright=True,
+        gamma=(1, 1),
+        output_bps=16,
+        output_color=rawpy.ColorSpace.raw,
+        user_flip=0,
+    )
+    mosaic = planes[..., channels].swapaxes(1, 2).reshape(2 * len(planes), -1)
+    return np.ascontiguousarray(mosaic[:height, :width])
 
 
 def _calibrations(raw: Any) -> tuple[Calibration, ...]:
