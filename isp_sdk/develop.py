@@ -37,7 +37,7 @@ class Developer:
     """Checked before any file is read, and whole enough to be sent to another machine."""
 
     pipelines: Mapping[str, Pipeline]
-    """The one that was named, or each that a file might pick."""
+    """The one that was named, or each that a file might pick, by name."""
     read_options: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
@@ -54,7 +54,9 @@ class Developer:
         if isinstance(pipeline, Pipeline):
             return cls({"": pipeline}, read_options)
         if pipeline is not None:
-            return cls({"": Pipeline.load(pipeline, settings, device=device)}, read_options)
+            return cls(
+                {str(pipeline): Pipeline.load(pipeline, settings, device=device)}, read_options
+            )
         paths = [built_in_pipelines()[name] for name in _PICKED]
         Pipeline.load(paths[0], settings)  # it has every stage, so it finds every mistake
         pipelines = {}
@@ -78,10 +80,21 @@ class Developer:
     def read(self, path: Path) -> Frame:
         return read(path, **self.read_options)
 
+    def pick(self, frame: Frame) -> str:
+        """The name of the pipeline that this frame gets."""
+        if len(self.pipelines) == 1:
+            return next(iter(self.pipelines))
+        return fitting_pipeline(recognise(frame))
+
     def develop(
-        self, frame: Frame, suffix: str, threads: int | None, progress: Progress | None = None
+        self,
+        frame: Frame,
+        name: str,
+        suffix: str,
+        threads: int | None,
+        progress: Progress | None = None,
     ) -> Picture:
-        pipeline = self.pipelines.get("") or self.pipelines[fitting_pipeline(recognise(frame))]
+        pipeline = self.pipelines[name]
         if suffix == ".dng":
             return develop_for_dng(pipeline, frame, threads, progress)
         return pipeline.run(frame, threads=threads, progress=progress)

@@ -46,7 +46,7 @@ def _files(folder: Path, output: Path) -> Iterator[Path]:
                         yield from _files(Path(entry), output)
                     except ConfigError as error:  # such as lost+found
                         _log.warning("%s", error)
-                elif entry.is_dir():
+                elif os.path.isdir(entry):  # noqa: PTH112 (DirEntry's raises on a looping link)
                     _log.info("%s is a link to a folder, and is not followed.", entry.path)
                 else:
                     yield Path(entry)

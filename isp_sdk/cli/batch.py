@@ -7,11 +7,13 @@ import click
 
 from isp_sdk.cli.console import printable, progress_bar
 from isp_sdk.cli.options import PATH, capture_options, developing_options
+from isp_sdk.cli.outputs import overwrite_option
 
 
 @click.command()
 @click.argument("folders", nargs=-1, required=True, type=PATH)
 @click.option("-o", "--output", type=PATH, required=True, help="The folder that mirrors them.")
+@overwrite_option
 @developing_options
 @click.option("--match", metavar="GLOB", help="The names to take.  [default: raw extensions]")
 @click.option(

@@ -9,7 +9,7 @@ import click
 
 from isp_sdk.cli.console import printable, progress_bar, say
 from isp_sdk.cli.options import PATH, capture_options, set_option, threads_option
-from isp_sdk.cli.outputs import plan_outputs
+from isp_sdk.cli.outputs import overwrite_option, plan_outputs
 from isp_sdk.errors import ConfigError, InputError
 
 _USUAL_MODELS = ("linear", "bmtnet-fast", "bmtnet")
@@ -32,6 +32,7 @@ def _centres(
 @click.command()
 @click.argument("file", type=PATH)
 @click.option("-o", "--output", metavar="FILE|DIR/", help="[default: <stem>.html, here]")
+@overwrite_option
 @click.option(
     "-p",
     "--pipeline",
@@ -65,6 +66,7 @@ def _centres(
 def compare(
     file: Path,
     output: str | None,
+    overwrite: bool,
     pipelines: tuple[str, ...],
     models: tuple[str, ...],
     settings: dict[str, str],
@@ -88,11 +90,11 @@ def compare(
     from isp_sdk.io.reading import read
     from isp_sdk.recognise import recognise
 
-    (target,) = plan_outputs([file], output, usual="html")
+    (target,) = plan_outputs([file], output, usual="html", overwrite=overwrite)
     if target.suffix.lower() not in (".html", ".htm"):
         raise ConfigError(f"{target}: the page's name must end in .html. For a folder, end in /.")
     if reference:
-        plan_outputs([reference], str(target))
+        plan_outputs([reference], str(target), overwrite=overwrite)
 
     frame = read(file, **read_options)
     choices = list(product(pipelines or [fitting_pipeline(recognise(frame))], models or [None]))

@@ -1,19 +1,38 @@
 """Where each input's result goes."""
 
 import os
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+import click
+
 from isp_sdk.errors import ConfigError
+
+overwrite_option = click.option(
+    "--overwrite",
+    is_flag=True,
+    help="Allow replacing a camera's file and, in a batch, a picture that is another program's, "
+    "was edited, or came from another capture.",
+)
 
 
 def plan_outputs(
-    inputs: Sequence[Path], output: str | None, extension: str | None = None, usual: str = "png"
+    inputs: Sequence[Path],
+    output: str | None,
+    extension: str | None = None,
+    usual: str = "png",
+    *,
+    overwrite: bool | None = None,
+    simulating: bool = False,
 ) -> list[Path]:
-    """Refuses a plan in which one result would replace another, or an input."""
+    """Refuses a plan in which a result would replace another, an input or an original.
+
+    `overwrite` is None for a command without that flag. A simulation may replace an earlier one.
+    """
+    from isp_sdk.io.originals import ORIGINALS, Content, refusal, refuse_collisions
+
     suffix = "." + (extension or usual).lower().lstrip(".")
-    if output is None or output.endswith(("/", os.sep)) or Path(output).is_dir():
+    if output is None or output.endswith(("/", os.sep)) or os.path.isdir(output):  # noqa: PTH112
         targets = [Path(output or "", path.stem + suffix) for path in inputs]
     elif extension and Path(output).suffix.lower() != suffix:
         raise ConfigError(
@@ -22,28 +41,13 @@ def plan_outputs(
     else:
         targets = [Path(output)] * len(inputs)
 
-    sources = {_identity(path): path for path in inputs}
-    claimed: dict[object, Path] = {}
-    for path, target in zip(inputs, targets, strict=True):
-        identity = _identity(target)
-        if identity in sources:
-            raise ConfigError(
-                f"{target} would replace the input {sources[identity]}. Name another with -o."
-            )
-        if identity in claimed:
-            raise ConfigError(
-                f"{claimed[identity]} and {path} would both be written to {target}. "
-                "Give -o a folder (ending in /), or run them one at a time."
-            )
-        claimed[identity] = path
+    refuse_collisions(
+        zip(inputs, targets, strict=True),
+        "Give -o a folder (ending in /), or run them one at a time.",
+    )
+    kept = ORIGINALS - {Content.SIMULATION} if simulating else ORIGINALS
+    for target in () if overwrite else targets:
+        if reason := refusal(target, kept):
+            flag = "" if overwrite is None else ", or allow it with --overwrite"
+            raise ConfigError(f"{reason} Name another output with -o{flag}.")
     return targets
-
-
-def _identity(path: Path) -> object:
-    """The same for every name of one file, whether or not it exists yet."""
-    try:
-        status = path.stat()
-    except OSError:
-        name = os.path.realpath(path)
-        return name if sys.platform == "linux" else name.casefold()
-    return status.st_dev, status.st_ino

@@ -7,19 +7,21 @@ import click
 
 from isp_sdk.cli.console import progress_bar, say
 from isp_sdk.cli.options import PATH, capture_options, developing_options
-from isp_sdk.cli.outputs import plan_outputs
+from isp_sdk.cli.outputs import overwrite_option, plan_outputs
 from isp_sdk.errors import ConfigError, IspError
 
 
 @click.command()
 @click.argument("files", nargs=-1, required=True, type=PATH)
 @click.option("-o", "--output", metavar="FILE|DIR/", help="[default: <stem>.png, here]")
+@overwrite_option
 @developing_options
 @click.option("--timing", is_flag=True, help="Print each stage's time, summed over the threads.")
 @capture_options
 def run(
     files: tuple[Path, ...],
     output: str | None,
+    overwrite: bool,
     pipeline: str | None,
     settings: dict[str, str],
     to: str | None,
@@ -35,13 +37,15 @@ def run(
     from isp_sdk.io.writing import check_output
 
     developer = Developer.of(pipeline, settings, read_options, device)
-    targets = plan_outputs(files, output, to, developer.usual_extension)
+    targets = plan_outputs(files, output, to, developer.usual_extension, overwrite=overwrite)
     check_output(targets[0], depth)
 
     def develop(path: Path, target: Path) -> None:
         frame = developer.read(path)
         with progress_bar(path.name) as report:
-            picture = developer.develop(frame, target.suffix.lower(), threads, report)
+            picture = developer.develop(
+                frame, developer.pick(frame), target.suffix.lower(), threads, report
+            )
         picture.save(target, depth=depth, quality=quality)
         for name, seconds in picture.seconds.items() if timing else ():
             say("time", f"{path}: {name:<18}{seconds:7.3f} s")

@@ -5,19 +5,20 @@ from pathlib import Path
 import click
 
 from isp_sdk.cli.options import PATH
-from isp_sdk.cli.outputs import plan_outputs
+from isp_sdk.cli.outputs import overwrite_option, plan_outputs
 from isp_sdk.errors import ConfigError
 
 
 @click.command()
 @click.argument("photo", type=PATH)
 @click.option("-o", "--output", type=PATH, required=True, help="A .dng, or a MIPI 2024 .bin.")
+@overwrite_option
 @click.option("--cfa", default="hybridevs", help="A pattern's name or rows.")
 @click.option("--bits", type=click.IntRange(8, 16), default=14, help="For a DNG.")
 @click.option(
     "--under", type=click.FloatRange(0, 10), default=0.0, help="Stops of underexposure, for a DNG."
 )
-def simulate(photo: Path, output: Path, cfa: str, bits: int, under: float) -> None:
+def simulate(photo: Path, output: Path, overwrite: bool, cfa: str, bits: int, under: float) -> None:
     """Make a raw capture from an sRGB photo."""
     from isp_sdk.cfa import CFA
     from isp_sdk.io.photos import read_photo
@@ -27,7 +28,7 @@ def simulate(photo: Path, output: Path, cfa: str, bits: int, under: float) -> No
     suffix, pattern = output.suffix.lower(), CFA.parse(cfa)
     if suffix not in (".dng", ".bin"):
         raise ConfigError(f"{output}: a capture is written as .dng or .bin. Name one of those.")
-    plan_outputs([photo], str(output), None)
+    plan_outputs([photo], str(output), overwrite=overwrite, simulating=True)
     pixels = read_photo(photo)
     write(
         challenge_capture(pixels, pattern)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import BinaryIO
 
 from isp_sdk.errors import InputError
@@ -10,6 +11,10 @@ from isp_sdk.io.tiff_reader import ASCII, RATIONAL, SHORT, UNDEFINED, Directory,
 from isp_sdk.io.tiff_tags import T
 from isp_sdk.io.tiff_writer import field, text_field
 from isp_sdk.metadata import Exif, Tag
+
+SOFTWARE = "isp-sdk"
+CAPTURE_SOFTWARE = "isp-sdk (undeveloped)"
+"""Marks a DNG of raw codes, which may be the only copy of a capture."""
 
 _MAIN = {T.ImageDescription, T.Make, T.Model, T.DateTime, T.Artist, T.Copyright}
 # TIFF/EP files keep these in the main directory: exposure, aperture, ISO, date and focal length.
@@ -20,6 +25,9 @@ _PHOTO = range(33434, 42241)
 _BYTES_A_DIRECTORY = 20_000  # the three must fit one JPEG segment
 _LAST_EXIF_TYPE = 12
 _SEARCHED_BYTES = 1 << 20
+# A TIFF header opens the file, or follows JPEG's, CR3's or PNG's marker.
+_MAIN_MARKERS = rb"(^|Exif\0\0|CMT1|eXIf)"
+_DATE_TIME_ORIGINAL, _SUBSECONDS, _BODY_SERIAL_NUMBER = 36867, 37521, 42033
 
 
 def read_exif(main: Directory) -> Exif:
@@ -35,28 +43,39 @@ def read_exif(main: Directory) -> Exif:
 
 def find_exif(stream: BinaryIO) -> Exif:
     """For a maker's format: a TIFF itself, or with one in a preview (RAF) or in boxes (CR3)."""
-    stream.seek(0)
-    head = stream.read(_SEARCHED_BYTES)
-
-    def directory_after(marker: bytes) -> Directory | None:
-        if found := re.search(marker + rb"(?=II[*RU]|MM[\0O])", head):
-            with suppress(InputError):
-                return TiffFile(stream, found.end()).first
-        return None
-
-    main = directory_after(rb"(^|Exif\0\0|CMT1)")
+    main = find_main_directory(stream)
     exif = read_exif(main) if main else Exif()
-    if photo := directory_after(b"CMT2"):
+    if photo := _directory_after(stream, b"CMT2"):
         exif = exif._replace(photo=_copy(photo, _describes_the_shot))
-    if gps := directory_after(b"CMT4"):
+    if gps := _directory_after(stream, b"CMT4"):
         exif = exif._replace(gps=_copy(gps, lambda code: code < 32))
     return exif
 
 
+def find_main_directory(stream: BinaryIO) -> Directory | None:
+    """The one that names the camera and the software, in a raw file or a finished picture."""
+    return _directory_after(stream, _MAIN_MARKERS)
+
+
+def moment_of(path: Path) -> list[Tag | None] | None:
+    """When a file's picture was shot, and by which body. None if its EXIF has no date."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as stream:
+                photo = find_exif(stream).photo
+            if _DATE_TIME_ORIGINAL in photo:
+                return list(map(photo.get, (_DATE_TIME_ORIGINAL, _SUBSECONDS, _BODY_SERIAL_NUMBER)))
+    return None
+
+
+def marked_as_capture(exif: Exif) -> Exif:
+    return exif._replace(main={**exif.main, T.Software: text_field(CAPTURE_SOFTWARE)})
+
+
 def exif_for_output(exif: Exif, orientation: int = 1) -> Exif:
     main = {
+        T.Software: text_field(SOFTWARE),
         **exif.main,
-        T.Software: text_field("isp-sdk"),
         T.Orientation: field(SHORT, orientation),
         T.XResolution: field(RATIONAL, 300),
         T.YResolution: field(RATIONAL, 300),
@@ -71,6 +90,14 @@ def exif_text(exif: Exif, code: int) -> str:
         if code in exif.main
         else ""
     )
+
+
+def _directory_after(stream: BinaryIO, marker: bytes) -> Directory | None:
+    stream.seek(0)
+    if found := re.search(marker + rb"(?=II[*+RU]|MM[\0O])", stream.read(_SEARCHED_BYTES)):
+        with suppress(InputError):
+            return TiffFile(stream, found.end()).first
+    return None
 
 
 def _describes_the_shot(code: int) -> bool:

@@ -14,8 +14,9 @@ from isp_sdk.errors import ConfigError, OutputError, suggest
 from isp_sdk.frame import Domain, Frame
 from isp_sdk.io.atomic import replacing
 from isp_sdk.io.dng.writer import write_dng
-from isp_sdk.io.exif import exif_for_output
+from isp_sdk.io.exif import exif_for_output, marked_as_capture
 from isp_sdk.io.mipi import write_mipi
+from isp_sdk.io.originals import identity, refusal
 from isp_sdk.io.pixels import picture_pixels
 from isp_sdk.io.tiff_reader import LONG, SHORT, UNDEFINED
 from isp_sdk.io.tiff_tags import RGB_PHOTOMETRIC, T
@@ -57,9 +58,15 @@ def check_output(path: Path, depth: Depth | None = None, quality: int = 95) -> D
 def write(
     frame: Frame, path: str | PathLike[str], *, depth: Depth | None = None, quality: int = 95
 ) -> None:
-    """PNG, JPEG, TIFF, `.npy` or DNG. `quality` is JPEG's. A raw frame can go to the last two."""
+    """PNG, JPEG, TIFF, `.npy` or DNG. `quality` is JPEG's. A raw frame can go to the last two.
+
+    An earlier file is replaced, unless it is the capture that this picture was developed from.
+    """
     path = Path(path)
     depth = check_output(path, depth, quality)
+    onto_source = identity(path) == identity(Path(frame.metadata.source))
+    if onto_source and not frame.metadata.levels and (reason := refusal(path)):
+        raise OutputError(f"{reason} This picture was developed from it. Name another file.")
     with replacing(path) as stream:
         encode(stream, frame, path.suffix.lower(), depth, quality)
 
@@ -68,6 +75,9 @@ def encode(stream: BinaryIO, frame: Frame, suffix: str, depth: Depth, quality: i
     frame = frame._compact() if suffix not in (".dng", ".bin") else frame
     frame, dtype = replace(frame, samples=np.asarray(frame.samples)), _TYPES[depth]
     if suffix == ".dng":
+        if frame.metadata.levels:
+            exif = marked_as_capture(frame.metadata.exif)
+            frame = replace(frame, metadata=replace(frame.metadata, exif=exif))
         write_dng(stream, frame)
     elif suffix == ".bin":
         write_mipi(stream, frame)
