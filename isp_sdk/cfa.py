@@ -8,11 +8,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
-from typing import TypeVar
+from typing import Final, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from isp_sdk.arguments import check_type
 from isp_sdk.errors import ConfigError, suggest
 
 Site = tuple[int, int]
@@ -20,6 +21,8 @@ _Scalar = TypeVar("_Scalar", bound=np.generic)
 
 COLOURS = "RGB"
 MAX_PERIOD = 16
+MONO: Final = "mono"
+"""Stands in for the pattern of a sensor without colour filters."""
 DEFAULT_EVENT_SITES: tuple[Site, ...] = ((1, 1), (3, 3))
 
 _BAYER_ORDERS = ("RGGB", "GRBG", "GBRG", "BGGR")
@@ -66,11 +69,15 @@ class CFA:
     def parse(cls, text: str) -> CFA:
         """From a name (`rggb`, `quad-rggb`, `hybridevs`) or rows (`RRGG/REGG/GGBB/GGBE`)."""
         name = re.sub(r"[ _]", "-", text.strip().lower())
+        if name == MONO:
+            raise ConfigError(
+                "This needs a colour mosaic, and mono is none. Give one, such as rggb."
+            )
         tile = _NAMED_TILES.get(name, text).upper().replace(" ", "")
         if not re.fullmatch(r"[RGBE]+(/[RGBE]+)+", tile):
             raise ConfigError(
                 f"'{text}' is not a pattern's name, nor rows such as RRGG/REGG/GGBB/GGBE. "
-                + suggest(name, _NAMED_TILES)
+                + suggest(name, [*_NAMED_TILES, MONO])
             )
         rows = tuple(tile.split("/"))
         _check_rectangle(rows)
@@ -180,6 +187,24 @@ class CFA:
         """Counted from a red quad, where there are quads."""
         top, left = self.phase_in(FAMILIES["quad"]) or (0, 0)
         return sorted(self.shifted(-top, -left).events)
+
+
+Pattern = CFA | Literal["mono"]
+
+
+def parse_pattern(given: str | CFA | None) -> Pattern | None:
+    """What `--cfa` and `cfa=` take."""
+    check_type("cfa", given, str | CFA | None, "a name such as 'rggb', or rows such as 'RG/GB'")
+    if not isinstance(given, str):
+        return given
+    return MONO if given.strip().lower() in (MONO, "monochrome") else CFA.parse(given)
+
+
+def period_of(pattern: Pattern | None) -> tuple[int, int]:
+    """The rows and columns after which the colours repeat. Bayer's, where none is known."""
+    if isinstance(pattern, CFA):
+        return pattern.without_events().shape
+    return (1, 1) if pattern else (2, 2)
 
 
 def parse_sites(text: str) -> tuple[Site, ...]:

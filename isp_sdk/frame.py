@@ -9,13 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from isp_sdk.cfa import CFA
+from isp_sdk.arguments import check_type
+from isp_sdk.buffers import check_array, lowered_to_fit, wrap_buffer
+from isp_sdk.cfa import CFA, MONO, parse_pattern
 from isp_sdk.errors import InputError
-from isp_sdk.geometry import Rect, check_size
-from isp_sdk.layout import CONTAINER_BITS, Layout
+from isp_sdk.geometry import Rect
+from isp_sdk.layout import Layout
+from isp_sdk.layout_checks import check_assumed_white, check_stated_white
 from isp_sdk.levels import Levels
-from isp_sdk.metadata import Metadata, Triple
-from isp_sdk.packing import view_rows
+from isp_sdk.metadata import Metadata
+from isp_sdk.packing import as_grey
+from isp_sdk.stated_levels import Numbers, black_tile, neutral_from_gains, white_level
 
 
 class Domain(Enum):
@@ -32,6 +36,10 @@ class Domain(Enum):
     def is_mosaic(self) -> bool:
         return self in (Domain.RAW_MOSAIC, Domain.MOSAIC)
 
+    @property
+    def is_raw(self) -> bool:
+        return self in (Domain.RAW_MOSAIC, Domain.RAW_RGB)
+
 
 @dataclass(frozen=True, eq=False)
 class Frame:
@@ -45,50 +53,45 @@ class Frame:
         cls,
         samples: Any,
         cfa: str | CFA | None = None,
-        black: float = 0,
-        white: float | None = None,
+        black: Numbers = 0,
+        white: Numbers | None = None,
         *,
-        gains: Triple | None = None,
+        gains: Numbers | None = None,
         layout: Layout | None = None,
     ) -> Frame:
         """Wraps raw codes without a copy: H × W with a `cfa`, or H × W × 3 without one.
 
-        With a `layout`, `samples` is any buffer of bytes, packed or with padded rows. `white`
-        defaults to the largest code, and to 1 for floats. `gains` is the white balance as shot.
+        With a `layout`, `samples` is any buffer of bytes, packed or with padded rows. `black` and
+        `white` are in codes: one number, or one for each colour in rawpy's order. `white` defaults
+        to the largest code, and to 1 for floats. `gains` is the white balance as shot.
+
+        >>> frame = Frame.from_array(np.zeros((4, 6), np.uint16), "rggb", [64] * 4, 1023)
+        >>> frame.domain.value, frame.bounds.shape
+        ('raw mosaic codes', (4, 6))
         """
-        if layout:
-            codes, room = view_rows(samples, layout), CONTAINER_BITS[str(layout.format)]
-            bits = layout.bits or room
-            scale = 2 ** (room - bits) if layout.align == "high" else 1
-            black, white = black * scale, (2**bits - 1 if white is None else white) * scale
-        else:
-            codes = np.asarray(samples)
-        if gains is not None and not (
-            len(gains) == 3 and all(0.01 <= gain <= 100 for gain in gains)
-        ):
-            raise InputError(f"gains can't be {gains}. Give red, green and blue, from 0.01 to 100.")
-        if codes.dtype.kind not in "uif" or codes.ndim < 2 or codes.shape[2:] not in ((), (3,)):
-            raise InputError(
-                f"samples of shape {codes.shape} and type {codes.dtype} are not a raw frame. "
-                "Give numbers, H × W for a mosaic or H × W × 3 for RGB."
-            )
-        if (codes.ndim == 2) != (cfa is not None):
-            raise InputError("H × W samples need a cfa, and H × W × 3 samples take none.")
-        check_size(*codes.shape[:2])
-        if white is None:
-            if codes.dtype.kind != "f" and codes.dtype.itemsize > 2:
-                raise InputError(f"{codes.dtype} does not tell the white level. Give it as well.")
-            white = 1.0 if codes.dtype.kind == "f" else np.iinfo(codes.dtype).max
-        pattern = CFA.parse(cfa) if isinstance(cfa, str) else cfa
-        return cls.raw(
-            codes,
-            Metadata(
-                cfa=pattern,
-                cfa_origin="caller",
-                events_origin="caller" if pattern and pattern.events else None,
-                levels=Levels.uniform(black, white),
-                neutral=None if gains is None else (1 / gains[0], 1 / gains[1], 1 / gains[2]),
-            ),
+        check_type("layout", layout, Layout | None, "a Layout")
+        layout, stated_white = layout or Layout(), white_level(white)
+        pattern = parse_pattern(layout.pattern if cfa is None else cfa)
+        codes, largest_code, scale, notes = wrap_buffer(samples, layout, pattern)
+        check_array(codes, pattern)
+        if stated_white and not largest_code:
+            codes, notes = lowered_to_fit(codes, stated_white, notes)
+        top = (largest_code or _largest_of(codes.dtype)) if stated_white is None else stated_white
+        mosaic = pattern if isinstance(pattern, CFA) else None
+        tile, black_notes = black_tile(black, mosaic)
+        metadata = Metadata(
+            cfa=mosaic,
+            cfa_origin="file" if cfa is None and mosaic else "caller",
+            events_origin="caller" if mosaic and mosaic.events else None,
+            levels=Levels(tile * scale, np.full(1, float(top * scale))),
+            neutral=(1.0, 1.0, 1.0) if pattern == MONO else neutral_from_gains(gains),
+            notes=(*notes, *black_notes),
+        )
+        return BufferFrame(
+            as_grey(codes) if pattern == MONO else codes,
+            Domain.RAW_MOSAIC if mosaic else Domain.RAW_RGB,
+            metadata,
+            white_assumed=stated_white is None and not largest_code,
         )
 
     @classmethod
@@ -102,3 +105,33 @@ class Frame:
     @property
     def bounds(self) -> Rect:
         return Rect(0, 0, self.samples.shape[0], self.samples.shape[1])
+
+
+@dataclass(frozen=True, eq=False)
+class BufferFrame(Frame):
+    """The caller's memory. It may be filled after it is wrapped, so each run looks at it again."""
+
+    white_assumed: bool = False
+    """Whether nothing but the samples' type tells the white level."""
+
+    def check_white(self, applied: float) -> None:
+        """Refuses codes of another scale than the white level that a run is about to apply."""
+        levels = self.metadata.levels
+        if levels is None:
+            return
+        own = float(levels.white.max())
+        if not self.white_assumed:
+            check_stated_white(self.samples, max(own, applied))
+        elif applied == own == _largest_of(self.samples.dtype):
+            if "white" not in self.metadata.caller_levels:
+                check_assumed_white(self.samples, float(levels.black.max()))
+        else:
+            check_stated_white(self.samples, applied)
+
+
+def _largest_of(dtype: np.dtype[Any]) -> float:
+    if dtype.kind == "f":
+        return 1.0
+    if dtype.itemsize > 2:
+        raise InputError(f"{dtype} does not tell the white level. Give it as well.")
+    return float(np.iinfo(dtype).max)

@@ -1,74 +1,106 @@
-"""Views of a camera's buffer as rows of samples."""
+"""Views of a camera's buffer as rows of samples. None of them copies the buffer."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from isp_sdk.errors import ConfigError, InputError
-from isp_sdk.layout import CONTAINER_BITS, PIXELS_A_GROUP, Layout
+from isp_sdk import pisp
+from isp_sdk.layout import CONTAINER_BITS, GROUPS, Layout
 
-_WORDS = {"u8": "u1", "u16": "<u2", "u16be": ">u2"}
+Codes = NDArray[Any]
+
+WORDS = {"u8": "u1", "u16": "<u2", "u16be": ">u2"}
 
 
-class PackedRows:
-    """Stands in for an array of CSI-2 samples, and unpacks only the part that is asked for.
+@dataclass(frozen=True, eq=False)
+class LazyCodes:
+    """Stands in for an array of codes, and decodes only the rows and columns that are asked for."""
 
-    A group has each pixel's top 8 bits, then all their low bits, the first pixel's lowest.
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    decode: Callable[[slice, slice], Codes]
 
-    >>> PackedRows(np.array([[1, 2, 3, 255, 0b11100100]], np.uint8), "raw10", 4)[:, 1:].tolist()
-    [[9, 14, 1023]]
-    """
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
 
-    dtype = np.dtype(np.uint16)
-    ndim = 2
+    def __getitem__(self, window: tuple[slice, slice]) -> Codes:
+        return self.decode(*window)
 
-    def __init__(self, rows: NDArray[np.uint8], sample_format: str, width: int) -> None:
-        self.shape = (len(rows), width)
-        self._pixels, self._low_bits = (
-            PIXELS_A_GROUP[sample_format],
-            CONTAINER_BITS[sample_format] - 8,
-        )
-        self._groups = rows.reshape(len(rows), -1, self._pixels * (8 + self._low_bits) // 8)
-
-    def __getitem__(self, window: tuple[slice, slice]) -> NDArray[np.uint16]:
-        pixels, low_bits = self._pixels, self._low_bits
-        left, right, step = window[1].indices(self.shape[1])
-        groups = self._groups[window[0], left // pixels : -(-right // pixels)]
-        lows = np.zeros(groups.shape[:2], np.uint32)
-        for byte in range(pixels, groups.shape[2]):
-            lows |= groups[..., byte].astype(np.uint32) << 8 * (byte - pixels)
-        codes = np.empty((*lows.shape, pixels), np.uint16)
-        for pixel in range(pixels):
-            low = (lows >> pixel * low_bits & (2**low_bits - 1)).astype(np.uint16)
-            codes[..., pixel] = groups[..., pixel].astype(np.uint16) << low_bits | low
-        return codes.reshape(len(codes), -1)[:, left % pixels : left % pixels + right - left : step]
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Codes:
         return np.asarray(self[:, :], dtype)
 
 
-def view_rows(buffer: Any, layout: Layout) -> NDArray[Any]:
-    """H × W samples, without a copy. A 2-D buffer's rows give the stride if the layout doesn't."""
-    if not (layout.size and layout.format):
-        raise ConfigError("A buffer's layout needs a size and a format.")
-    (width, height), memory = layout.size, memoryview(buffer)
-    own_stride = (
-        memory.strides[0] if memory.ndim == 2 and memory.strides and len(memory) == height else 0
-    )
-    stride = layout.stride or own_stride or layout.row_bytes
+def view_rows(memory: Any, layout: Layout) -> Codes:
+    """H × W samples of contiguous bytes, which must be enough for the layout.
+
+    A CSI-2 group has each pixel's top 8 bits, then all their low bits, the first pixel's lowest.
+
+    >>> packed = bytes([1, 2, 3, 255, 0b11100100])
+    >>> view_rows(packed, Layout(size=(4, 1), format="raw10"))[:, 1:].tolist()
+    [[9, 14, 1023]]
+    """
+    assert layout.size and layout.format
+    (width, height), stride = layout.size, layout.stride or layout.row_bytes
     start = (layout.offset or 0) + (layout.frame or 0) * height * stride
-    needed = start + (height - 1) * stride + layout.row_bytes
-    if not memory.c_contiguous or memory.nbytes < needed or stride < layout.row_bytes:
-        raise InputError(
-            f"this layout needs {needed:,} contiguous bytes in rows of at least "
-            f"{layout.row_bytes}, "
-            f"and the buffer has {memory.nbytes:,}. Check the size and the stride."
-        )
-    if layout.format in _WORDS:
-        dtype = np.dtype(_WORDS[layout.format])
-        return np.ndarray((height, width), dtype, memory, start, (stride, dtype.itemsize))
-    rows: NDArray[np.uint8] = np.ndarray(
-        (height, layout.row_bytes), np.uint8, memory, start, (stride, 1)
-    )
-    return cast(NDArray[Any], PackedRows(rows, layout.format, width))
+    size = GROUPS[layout.format][1]
+    if layout.format in WORDS:
+        return np.ndarray((height, width), WORDS[layout.format], memory, start, (stride, size))
+    shape = (height, layout.row_bytes // size, size)
+    groups: Codes = np.ndarray(shape, np.uint8, memory, start, (stride, size, 1))
+    return _lazy((height, width), np.uint16, partial(_unpack, groups, layout.format, width))
+
+
+def shifted_down(codes: Codes, bits: int) -> Codes:
+    """For samples that lie in the high bits of their words."""
+    native = codes.dtype.newbyteorder("=")
+    return _lazy(codes.shape, native, partial(_shift, codes, bits)) if bits else codes
+
+
+def as_grey(codes: Codes) -> Codes:
+    """H × W codes as H × W × 3, with the same code for each colour."""
+    if isinstance(codes, np.ndarray):
+        return np.broadcast_to(codes[..., None], (*codes.shape, 3))
+    return _lazy((*codes.shape, 3), codes.dtype, partial(_grey_window, codes))
+
+
+def is_grey(samples: Codes) -> bool:
+    """Whether the three colours are one plane in memory, as a monochrome capture's are."""
+    return samples.ndim == 3 and samples[:1, :1].strides[2] == 0
+
+
+def _lazy(shape: tuple[int, ...], dtype: Any, decode: Callable[[slice, slice], Codes]) -> Codes:
+    return cast(Codes, LazyCodes(shape, np.dtype(dtype), decode))
+
+
+def _shift(codes: Codes, bits: int, rows: slice, columns: slice) -> Codes:
+    return codes[rows, columns] >> bits
+
+
+def _grey_window(codes: Codes, rows: slice, columns: slice) -> Codes:
+    return as_grey(codes[rows, columns])
+
+
+def _unpack(groups: Codes, sample_format: str, width: int, rows: slice, columns: slice) -> Codes:
+    pixels, (left, right, step) = GROUPS[sample_format][0], columns.indices(width)
+    groups = groups[rows, left // pixels : -(-right // pixels)]
+    if sample_format == "pisp_comp1":
+        codes = pisp.decode_groups(groups)
+    else:
+        codes = _unpack_csi2(groups, pixels, CONTAINER_BITS[sample_format] - 8)
+    return codes.reshape(len(codes), -1)[:, left % pixels : left % pixels + right - left : step]
+
+
+def _unpack_csi2(groups: Codes, pixels: int, low_bits: int) -> NDArray[np.uint16]:
+    lows = np.zeros(groups.shape[:2], np.uint32)
+    for byte in range(pixels, groups.shape[2]):
+        lows |= groups[..., byte].astype(np.uint32) << 8 * (byte - pixels)
+    codes = np.empty((*lows.shape, pixels), np.uint16)
+    for pixel in range(pixels):
+        low = (lows >> pixel * low_bits & (2**low_bits - 1)).astype(np.uint16)
+        codes[..., pixel] = groups[..., pixel].astype(np.uint16) << low_bits | low
+    return codes

@@ -12,6 +12,7 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from isp_sdk.arguments import check_path, check_type, whole_number, wrong_argument
 from isp_sdk.color.codes import as_floats
 from isp_sdk.errors import ConfigError, suggest
 from isp_sdk.frame import Domain, Frame
@@ -68,6 +69,8 @@ class Picture(Frame):
         self, path: str | PathLike[str], *, depth: Depth | None = None, quality: int = 95
     ) -> None:
         """The extension picks the format. An earlier file is replaced whole or not at all."""
+        check_path("path", path)
+        quality = whole_number("quality", quality)
         write(self, path, depth=depth, quality=quality)
 
 
@@ -79,6 +82,7 @@ class Pipeline:
     ) -> None:
         """In a list, a stage's name is its class's: `white_balance` for `WhiteBalance`."""
         _check_device(device)
+        check_type("stages", stages, Iterable, "a list of stages, or a dict of names and stages")
         listed = list(stages.values() if isinstance(stages, Mapping) else stages)
         if wrong := [stage for stage in listed if not isinstance(stage, Stage)]:
             raise ConfigError(
@@ -102,6 +106,10 @@ class Pipeline:
     ) -> Pipeline:
         """From a file or a built-in's name. Overrides are `{"stage.parameter": value}`."""
         _check_device(device)
+        check_path("pipeline", pipeline)
+        check_type("overrides", overrides, Mapping | None, "a dict of settings and their values")
+        for setting in overrides or {}:
+            check_type("A setting", setting, str, "it as 'stage.parameter'")
         path = find_pipeline(pipeline)
         stages = load_stages(path, overrides or {})
         try:
@@ -127,6 +135,9 @@ class Pipeline:
 
         `progress` gets the fraction done, on this thread. Setting `cancel` raises CancelledError.
         """
+        check_type("until", until, str | None, "a stage's name")
+        if not (progress is None or callable(progress)):
+            raise wrong_argument("progress", progress, "a function that takes the fraction done")
         stages = self._stages
         if until is not None:
             if until not in stages:
@@ -137,7 +148,7 @@ class Pipeline:
         result = run_stages(
             stages,
             inspected(self._stages, frame),
-            Crew.of(threads, cancel, self.device),
+            self._crew(threads, cancel),
             progress,
             compact=True,
         )
@@ -146,11 +157,18 @@ class Pipeline:
     def stream(
         self, first: Frame, pixel_format: PixelFormat = "rgb", *, threads: int | None = None
     ) -> Stream:
-        """Prepares for frames like `first`, whose samples settle the pattern and its holes."""
-        return Stream(self._stages, first, pixel_format, Crew.of(threads, None, self.device))
+        """Prepares for frames like `first`, in size, pattern and orientation."""
+        return Stream(self._stages, first, pixel_format, self._crew(threads))
+
+    def _crew(self, threads: int | None, cancel: threading.Event | None = None) -> Crew:
+        if not (cancel is None or hasattr(cancel, "is_set")):
+            raise wrong_argument("cancel", cancel, "a threading.Event")
+        count = None if threads is None else whole_number("threads", threads)
+        return Crew.of(count, cancel, self.device)
 
 
 def _check_device(device: Device) -> None:
+    check_type("device", device, str, "auto, cpu or cuda")
     if device not in get_args(Device):
         raise ConfigError(f"There is no device '{device}'. {suggest(device, get_args(Device))}")
     if device == "cuda":

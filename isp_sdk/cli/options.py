@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -74,14 +73,19 @@ _DEVELOPING_OPTIONS = (
     ),
 )
 
+_LAYOUT_FLAGS = ("size", "format", "bits", "align", "stride", "offset", "frame")
 _CAPTURE_OPTIONS = (
     click.option("--sensor", metavar="NAME|FILE", help="A sensor profile; the flags outrank it."),
-    click.option("--cfa", help="rggb, quad-rggb, hybridevs, or rows: RRGG/REGG/GGBB/GGBE."),
+    click.option("--cfa", help="rggb, quad-rggb, hybridevs, mono, or rows: RRGG/REGG/GGBB/GGBE."),
     click.option("--events", help="Event sites: auto, none, or row,column pairs: '1,1;3,3'."),
     click.option("--black", type=float, help="The black level, in codes."),
     click.option("--white", type=float, help="The white level, in codes."),
     click.option("--size", callback=_size, metavar="WxH", help="A headerless dump's size."),
-    click.option("--format", help="Its samples: u8, u16, u16be, raw10, raw12 or raw14."),
+    click.option(
+        "--format",
+        help="Its samples: u8, u16, u16be, raw10, raw12, raw14, pisp_comp1, "
+        "or a V4L2, libcamera or Android name such as RG10.",
+    ),
     click.option("--bits", type=int, help="The bits that a sample uses."),
     click.option("--align", help="Whether they are a word's low or high bits."),
     click.option("--stride", type=int, help="Bytes from one row to the next."),
@@ -99,13 +103,12 @@ def capture_options(command: Command) -> Command:
 
     @functools.wraps(command)
     def gathered(**options: Any) -> None:
-        from isp_sdk.cfa import CFA, parse_sites
+        from isp_sdk.cfa import parse_pattern, parse_sites
 
-        layout = Layout(**{field.name: options.pop(field.name) for field in fields(Layout)})
+        layout = Layout(**{name: options.pop(name) for name in _LAYOUT_FLAGS})
         stated = {name: options.pop(name) for name in ("sensor", "cfa", "events", "black", "white")}
         # A typo here is the call's fault, not that of every file.
-        if stated["cfa"] is not None:
-            CFA.parse(stated["cfa"])
+        parse_pattern(stated["cfa"])
         if stated["events"] is not None and stated["events"].strip().lower() != "auto":
             parse_sites(stated["events"])
         command(read_options={"layout": layout, **stated}, **options)

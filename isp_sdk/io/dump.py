@@ -3,51 +3,41 @@
 from dataclasses import replace
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from isp_sdk.cfa import CFA
+from isp_sdk.buffers import (
+    alignment_of,
+    check_other_layouts,
+    check_room,
+    depth_of_layout,
+    view_buffer,
+)
+from isp_sdk.cfa import Pattern, parse_pattern, period_of
 from isp_sdk.errors import ConfigError, InputError
 from isp_sdk.frame import Frame
 from isp_sdk.geometry import check_size
-from isp_sdk.io.dump_checks import check_bits, check_rows
 from isp_sdk.layout import CONTAINER_BITS, Layout
-from isp_sdk.packing import view_rows
+from isp_sdk.layout_checks import check_assumed_white, check_bits, check_rows
+from isp_sdk.layout_search import Bytes, Period, better_suggestion, suggestion
+from isp_sdk.packing import Codes, view_rows
+
+_ROWS_DECODED_TOGETHER = 64  # bounds the memory that unpacking takes
 
 
-def read_dump(path: Path, layout: Layout, cfa: CFA | None, white: float | None) -> Frame:
-    needs_bits = layout.format in ("u16", "u16be") and layout.bits is None and white is None
-    given = {
-        "--size": layout.size,
-        "--format": layout.format,
-        "--bits": not needs_bits,
-        "--cfa": cfa,
-    }
-    if missing := [flag for flag, value in given.items() if not value]:
-        raise ConfigError(f"{path}: a headerless dump also needs {' and '.join(missing)}.")
-    assert layout.size and layout.format and cfa
-    width, height = layout.size
-    check_size(height, width)
-    stride = layout.stride or layout.row_bytes
-    count = _count_frames(path.stat().st_size, layout, height, stride)
-    index, notes = _choose_frame(count, layout)
-
-    rows = np.zeros((height, stride), np.uint8)
-    with path.open("rb") as stream:
-        stream.seek((layout.offset or 0) + index * rows.size)
-        stream.readinto(rows.data)
-    codes = np.asarray(view_rows(rows, replace(layout, offset=0, frame=None)))
-    codes = codes.astype(codes.dtype.newbyteorder("="), copy=False)
-    container = CONTAINER_BITS[layout.format]
-    bits = layout.bits or container
-    codes, bit_notes = check_bits(codes, bits, container, layout.align, layout.format)
-    top = white if white and not layout.bits and container == 16 else 2**bits - 1
-    return _frame(codes, cfa, top, count, notes + bit_notes + check_rows(codes, cfa))
+def read_dump(path: Path, layout: Layout, cfa: Pattern | None, white: float | None) -> Frame:
+    if missing := _missing_flags(layout, cfa, white):
+        hint = "" if layout.size and layout.format else layout_hint(path, layout, cfa)
+        raise ConfigError(f"{path}: a headerless dump also needs {missing}.{hint}")
+    return _frame_of_bytes(np.memmap(path, np.uint8, "r"), layout, cfa, white)
 
 
-def read_npy(path: Path, layout: Layout, cfa: CFA | None, white: float | None) -> Frame:
+def layout_hint(path: Path, layout: Layout, cfa: Pattern | None) -> str:
+    """A sentence, after a space, on the layouts that fit a file; empty if none does."""
+    return suggestion(np.memmap(path, np.uint8, "r"), layout, _period(layout, cfa))
+
+
+def read_npy(path: Path, layout: Layout, cfa: Pattern | None, white: float | None) -> Frame:
     """H × W is a mosaic, H × W × 3 is RGB, and a further axis in front counts frames."""
     try:
         array = np.load(path, mmap_mode="r", allow_pickle=False)
@@ -56,34 +46,136 @@ def read_npy(path: Path, layout: Layout, cfa: CFA | None, white: float | None) -
             f"not a whole array of numbers ({error}). Save it again with numpy.save."
         ) from error
     array = array[..., 0] if array.ndim > 2 and array.shape[-1] == 1 else array
+    if _is_buffer(array, layout) and array.size:
+        if array.ndim == 1:
+            _check_flags(path, layout, cfa, white)
+            return _frame_of_bytes(array.view(np.uint8), layout, cfa, white)
+        if array.ndim > 2 and array.shape[-1] == 2:  # a word's two bytes, as OpenCV gives them
+            array = array.reshape(*array.shape[:-2], -1)
     axes = 3 if array.ndim > 2 and array.shape[-1] == 3 else 2
     if array.dtype.kind not in "uif" or array.ndim not in (axes, axes + 1) or not array.size:
         raise InputError(
             f"{array.dtype} of shape {array.shape} is no frame. Save H × W or H × W × 3 numbers."
         )
     frames = array if array.ndim > axes else array[None]
-    check_size(*frames.shape[1:3])
-    if axes == 2 and cfa is None:
-        raise ConfigError(f"{path}: a mosaic in an .npy file needs --cfa.")
-    floating = array.dtype.kind == "f"
-    if not (layout.bits or white or floating or array.itemsize == 1):
-        raise ConfigError(f"{path}: an .npy file of {array.dtype} needs --bits or --white.")
+    index, notes = choose_frame(len(frames), layout)
+    return frame_of_array(path, frames[index], layout, cfa, white, len(frames), notes)
 
-    index, notes = _choose_frame(len(frames), layout)
-    codes = np.array(frames[index], array.dtype.newbyteorder("="), order="C")
-    bits = layout.bits or (1 if floating else 8 * codes.itemsize)
+
+def frame_of_array(
+    path: Path,
+    array: Codes,
+    layout: Layout,
+    cfa: Pattern | None,
+    white: float | None,
+    count: int,
+    notes: list[str],
+) -> Frame:
+    """From one of a file's `count` arrays, which holds codes or the rows of a camera's buffer."""
+    if array.ndim == 2 and _is_buffer(array, layout):
+        _check_flags(path, layout, cfa, white)
+        layout = replace(layout, frame=None)
+        rows, row_notes = view_buffer(np.ascontiguousarray(array), layout, _period(layout, cfa))
+        return _frame_of_rows(_decoded(rows), layout, cfa, white, count, notes + row_notes)
+    check_size(*array.shape[:2])
+    if array.ndim == 2 and not (cfa or layout.pattern):
+        raise ConfigError(f"{path}: a mosaic in a {path.suffix} file needs --cfa.")
+    floating, bits = array.dtype.kind == "f", layout.bits
+    if not floating and array.itemsize > 1:
+        bits = depth_of_layout(layout)
+        if not (bits or white):
+            raise ConfigError(f"{path}: its {array.dtype.name} samples need --bits or --white.")
+    if layout.size and layout.size != (size := array.shape[1::-1]):
+        padded = size[1] == layout.size[1] and size[0] > layout.size[0]
+        array = array[:, : layout.size[0]] if padded else array
+        outcome = "the rest is taken as padding" if padded else "its own size is used"
+        notes = [*notes, "it is {}x{}, not {}x{}; {}.".format(*size, *layout.size, outcome)]
+
+    codes = np.array(array, array.dtype.newbyteorder("="), order="C")
+    depth = bits or (1 if floating else 8 * codes.itemsize)
     if not floating:
-        container = max(bits, 16) if codes.itemsize > 1 else 8
-        codes, bit_notes = check_bits(codes, bits, container, layout.align)
-        notes += bit_notes
-    elif not (layout.bits or white) and np.nanmedian(codes[:: -(-len(codes) // 64)]) > 2:
-        raise InputError("its floats lie far above 1, the default white. Give --bits or --white.")
-    top = white if white and not layout.bits and codes.itemsize > 1 else 2**bits - 1
-    return _frame(codes, cfa if axes == 2 else None, top, len(frames), notes)
+        room = max(depth, 16) if codes.itemsize > 1 else 8
+        check_room(depth, room)
+        if bits or not white:
+            shift, bit_notes = check_bits(codes, depth, room, layout.align)
+            codes, notes = codes >> shift, notes + bit_notes
+    elif not (bits or white):
+        check_assumed_white(codes, 0)
+    top = white if white and not bits and codes.itemsize > 1 else 2**depth - 1
+    return _frame(codes, layout, cfa, top, count, notes)
 
 
-def _count_frames(file_size: int, layout: Layout, height: int, stride: int) -> int:
-    available, frame_size = file_size - (layout.offset or 0), height * stride
+def _is_buffer(array: Codes, layout: Layout) -> bool:
+    if array.ndim == 1:
+        return bool(layout.format) and array.dtype in (np.uint8, np.uint16)
+    return array.dtype == np.uint8 and layout.format not in (None, "u8")
+
+
+def _missing_flags(layout: Layout, cfa: Pattern | None, white: float | None) -> str:
+    needs_bits = layout.format in ("u16", "u16be") and layout.bits is None and white is None
+    given = {
+        "--size": layout.size,
+        "--format": layout.format,
+        "--bits": not needs_bits,
+        "--cfa": cfa or layout.pattern,
+    }
+    return " and ".join(flag for flag, value in given.items() if not value)
+
+
+def _check_flags(path: Path, layout: Layout, cfa: Pattern | None, white: float | None) -> None:
+    if missing := _missing_flags(layout, cfa, white):
+        raise ConfigError(f"{path}: a saved buffer also needs {missing}.")
+
+
+def _period(layout: Layout, cfa: Pattern | None) -> Period:
+    return period_of(cfa or parse_pattern(layout.pattern))
+
+
+def _frame_of_bytes(data: Bytes, layout: Layout, cfa: Pattern | None, white: float | None) -> Frame:
+    assert layout.size
+    (width, height), period = layout.size, _period(layout, cfa)
+    check_size(height, width)
+    count = _count_frames(data, layout, height, layout.stride or layout.row_bytes, period)
+    _, notes = choose_frame(count, layout)
+    codes = _decoded(view_rows(data, layout))
+    if count > 1 and layout.frame is None:
+        check_other_layouts(data, layout, period)
+    row_notes = [
+        note + better_suggestion(data, layout, period) for note in check_rows(codes, period)
+    ]
+    try:
+        return _frame_of_rows(codes, layout, cfa, white, count, notes + row_notes)
+    except InputError as error:
+        raise InputError(f"{error}{better_suggestion(data, layout, period)}") from error
+
+
+def _decoded(rows: Codes) -> Codes:
+    codes = np.empty(rows.shape, rows.dtype.newbyteorder("="))
+    for top in range(0, len(codes), _ROWS_DECODED_TOGETHER):
+        band = np.s_[top : top + _ROWS_DECODED_TOGETHER, :]
+        codes[band] = rows[band]
+    return codes
+
+
+def _frame_of_rows(
+    codes: Codes,
+    layout: Layout,
+    cfa: Pattern | None,
+    white: float | None,
+    count: int,
+    notes: list[str],
+) -> Frame:
+    assert layout.format
+    room, stated = CONTAINER_BITS[layout.format], depth_of_layout(layout)
+    bits = stated or room
+    shift, bit_notes = check_bits(codes, bits, room, alignment_of(layout), layout.format)
+    codes >>= shift
+    top = white if white and not stated else 2**bits - 1
+    return _frame(codes, layout, cfa, top, count, notes + (bit_notes if stated else []))
+
+
+def _count_frames(data: Bytes, layout: Layout, height: int, stride: int, period: Period) -> int:
+    available, frame_size = len(data) - (layout.offset or 0), height * stride
     for size in (
         available,
         available + stride - layout.row_bytes,
@@ -91,7 +183,9 @@ def _count_frames(file_size: int, layout: Layout, height: int, stride: int) -> i
         if size > 0 and size % frame_size == 0:
             return size // frame_size
     hint = "Check --size, --format, --stride and --offset."
-    if (
+    if fitting := suggestion(data, layout, period):
+        hint += fitting
+    elif (
         available > 0
         and available % height == 0
         and layout.row_bytes < available // height < 2 * layout.row_bytes
@@ -104,7 +198,7 @@ def _count_frames(file_size: int, layout: Layout, height: int, stride: int) -> i
     )
 
 
-def _choose_frame(count: int, layout: Layout) -> tuple[int, list[str]]:
+def choose_frame(count: int, layout: Layout) -> tuple[int, list[str]]:
     if (layout.frame or 0) >= count:
         raise InputError(f"it has no frame {layout.frame}. Give a --frame from 0 to {count - 1}.")
     if layout.frame is None and count > 1:
@@ -115,9 +209,13 @@ def _choose_frame(count: int, layout: Layout) -> tuple[int, list[str]]:
 
 
 def _frame(
-    codes: NDArray[Any], cfa: CFA | None, white: float, count: int, notes: list[str]
+    codes: Codes, layout: Layout, cfa: Pattern | None, white: float, count: int, notes: list[str]
 ) -> Frame:
-    frame = Frame.from_array(codes, cfa, white=white)
-    return replace(
-        frame, metadata=replace(frame.metadata, frames_in_file=count, notes=tuple(notes))
+    if codes.ndim == 3:
+        frame = Frame.from_array(codes, white=white)
+    else:
+        frame = Frame.from_array(codes, cfa, white=white, layout=Layout(pattern=layout.pattern))
+    return Frame.raw(
+        np.asarray(frame.samples),
+        replace(frame.metadata, frames_in_file=count, notes=(*notes, *frame.metadata.notes)),
     )

@@ -37,7 +37,10 @@ def picture_pixels(frame: Frame, dtype: DTypeLike) -> NDArray[Any]:
 
 @kernel
 def write_nv12(rgb: NDArray[np.uint8], out: NDArray[np.uint8]) -> None:
-    """BT.709 in limited range, as encoders assume for HD. Chroma is the mean of four pixels."""
+    """BT.709 in limited range, as encoders assume for HD. Chroma is the mean of four pixels.
+
+    Kernels check no bounds: `out` must be (H × 3/2, W), with H and W even.
+    """
     height, width, _ = rgb.shape
     for top in range(0, height, 2):
         for left in range(0, width, 2):

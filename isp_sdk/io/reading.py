@@ -4,10 +4,18 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-from isp_sdk.cfa import CFA, parse_sites
+from isp_sdk.arguments import check_path, check_type
+from isp_sdk.cfa import CFA, MONO, Pattern, parse_pattern, parse_sites
+from isp_sdk.color.camera import calibration_of_space
 from isp_sdk.errors import InputError, about, damaged
 from isp_sdk.frame import Frame
-from isp_sdk.io.dump import read_dump, read_npy
+from isp_sdk.io.dump import layout_hint, read_dump, read_npy
+from isp_sdk.io.grey_pictures import (
+    PNG_SIGNATURE,
+    TIFF_SIGNATURES,
+    is_grey_picture,
+    read_grey_picture,
+)
 from isp_sdk.io.mipi import read_mipi
 from isp_sdk.io.plugins import plugin_readers, read_with_plugin
 from isp_sdk.io.sensor.profile import Profile
@@ -16,10 +24,11 @@ from isp_sdk.io.tiff_reader import TiffFile
 from isp_sdk.io.tiff_tags import T
 from isp_sdk.layout import Layout
 from isp_sdk.metadata import Metadata
+from isp_sdk.packing import as_grey, is_grey
+from isp_sdk.stated_levels import Numbers, black_tile, white_level
 
-_TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _OTHER_MAKERS = (b"IIRO", b"IIRS", b"MMOR", b"IIU\0", b"II\x1a\0", b"FUJIFILM", b"\0MRM", b"FOVb")
-_FINISHED = (b"\x89PNG", b"\xff\xd8\xff", b"RIFF", b"GIF8")
+_FINISHED = (PNG_SIGNATURE, b"\xff\xd8\xff", b"RIFF", b"GIF8")
 _SELF_DESCRIBING = {
     ".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dcr", ".dng", ".erf", ".fff", ".iiq", ".kdc", ".mef",
     ".mos", ".mrw", ".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".rwl", ".sr2", ".srf", ".srw",
@@ -37,48 +46,80 @@ def read(
     *,
     cfa: str | CFA | None = None,
     events: str | None = None,
-    black: float | None = None,
-    white: float | None = None,
+    black: Numbers | None = None,
+    white: Numbers | None = None,
     layout: Layout | None = None,
     sensor: Sensor | str | PathLike[str] | None = None,
 ) -> Frame:
-    """A DNG, a maker's raw file, a MIPI 2024 `.bin`, an `.npy` array or a headerless dump.
+    """A DNG, a maker's raw file, a MIPI 2024 `.bin`, an `.npy` array, a grey picture or a dump.
 
     `cfa`, `events` (`auto`, `none`, or sites such as `1,1;3,3`), `black` and `white` outrank both
     the file and the pipeline. A `sensor` profile, or its path or name, outranks only the file.
     A dump needs a `layout` and a `cfa`, given or from the profile.
+    `black` and `white` are in codes: one number, or one for each colour in rawpy's order.
     """
-    pattern = CFA.parse(cfa) if isinstance(cfa, str) else cfa
-    sites = None if events is None or events.strip().lower() == "auto" else parse_sites(events)
+    check_path("path", path)
+    check_type("layout", layout, Layout | None, "a Layout")
+    pattern, stated_white = parse_pattern(cfa), white_level(white)
+    mosaic = pattern if isinstance(pattern, CFA) else None
+    auto = events is None or str(events).strip().lower() == "auto"
+    sites = None if auto else parse_sites(str(events))
     sensor = sensor if sensor is None or isinstance(sensor, Sensor) else Sensor.load(sensor)
     profile = profile_of(sensor) if sensor else Profile()
+    layout = profile.layout_under(layout or Layout())
     with about(path):
         frame = _read_file(
             Path(path),
-            profile.layout_under(layout or Layout()),
+            layout,
             pattern or profile.cfa,
-            profile.white if white is None else white,
+            profile.white if stated_white is None else stated_white,
         )
-        metadata = _with_levels(replace(frame.metadata, source=str(path)), black, white)
+        if pattern == MONO or (layout.pattern == MONO and is_grey(frame.samples)):
+            frame = _as_monochrome(frame)
+        metadata = replace(frame.metadata, source=str(path))
+        metadata = _with_levels(metadata, black, stated_white, mosaic or profile.cfa)
         if sensor:
-            metadata = described(replace(frame, metadata=metadata), sensor, pattern)
-        if pattern and metadata.cfa:
-            metadata = _with_pattern(metadata, pattern)
+            metadata = described(replace(frame, metadata=metadata), sensor, mosaic)
+        if mosaic and metadata.cfa:
+            metadata = _with_pattern(metadata, mosaic)
         if sites is not None:
             metadata = replace(metadata, stated_events=sites)
     return replace(frame, metadata=metadata)
 
 
-def _with_levels(metadata: Metadata, black: float | None, white: float | None) -> Metadata:
-    if metadata.levels is None:
-        return metadata
-    given = (name for name, level in (("black", black), ("white", white)) if level is not None)
-    return replace(
-        metadata,
-        depth=depth_of(metadata.levels.white.max()),
-        levels=metadata.levels.overridden(black, white),
-        caller_levels=frozenset(given),
+def _as_monochrome(frame: Frame) -> Frame:
+    """Also for a file that claims a mosaic, as rpicam-apps' DNGs from mono sensors do."""
+    metadata = frame.metadata
+    if not (metadata.cfa or is_grey(frame.samples)):
+        raise InputError("it holds red, green and blue for each pixel. Leave out --cfa mono.")
+    if metadata.cfa and metadata.opcodes:
+        metadata = replace(metadata, opcodes=()).noting("its opcodes are for a mosaic: skipped.")
+    return Frame.raw(
+        as_grey(frame.samples) if metadata.cfa else frame.samples,
+        replace(
+            metadata,
+            cfa=None,
+            neutral=(1.0, 1.0, 1.0),
+            analog_balance=(1.0, 1.0, 1.0),
+            calibrations=(calibration_of_space("srgb"),),
+        ),
     )
+
+
+def _with_levels(
+    metadata: Metadata, black: Numbers | None, white: float | None, mosaic: CFA | None
+) -> Metadata:
+    if (levels := metadata.levels) is None:
+        return metadata
+    depth = depth_of(levels.white.max())
+    if black is None:
+        levels = levels.overridden(None, white)
+    else:
+        tile, notes = black_tile(black, metadata.cfa and (mosaic or metadata.cfa))
+        levels = replace(levels.overridden(float(tile.max()), white), black=tile)
+        metadata = replace(metadata, notes=(*metadata.notes, *notes))
+    given = (name for name, level in (("black", black), ("white", white)) if level is not None)
+    return replace(metadata, depth=depth, levels=levels, caller_levels=frozenset(given))
 
 
 def _with_pattern(metadata: Metadata, pattern: CFA) -> Metadata:
@@ -90,7 +131,7 @@ def _with_pattern(metadata: Metadata, pattern: CFA) -> Metadata:
     return replace(metadata, cfa=pattern, cfa_origin="caller")
 
 
-def _read_file(path: Path, layout: Layout, cfa: CFA | None, white: float | None) -> Frame:
+def _read_file(path: Path, layout: Layout, cfa: Pattern | None, white: float | None) -> Frame:
     if path.exists() and not path.is_file():
         raise InputError("not a file. Name the raw files themselves.")
     suffix = path.suffix.lower()
@@ -102,11 +143,15 @@ def _read_file(path: Path, layout: Layout, cfa: CFA | None, white: float | None)
             return read_with_plugin(path)
         if head.startswith(b"\x93NUMPY"):
             return read_npy(path, layout, cfa, white)
-        if (layout.size or layout.format) and suffix not in _SELF_DESCRIBING:
-            return read_dump(path, layout, cfa, white)
+        if suffix not in _SELF_DESCRIBING:
+            # An offset says that the caller skips the header, and so describes a dump.
+            if not layout.offset and is_grey_picture(stream, head, suffix):
+                return read_grey_picture(stream, path, layout, cfa, white)
+            if (layout.size or layout.format) and not head.startswith(PNG_SIGNATURE):
+                return read_dump(path, layout, cfa, white)
         if suffix == ".bin":
             return read_mipi(path)
-        if head.startswith(_TIFF) and T.DNGVersion in (tiff := TiffFile(stream)).first:
+        if head.startswith(TIFF_SIGNATURES) and T.DNGVersion in (tiff := TiffFile(stream)).first:
             from isp_sdk.io.dng.reader import read_dng
 
             return read_dng(tiff)
@@ -115,7 +160,7 @@ def _read_file(path: Path, layout: Layout, cfa: CFA | None, white: float | None)
             "this is a finished picture, not a raw capture. `isp simulate` makes one from it."
         )
     # LibRaw takes anything of a known size for some camera's dump, so it only gets what is signed.
-    if head.startswith(_TIFF + _OTHER_MAKERS) or head[4:12] == b"ftypcrx ":
+    if head.startswith(TIFF_SIGNATURES + _OTHER_MAKERS) or head[4:12] == b"ftypcrx ":
         from isp_sdk.io.libraw import read_with_libraw
 
         return read_with_libraw(path)
@@ -124,4 +169,5 @@ def _read_file(path: Path, layout: Layout, cfa: CFA | None, white: float | None)
     raise InputError(
         "not a known raw format. For a headerless dump, give its layout, "
         "such as --size 1920x1080 --format u16 --bits 12 --cfa bggr, or a --sensor that has it."
+        + layout_hint(path, layout, cfa)
     )

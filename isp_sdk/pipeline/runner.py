@@ -11,8 +11,10 @@ import numpy as np
 from isp_sdk.bands import Band
 from isp_sdk.color.codes import quantise
 from isp_sdk.errors import ConfigError, InputError, about
-from isp_sdk.frame import Domain, Frame
+from isp_sdk.frame import BufferFrame, Domain, Frame
 from isp_sdk.geometry import Rect
+from isp_sdk.packing import is_grey
+from isp_sdk.pipeline.frame_checks import checked_frame
 from isp_sdk.pipeline.glimpses import overview, probe
 from isp_sdk.pipeline.guard import blaming, guarded
 from isp_sdk.pipeline.stage import Source, Stage, Step
@@ -39,9 +41,14 @@ def accepted_domains(stages: Mapping[str, Stage]) -> list[Domain]:
 
 def inspected(stages: Mapping[str, Stage], frame: Frame) -> Frame:
     """With all that the stages settle about the capture before any pixel is computed."""
+    frame = checked_frame(frame)
+    fitting = _stages_for(frame, stages)
+    if skipped := [name for name in stages if name not in fitting]:
+        note = f"it is monochrome, so the stages for mosaics are skipped: {', '.join(skipped)}."
+        frame = replace(frame, metadata=frame.metadata.noting(note))
     with about(frame.metadata.source):
-        _check_input(stages, frame)
-        for name, stage in stages.items():
+        _check_input(fitting, frame)
+        for name, stage in fitting.items():
             with blaming(name, stage):
                 frame = replace(frame, metadata=stage.inspect(frame))
     return frame
@@ -62,7 +69,7 @@ def run_stages(
     domain, metadata, steps = frame.domain, frame.metadata, list[Step]()
     seconds: dict[str, list[float]] = {}
     with about(metadata.source):
-        for name, stage in stages.items():
+        for name, stage in _stages_for(frame, stages).items():
             started = time.perf_counter()
             so_far = (frame, tuple(steps), metadata.cfa.shape if metadata.cfa else (1, 1))
             glimpses = partial(overview, *so_far, crew), partial(probe, *so_far)
@@ -71,6 +78,8 @@ def run_stages(
                     Source(domain, metadata, *glimpses, (previous or {}).get(name, {}), crew.device)
                 )
                 metadata = replace(step.metadata, applied={**metadata.applied, name: step.applied})
+            if isinstance(frame, BufferFrame) and domain.is_raw and "white" in step.applied:
+                frame.check_white(step.applied["white"])
             domain = stage.domains[domain]
             seconds[name] = [time.perf_counter() - started]
             steps += [guarded(name, stage, step, domain, seconds[name])] if step.apply else []
@@ -98,6 +107,18 @@ def run_stages(
         domain,
         replace(metadata, seconds={name: sum(parts) for name, parts in seconds.items()}),
     )
+
+
+def _stages_for(frame: Frame, stages: Mapping[str, Stage]) -> Mapping[str, Stage]:
+    """A monochrome capture has every colour at every pixel, so it passes the mosaic's stages by."""
+    if not (frame.domain is Domain.RAW_RGB and is_grey(frame.samples)):
+        return stages
+    fitting = {
+        name: stage
+        for name, stage in stages.items()
+        if not all(domain.is_mosaic for domain in stage.domains)
+    }
+    return fitting or stages
 
 
 def _check_input(stages: Mapping[str, Stage], frame: Frame) -> None:

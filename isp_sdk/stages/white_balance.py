@@ -18,7 +18,7 @@ from isp_sdk.stages.parameters import split_numbers
 
 Gain = Annotated[float, Field(ge=0.01, le=100)]
 
-_NEARLY_BLOWN = 0.95
+_NEARLY_BLACK, _NEARLY_BLOWN = 0.005, 0.95
 _LARGEST_ESTIMATE = 8.0
 _POOLED = 4
 _NORM = 4  # 1 would be the grey world, and infinity the brightest patch
@@ -47,14 +47,13 @@ class WhiteBalance(Stage):
 
     def prepare(self, source: Source) -> Step:
         metadata, cfa = source.metadata, source.metadata.cfa
+        measured = True
         if isinstance(self.gains, tuple):
             gains, origin = np.array(self.gains), "given"
         elif self.gains == "auto" and metadata.neutral:
             gains, origin = 1 / np.multiply(metadata.neutral, metadata.gains), "as shot"
         else:
-            gains, origin = _estimate(source.overview(), cfa), "estimated"
-            if last := source.previous.get("gains"):
-                gains = gains ** (1 - self.smoothing) * np.array(last) ** self.smoothing
+            (gains, measured), origin = self._estimate_smoothly(source), "estimated"
             if self.gains == "auto":
                 metadata = metadata.noting(
                     "no white balance is recorded, so the gains are estimated. "
@@ -78,12 +77,23 @@ class WhiteBalance(Stage):
         return Step(
             replace(metadata, gains=tuple(total.tolist()), neutral=tuple((1 / total).tolist())),
             apply,
-            applied={"gains": tuple(gains.tolist()), "origin": origin},
+            applied={"gains": tuple(gains.tolist()), "origin": origin}
+            | ({} if measured else {"provisional": True}),
         )
 
+    def _estimate_smoothly(self, source: Source) -> tuple[NDArray[np.float64], bool]:
+        """The gains, and whether this frame or an earlier one showed the light's colour."""
+        gains, lit = _estimate(source.overview(), source.metadata.cfa)
+        if source.previous.get("origin") != "estimated":
+            return gains, lit
+        last, was_lit = np.array(source.previous["gains"]), "provisional" not in source.previous
+        if lit != was_lit:  # a black or blown frame tells nothing, so it has no say
+            return gains if lit else last, True
+        return gains ** (1 - self.smoothing) * last**self.smoothing, lit
 
-def _estimate(overview: Samples, cfa: CFA | None) -> NDArray[np.float64]:
-    """Shades of grey (Finlayson and Trezzi, 2004), over what is not blown."""
+
+def _estimate(overview: Samples, cfa: CFA | None) -> tuple[NDArray[np.float64], bool]:
+    """Shades of grey (Finlayson and Trezzi, 2004), and whether there was light to go by."""
     colours = tile_colours(overview, cfa) if cfa else overview
     # Fine detail swells the norm of whichever colour has the fewest samples, so it is pooled away.
     height, width = (min(size, _POOLED) or 1 for size in colours.shape[:2])
@@ -93,8 +103,9 @@ def _estimate(overview: Samples, cfa: CFA | None) -> NDArray[np.float64]:
     pixels = pools.mean(axis=(1, 3), dtype=np.float64)[unblown].clip(0)
     light = (pixels**_NORM).sum(axis=0) ** (1 / _NORM)
     if light.max() == 0:
-        return np.ones(3)
-    return np.asarray(light.max() / light.clip(light.max() / _LARGEST_ESTIMATE))
+        return np.ones(3), False
+    lit = bool(light.max() > _NEARLY_BLACK * len(pixels) ** (1 / _NORM))
+    return np.asarray(light.max() / light.clip(light.max() / _LARGEST_ESTIMATE)), lit
 
 
 @kernel

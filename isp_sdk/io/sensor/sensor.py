@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from os import PathLike
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from isp_sdk.arguments import check_path
 from isp_sdk.cfa import CFA
 from isp_sdk.corrections import Opcode, Shading
 from isp_sdk.errors import ConfigError, InputError
@@ -19,8 +21,9 @@ from isp_sdk.io.sensor.illuminants import calibrations_of, neutral_of
 from isp_sdk.io.sensor.parsing import find_profile, parse_profile, read_profile_bytes
 from isp_sdk.io.sensor.profile import Profile
 from isp_sdk.layout import Layout
-from isp_sdk.metadata import Calibration, Metadata, Triple
+from isp_sdk.metadata import Calibration, Metadata
 from isp_sdk.recognise import recognise_quads
+from isp_sdk.stated_levels import Numbers
 
 Shape = tuple[int, int]
 
@@ -35,18 +38,23 @@ class Sensor:
     @classmethod
     def load(cls, sensor: str | PathLike[str]) -> Sensor:
         """From a file, or a built-in's name."""
+        check_path("sensor", sensor)
         path = find_profile(sensor)
         profile = parse_profile(read_profile_bytes(path), str(path))
         if not profile.parts:
             raise ConfigError(f"{path}: this profile is empty. Fill it with `isp calibrate`.")
         return cls(str(sensor), profile)
 
-    def frame(self, samples: Any, *, gains: Triple | None = None) -> Frame:
+    def frame(self, samples: Any, *, gains: Numbers | None = None) -> Frame:
         """Wraps H × W codes, or a buffer in the profile's layout, without a copy."""
         profile = self._profile
         if not (profile.cfa and (profile.depth or profile.white)):
             raise ConfigError(f"{self.name}: a buffer needs a profile with 'cfa' and 'bits'.")
-        unpacked = isinstance(samples, np.ndarray) and samples.shape[::-1] == profile.size
+        unpacked = (
+            isinstance(samples, np.ndarray)
+            and samples.shape[::-1] == profile.size
+            and samples.itemsize > 1
+        )
         frame = Frame.from_array(
             samples,
             profile.cfa.without_events(),
@@ -82,6 +90,11 @@ def described(frame: Frame, sensor: Sensor, given: CFA | None = None) -> Metadat
     metadata = _with_pattern(replace(frame, metadata=metadata), profile, given)
     metadata = _with_colour(_with_levels(metadata, profile), profile)
     if profile.camera:
+        if _are_different_cameras(metadata.camera, profile.camera):
+            metadata = metadata.noting(
+                f"it comes from a {metadata.camera}, and {sensor.name} is for a {profile.camera}. "
+                "If the colours or levels are wrong, leave out --sensor."
+            )
         metadata = replace(metadata, camera=profile.camera)
     if profile.exposure is not None:
         metadata = replace(metadata, baseline_exposure=profile.exposure)
@@ -98,6 +111,12 @@ def described(frame: Frame, sensor: Sensor, given: CFA | None = None) -> Metadat
         if profile.shading is None or not isinstance(opcode.correction, Shading)
     )
     return replace(metadata, opcodes=(*kept, *_gain_maps(profile, shape, bool(metadata.cfa))))
+
+
+def _are_different_cameras(first: str, second: str) -> bool:
+    """One name may leave out the maker: `NIKON CORPORATION NIKON D1` is a `Nikon D-1`."""
+    shorter, longer = sorted((re.sub(r"[\W_]", "", n.casefold()) for n in (first, second)), key=len)
+    return "unknowncamera" not in (shorter, longer) and not longer.endswith(shorter)
 
 
 def _with_pattern(frame: Frame, profile: Profile, given: CFA | None) -> Metadata:
