@@ -11,11 +11,11 @@ from pathlib import Path
 
 import torch
 
-from isp_sdk.bmtnet.blocks import BmtBlock
-from isp_sdk.training import loop, setup
-from isp_sdk.training.checkpoint import Checkpoint, Recipe, Run
-from isp_sdk.training.examples import load_examples
-from isp_sdk.training.presets import preset_architecture
+from isp_sdk.tools.training import loop, setup
+from isp_sdk.tools.training.bmtnet.blocks import BmtBlock
+from isp_sdk.tools.training.checkpoint import Checkpoint, Recipe, Run
+from isp_sdk.tools.training.examples import load_examples
+from isp_sdk.tools.training.presets import preset_architecture
 
 PARTS = ("nothing", "the inpainter", "Bi-Mamba", "Bi-Swin", "the encoder", "the quadtree scan")
 SHAPE = preset_architecture("bmtnet-fast", "quad").model_copy(

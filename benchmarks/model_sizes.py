@@ -7,7 +7,7 @@ multiply-add; norms and activations are not counted, and no token is taken to be
 import math
 from pathlib import Path
 
-from isp_sdk.runtime.architecture import (
+from isp_sdk.network.architecture import (
     GRIDS,
     SCAN_STATE,
     THUMBNAIL_SIDE,
@@ -15,7 +15,7 @@ from isp_sdk.runtime.architecture import (
     WINDOW,
     Architecture,
 )
-from isp_sdk.runtime.model_file import ModelFile
+from isp_sdk.network.model_file import ModelFile
 
 TOKENS = (256 // TOKEN) ** 2
 

@@ -6,11 +6,11 @@ from collections.abc import Callable
 import numba
 import numpy as np
 
-from isp_sdk import simd
-from isp_sdk.runtime.packed import products
-from isp_sdk.runtime.packed.binary import WORD, Binary, weigh
-from isp_sdk.runtime.packed.dense import Dense, codes_for, multiply
-from isp_sdk.runtime.packed.lanes import get, put, vectors, words
+from isp_sdk.kernels import simd
+from isp_sdk.kernels.lanes import get, put, vectors, words
+from isp_sdk.network.packed import products
+from isp_sdk.network.packed.binary import WORD, Binary, weigh
+from isp_sdk.network.packed.dense import Dense, codes_for, multiply
 
 TURNS = 20_000
 

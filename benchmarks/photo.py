@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 import isp_sdk
-from isp_sdk.cfa import CFA
+from isp_sdk.core.cfa import CFA
 from isp_sdk.io.photos import list_photos, read_photo
-from isp_sdk.training.scores import psnr
-from isp_sdk.training.simulate import camera_capture
+from isp_sdk.tools.training.scores import psnr
+from isp_sdk.tools.training.simulate import camera_capture
 
 Photo = NDArray[np.uint8]
 Noise = tuple[float, float]

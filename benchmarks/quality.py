@@ -19,11 +19,11 @@ from numpy.typing import NDArray
 
 import isp_sdk
 from isp_sdk import stages
-from isp_sdk.cfa import CFA
 from isp_sdk.color.transfer import srgb_decode, srgb_encode
+from isp_sdk.core.cfa import CFA
 from isp_sdk.io.photos import list_photos, read_photo
-from isp_sdk.training.scores import psnr
-from isp_sdk.training.simulate import camera_capture, challenge_capture
+from isp_sdk.tools.training.scores import psnr
+from isp_sdk.tools.training.simulate import camera_capture, challenge_capture
 
 Photo = NDArray[np.uint8]
 HYBRID, QUAD, BAYER = map(CFA.parse, ("hybridevs", "quad-rggb", "rggb"))
@@ -118,8 +118,8 @@ def cameras(kodak: list[Photo], _: list[Photo]) -> None:
 def engines(kodak: list[Photo], mcmaster: list[Photo]) -> None:
     import torch
 
-    from isp_sdk.runtime.model import load_model, shipped_model
-    from isp_sdk.training.export import import_model
+    from isp_sdk.network.model import load_model, shipped_model
+    from isp_sdk.tools.training.export import import_model
 
     def scores(engine: str) -> tuple[str, str]:
         develop = ours("mipi2024", challenge, demosaic__engine=engine, event_inpaint__engine=engine)

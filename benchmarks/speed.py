@@ -22,9 +22,9 @@ from numpy.typing import NDArray
 from peak import peak
 
 import isp_sdk
-from isp_sdk.cfa import CFA
+from isp_sdk.core.cfa import CFA
 from isp_sdk.io.photos import list_photos, read_photo
-from isp_sdk.training.simulate import camera_capture
+from isp_sdk.tools.training.simulate import camera_capture
 
 PATCH = 256
 ROUNDS = 5

@@ -12,10 +12,10 @@ import numpy as np
 from photo import GAINS, Photo, noisy_capture, score
 
 import isp_sdk
-from isp_sdk.cfa import CFA
+from isp_sdk.core.cfa import CFA
 from isp_sdk.io.photos import list_photos, read_photo
 from isp_sdk.stages import BlackLevel, StuckPixels
-from isp_sdk.training.simulate import camera_capture, challenge_capture
+from isp_sdk.tools.training.simulate import camera_capture, challenge_capture
 
 HYBRID, QUAD, BAYER = map(CFA.parse, ("hybridevs", "quad-rggb", "rggb"))
 SHARE = 0.007

@@ -6,35 +6,37 @@ Only the names below, and the stages in `isp_sdk.stages`, are public.
 import logging
 from typing import TYPE_CHECKING
 
+import lazy_loader
+
 from isp_sdk import stages
-from isp_sdk.errors import CancelledError, ConfigError, InputError, IspError, OutputError
-from isp_sdk.lazy import lazy_names
+from isp_sdk.core.errors import CancelledError, ConfigError, InputError, IspError, OutputError
 
 if TYPE_CHECKING:
-    from isp_sdk.batch.coordinator import BatchSummary, run_batch
-    from isp_sdk.frame import Domain, Frame
-    from isp_sdk.geometry import Rect
+    from isp_sdk.api.pipeline import Picture, Pipeline
+    from isp_sdk.api.stream import Stream
+    from isp_sdk.core.buffers.layout import Layout
+    from isp_sdk.core.frame import Domain, Frame
+    from isp_sdk.core.geometry import Rect
     from isp_sdk.io.reading import read
-    from isp_sdk.io.sensor.sensor import Sensor
     from isp_sdk.io.writing import write
-    from isp_sdk.layout import Layout
     from isp_sdk.pipeline.stage import Source, Stage, Step
-    from isp_sdk.sdk import Picture, Pipeline
-    from isp_sdk.stream import Stream
+    from isp_sdk.sensor.sensor import Sensor
+    from isp_sdk.tools.batch.coordinator import BatchSummary, run_batch
 else:
-    __getattr__ = lazy_names(
+    # Loaded on first use, so that importing the package does not wait for numba.
+    __getattr__, __dir__, _ = lazy_loader.attach(
         __name__,
-        {
-            "batch.coordinator": ["BatchSummary", "run_batch"],
-            "frame": ["Domain", "Frame"],
-            "geometry": ["Rect"],
+        submod_attrs={
+            "tools.batch.coordinator": ["BatchSummary", "run_batch"],
+            "core.frame": ["Domain", "Frame"],
+            "core.geometry": ["Rect"],
             "io.reading": ["read"],
-            "io.sensor.sensor": ["Sensor"],
+            "sensor.sensor": ["Sensor"],
             "io.writing": ["write"],
-            "layout": ["Layout"],
+            "core.buffers.layout": ["Layout"],
             "pipeline.stage": ["Source", "Stage", "Step"],
-            "sdk": ["Picture", "Pipeline"],
-            "stream": ["Stream"],
+            "api.pipeline": ["Picture", "Pipeline"],
+            "api.stream": ["Stream"],
         },
     )
 

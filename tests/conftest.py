@@ -5,8 +5,8 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
-from isp_sdk import compiling
 from isp_sdk.cli.main import isp as isp_command
+from isp_sdk.kernels import compiling
 
 settings.register_profile(
     "seeded",

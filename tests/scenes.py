@@ -8,10 +8,10 @@ import rawpy
 import skimage.data
 
 import isp_sdk
-from isp_sdk.cfa import CFA
+from isp_sdk.core.cfa import CFA
 from isp_sdk.stages.black_level import BlackLevel
 from isp_sdk.stages.lens_shading import LensShading
-from isp_sdk.training.simulate import camera_capture
+from isp_sdk.tools.training.simulate import camera_capture
 
 ROOT = Path(__file__).parent.parent
 HYBRID = CFA.parse("hybridevs")

@@ -27,7 +27,7 @@ from isp_sdk.cli.outputs import overwrite_option
 @capture_options
 def batch(folders: tuple[Path, ...], settings: dict[str, str], **options: Any) -> None:
     """Develop the raw files below some folders: all those that are missing or stale."""
-    from isp_sdk.batch.coordinator import run_batch
+    from isp_sdk.tools.batch.coordinator import run_batch
 
     with progress_bar("developing") as report:
         summary = run_batch(folders, overrides=settings, progress=report, **options)

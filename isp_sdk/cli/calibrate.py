@@ -12,12 +12,12 @@ import click
 from isp_sdk.cli.console import printable, say
 from isp_sdk.cli.options import PATH, Command, capture_options
 from isp_sdk.cli.outputs import plan_outputs
-from isp_sdk.errors import ConfigError
+from isp_sdk.core.errors import ConfigError
 
 if TYPE_CHECKING:
-    from isp_sdk.calibrate.finding import Finding
-    from isp_sdk.calibrate.update import Update
-    from isp_sdk.io.sensor.profile import Table
+    from isp_sdk.sensor.profile import Table
+    from isp_sdk.tools.calibrate.finding import Finding
+    from isp_sdk.tools.calibrate.update import Update
 
 
 @click.group()
@@ -40,7 +40,7 @@ def _step_options(command: Command) -> Command:
 @_step_options
 def dark(files: tuple[Path, ...], **options: Any) -> None:
     """Black levels, read noise and hot pixels, from frames with the lens capped."""
-    from isp_sdk.calibrate.dark import calibrate_dark
+    from isp_sdk.tools.calibrate.dark import calibrate_dark
 
     _run("dark", files, lambda step: calibrate_dark(step.mosaics(files), step.profile), **options)
 
@@ -49,7 +49,7 @@ def dark(files: tuple[Path, ...], **options: Any) -> None:
 @_step_options
 def flat(files: tuple[Path, ...], **options: Any) -> None:
     """Event sites, shading, imbalance, dead pixels and shot noise, from two even fields."""
-    from isp_sdk.calibrate.flat import calibrate_flat
+    from isp_sdk.tools.calibrate.flat import calibrate_flat
 
     def measure(step: Update) -> Finding:
         return calibrate_flat(step.mosaics(files), step.profile, step.events_given)
@@ -82,7 +82,7 @@ def color(
     **options: Any,
 ) -> None:
     """White balance and a colour matrix for each light, from a 24-patch ColorChecker."""
-    from isp_sdk.calibrate.color import Shot, calibrate_color
+    from isp_sdk.tools.calibrate.color import Shot, calibrate_color
 
     kelvins, outline = _kelvins(lights, len(files)), _corners(corners)
 
@@ -97,7 +97,7 @@ def color(
 @_step_options
 def import_(files: tuple[Path, ...], **options: Any) -> None:
     """What a Raspberry Pi libcamera tuning file, or a DNG's metadata, says."""
-    from isp_sdk.calibrate.importing import import_files
+    from isp_sdk.tools.calibrate.importing import import_files
 
     def measure(step: Update) -> Finding:
         finding = import_files(files, step.profile)
@@ -114,7 +114,7 @@ def _run(
     output: str,
     read_options: dict[str, Any],
 ) -> None:
-    from isp_sdk.calibrate.update import Update
+    from isp_sdk.tools.calibrate.update import Update
 
     profile = Path(output)
     if output.endswith("/") or profile.is_dir():
@@ -133,7 +133,7 @@ def _run(
 
 
 def _kelvins(lights: Sequence[str], files: int) -> list[float | None]:
-    from isp_sdk.io.sensor.parsing import parse_kelvin
+    from isp_sdk.sensor.parsing import parse_kelvin
 
     if len(lights) not in (0, 1, files):
         raise ConfigError(f"Give --illuminant once, or once for each of the {files} files.")

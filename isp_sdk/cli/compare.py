@@ -10,7 +10,7 @@ import click
 from isp_sdk.cli.console import printable, progress_bar, say
 from isp_sdk.cli.options import PATH, capture_options, set_option, threads_option
 from isp_sdk.cli.outputs import overwrite_option, plan_outputs
-from isp_sdk.errors import ConfigError, InputError
+from isp_sdk.core.errors import ConfigError, InputError
 
 _USUAL_MODELS = ("linear", "bmtnet-fast", "bmtnet")
 _MAX_CROPS = 12
@@ -81,14 +81,14 @@ def compare(
 
     Each pipeline runs with each model. With neither, it compares the shipped models and photo.yaml.
     """
-    from isp_sdk.compare.crops import crop_around, telling_crops
-    from isp_sdk.compare.entries import Entry, develop_entry, load_pipelines, picture_shape
-    from isp_sdk.compare.page import render, summary
-    from isp_sdk.develop import fitting_pipeline
+    from isp_sdk.api.develop import fitting_pipeline
     from isp_sdk.io.atomic import replacing
     from isp_sdk.io.photos import read_photo
     from isp_sdk.io.reading import read
-    from isp_sdk.recognise import recognise
+    from isp_sdk.sensor.recognise import recognise
+    from isp_sdk.tools.compare.crops import crop_around, telling_crops
+    from isp_sdk.tools.compare.entries import Entry, develop_entry, load_pipelines, picture_shape
+    from isp_sdk.tools.compare.page import render, summary
 
     (target,) = plan_outputs([file], output, usual="html", overwrite=overwrite)
     if target.suffix.lower() not in (".html", ".htm"):

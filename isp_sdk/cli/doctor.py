@@ -25,10 +25,10 @@ def doctor() -> None:
     """Report the CPU, the engines that work here, and wheels that clash."""
     from llvmlite.binding import get_host_cpu_name
 
-    from isp_sdk.runtime.cuda import cuda_obstacle
-    from isp_sdk.runtime.packed.products import PACKING
-    from isp_sdk.simd import CPU_FEATURES
-    from isp_sdk.threads import available_threads
+    from isp_sdk.core.threads import available_threads
+    from isp_sdk.kernels.simd import CPU_FEATURES
+    from isp_sdk.network.cuda import cuda_obstacle
+    from isp_sdk.network.packed.products import PACKING
 
     features = (
         " ".join(name for name in _FEATURES if name in CPU_FEATURES) or "no vector extensions"
@@ -58,7 +58,7 @@ def _installed(names: tuple[str, ...]) -> list[str]:
 
 
 def _onnxruntime() -> str:
-    from isp_sdk.runtime.model import load_model, shipped_model
+    from isp_sdk.network.model import load_model, shipped_model
 
     path = shipped_model("inpainter", "quad")
     try:

@@ -21,9 +21,9 @@ def evaluate(folder: Path, pipeline: str, settings: dict[str, str], cfa: str, un
     A pipeline that corrects colour gets 14-bit linear camera data, and its tone curve is turned
     off. Any other gets the photos' own values in 10 bits.
     """
-    from isp_sdk.cfa import CFA
+    from isp_sdk.core.cfa import CFA
     from isp_sdk.io.photos import list_photos, read_photo
-    from isp_sdk.training.evaluate import Evaluation
+    from isp_sdk.tools.training.evaluate import Evaluation
 
     evaluation = Evaluation(pipeline, settings, CFA.parse(cfa), under)
     scores = []

@@ -6,7 +6,7 @@ import click
 
 from isp_sdk.cli.options import PATH
 from isp_sdk.cli.outputs import plan_outputs
-from isp_sdk.errors import ConfigError, needing_extra
+from isp_sdk.core.errors import ConfigError, needing_extra
 
 
 @click.command()
@@ -18,11 +18,11 @@ from isp_sdk.errors import ConfigError, needing_extra
 @click.option("--cfa", default="hybridevs", help="Picks the weights when MODEL is a name.")
 def export(model: str, output: Path, portable: bool, cfa: str) -> None:
     """Turn a checkpoint, or a shipped model's name, into an ONNX file."""
-    from isp_sdk.cfa import CFA
+    from isp_sdk.core.cfa import CFA
 
     with needing_extra("train"):
-        from isp_sdk.training.export import export_model, export_statistics
-        from isp_sdk.training.setup import frozen_inpainter, trained_checkpoint
+        from isp_sdk.tools.training.export import export_model, export_statistics
+        from isp_sdk.tools.training.setup import frozen_inpainter, trained_checkpoint
 
     if output.suffix.lower() not in (".onnx", ".json"):
         raise ConfigError(f"{output}: a model is written as .onnx. Name one.")

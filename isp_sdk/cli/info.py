@@ -13,7 +13,7 @@ from isp_sdk.cli.console import printable
 from isp_sdk.cli.options import PATH, capture_options
 
 if TYPE_CHECKING:
-    from isp_sdk.frame import Frame
+    from isp_sdk.core.frame import Frame
 
 _FAMILIES = {"bayer": "Bayer", "quad": "Quad Bayer", "other": "other"}
 _ORIGINS = {
@@ -36,9 +36,9 @@ def info(file: Path, read_options: dict[str, Any]) -> None:
 
 
 def _facts(frame: Frame) -> Iterator[tuple[str, object]]:
-    from isp_sdk.cfa import format_sites
-    from isp_sdk.develop import fitting_pipeline
-    from isp_sdk.recognise import recognise
+    from isp_sdk.api.develop import fitting_pipeline
+    from isp_sdk.core.cfa import format_sites
+    from isp_sdk.sensor.recognise import recognise
 
     metadata = recognise(frame)
     yield "file", metadata.source

@@ -22,7 +22,7 @@ from isp_sdk.cli import (
     train,
 )
 from isp_sdk.cli.console import NoteHandler, say
-from isp_sdk.errors import ConfigError, IspError
+from isp_sdk.core.errors import ConfigError, IspError
 
 _INPUT_FAILED, _WRONG_CALL, _INTERRUPTED = 1, 2, 130
 

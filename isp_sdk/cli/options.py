@@ -10,9 +10,9 @@ from typing import Any
 
 import click
 
-from isp_sdk.errors import ConfigError
-from isp_sdk.layout import Layout, parse_size
-from isp_sdk.threads import library_limits
+from isp_sdk.core.buffers.layout import Layout, parse_size
+from isp_sdk.core.errors import ConfigError
+from isp_sdk.core.threads import library_limits
 
 Command = Callable[..., None]
 
@@ -103,7 +103,7 @@ def capture_options(command: Command) -> Command:
 
     @functools.wraps(command)
     def gathered(**options: Any) -> None:
-        from isp_sdk.cfa import parse_pattern, parse_sites
+        from isp_sdk.core.cfa import parse_pattern, parse_sites
 
         layout = Layout(**{name: options.pop(name) for name in _LAYOUT_FLAGS})
         stated = {name: options.pop(name) for name in ("sensor", "cfa", "events", "black", "white")}

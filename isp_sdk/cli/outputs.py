@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from isp_sdk.errors import ConfigError
+from isp_sdk.core.errors import ConfigError
 
 overwrite_option = click.option(
     "--overwrite",

@@ -2,14 +2,15 @@
 
 import click
 
-from isp_sdk.errors import ConfigError, suggest
+from isp_sdk.core.built_ins import built_in_name
+from isp_sdk.core.errors import ConfigError, suggest
 
 
 @click.command()
 @click.argument("name", required=False)
 def pipelines(name: str | None) -> None:
     """List the built-in pipelines, or print one to start your own from."""
-    from isp_sdk.pipeline.config import built_in_name, built_in_pipelines
+    from isp_sdk.pipeline.config import built_in_pipelines
 
     texts = {stem: path.read_text(encoding="utf-8") for stem, path in built_in_pipelines().items()}
     if name is None:

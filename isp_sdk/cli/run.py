@@ -8,7 +8,7 @@ import click
 from isp_sdk.cli.console import progress_bar, say
 from isp_sdk.cli.options import PATH, capture_options, developing_options
 from isp_sdk.cli.outputs import overwrite_option, plan_outputs
-from isp_sdk.errors import ConfigError, IspError
+from isp_sdk.core.errors import ConfigError, IspError
 
 
 @click.command()
@@ -33,7 +33,7 @@ def run(
     read_options: dict[str, Any],
 ) -> None:
     """Develop raw files. With several, it goes on past a bad one."""
-    from isp_sdk.develop import Developer
+    from isp_sdk.api.develop import Developer
     from isp_sdk.io.writing import check_output
 
     developer = Developer.of(pipeline, settings, read_options, device)

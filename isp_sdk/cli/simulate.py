@@ -6,7 +6,7 @@ import click
 
 from isp_sdk.cli.options import PATH
 from isp_sdk.cli.outputs import overwrite_option, plan_outputs
-from isp_sdk.errors import ConfigError
+from isp_sdk.core.errors import ConfigError
 
 
 @click.command()
@@ -20,10 +20,10 @@ from isp_sdk.errors import ConfigError
 )
 def simulate(photo: Path, output: Path, overwrite: bool, cfa: str, bits: int, under: float) -> None:
     """Make a raw capture from an sRGB photo."""
-    from isp_sdk.cfa import CFA
+    from isp_sdk.core.cfa import CFA
     from isp_sdk.io.photos import read_photo
     from isp_sdk.io.writing import write
-    from isp_sdk.training.simulate import camera_capture, challenge_capture
+    from isp_sdk.tools.training.simulate import camera_capture, challenge_capture
 
     suffix, pattern = output.suffix.lower(), CFA.parse(cfa)
     if suffix not in (".dng", ".bin"):

@@ -8,7 +8,7 @@ import click
 
 from isp_sdk.cli.console import progress_bar
 from isp_sdk.cli.options import PATH
-from isp_sdk.errors import ConfigError, needing_extra
+from isp_sdk.core.errors import ConfigError, needing_extra
 
 _POSITIVE = click.FloatRange(0, min_open=True)
 _USUAL_SIDE = 80
@@ -93,15 +93,15 @@ def train(
 
     A photo with a MIPI 2024 .bin of the same name, anywhere in the folder, is paired with it.
     """
-    from isp_sdk.cfa import CFA
-    from isp_sdk.training.batches import MARGIN
-    from isp_sdk.training.examples import load_examples
-    from isp_sdk.training.presets import denoising_form, preset_architecture
+    from isp_sdk.core.cfa import CFA
+    from isp_sdk.tools.training.batches import MARGIN
+    from isp_sdk.tools.training.examples import load_examples
+    from isp_sdk.tools.training.presets import denoising_form, preset_architecture
 
     with needing_extra("train"):
-        from isp_sdk.training import loop, setup
-        from isp_sdk.training.checkpoint import Checkpoint, Recipe, Run
-        from isp_sdk.training.growth import grown
+        from isp_sdk.tools.training import loop, setup
+        from isp_sdk.tools.training.checkpoint import Checkpoint, Recipe, Run
+        from isp_sdk.tools.training.growth import grown
 
     scored = load_examples(validation, 32) if validation else []
     if resume:

@@ -16,7 +16,8 @@ from isp_sdk.color.spaces import (
     xy_to_xyz,
     xyz_to_xy,
 )
-from isp_sdk.metadata import Calibration, ColourSpace, HueSatMap, Triple
+from isp_sdk.core.capture import Calibration, HueSatMap, Triple
+from isp_sdk.core.sample_state import ColourSpace
 
 D65_ILLUMINANT, D50_ILLUMINANT, OTHER_ILLUMINANT = 21, 23, 255
 

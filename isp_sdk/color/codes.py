@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from isp_sdk.simd import kernel
+from isp_sdk.kernels.simd import kernel
 
 
 def as_floats(samples: NDArray[Any]) -> NDArray[np.float32]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from isp_sdk.errors import ConfigError, suggest
+from isp_sdk.core.errors import ConfigError, suggest
 
 MAX_BYTES = 128 << 20
 

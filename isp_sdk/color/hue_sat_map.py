@@ -12,11 +12,20 @@ import numpy as np
 from numba.core import types
 from numba.extending import intrinsic
 
-from isp_sdk import simd
 from isp_sdk.color.transfer import Floats, decoded, encoded
-from isp_sdk.metadata import HueSatMap
-from isp_sdk.simd import LANES, Vector, helper, if_at_least, kernel, maximum, minimum, truncated
-from isp_sdk.spans import load_rgb, store_rgb
+from isp_sdk.core.capture import HueSatMap
+from isp_sdk.kernels import simd
+from isp_sdk.kernels.simd import (
+    LANES,
+    Vector,
+    helper,
+    if_at_least,
+    kernel,
+    maximum,
+    minimum,
+    truncated,
+)
+from isp_sdk.kernels.spans import load_rgb, store_rgb
 
 _SEXTANTS = 6.0  # hue runs from 0 to 6: red, yellow, green, cyan, blue, magenta
 _TINY = 1e-20

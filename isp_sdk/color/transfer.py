@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from isp_sdk.simd import LANES, Vector, exp, helper, if_at_least, kernel, log, maximum
-from isp_sdk.spans import load_span, store_span
+from isp_sdk.kernels.simd import LANES, Vector, exp, helper, if_at_least, kernel, log, maximum
+from isp_sdk.kernels.spans import load_span, store_span
 
 Floats = NDArray[np.float32]
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from isp_sdk.errors import ConfigError, OutputError
+from isp_sdk.core.errors import ConfigError, OutputError
 
 _REMEDIES = {
     errno.ENOSPC: "The disk is full: free some space, or write elsewhere.",

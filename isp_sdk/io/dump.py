@@ -6,21 +6,21 @@ from tokenize import TokenError
 
 import numpy as np
 
-from isp_sdk.buffers import (
+from isp_sdk.core.buffers.layout import CONTAINER_BITS, Layout
+from isp_sdk.core.buffers.layout_checks import check_assumed_white, check_bits, check_rows
+from isp_sdk.core.buffers.layout_search import Bytes, Period, better_suggestion, suggestion
+from isp_sdk.core.buffers.packing import Codes, view_rows
+from isp_sdk.core.buffers.wrapping import (
     alignment_of,
     check_other_layouts,
     check_room,
     depth_of_layout,
     view_buffer,
 )
-from isp_sdk.cfa import Pattern, parse_pattern, period_of
-from isp_sdk.errors import ConfigError, InputError
-from isp_sdk.frame import Frame
-from isp_sdk.geometry import check_size
-from isp_sdk.layout import CONTAINER_BITS, Layout
-from isp_sdk.layout_checks import check_assumed_white, check_bits, check_rows
-from isp_sdk.layout_search import Bytes, Period, better_suggestion, suggestion
-from isp_sdk.packing import Codes, view_rows
+from isp_sdk.core.cfa import Pattern, parse_pattern, period_of
+from isp_sdk.core.errors import ConfigError, InputError
+from isp_sdk.core.frame import Frame
+from isp_sdk.core.geometry import check_size
 
 _ROWS_DECODED_TOGETHER = 64  # bounds the memory that unpacking takes
 

@@ -6,11 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from isp_sdk.errors import InputError
+from isp_sdk.core.capture import Exif, Tag
+from isp_sdk.core.errors import InputError
 from isp_sdk.io.tiff_reader import ASCII, RATIONAL, SHORT, UNDEFINED, Directory, TiffFile
 from isp_sdk.io.tiff_tags import T
 from isp_sdk.io.tiff_writer import field, text_field
-from isp_sdk.metadata import Exif, Tag
 
 SOFTWARE = "isp-sdk"
 CAPTURE_SOFTWARE = "isp-sdk (undeveloped)"

@@ -12,15 +12,15 @@ import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 
-from isp_sdk.cfa import Pattern
-from isp_sdk.errors import InputError, damaged
-from isp_sdk.frame import Frame
-from isp_sdk.geometry import check_size
+from isp_sdk.core.buffers.layout import Layout
+from isp_sdk.core.cfa import Pattern
+from isp_sdk.core.errors import InputError, damaged
+from isp_sdk.core.frame import Frame
+from isp_sdk.core.geometry import check_size
+from isp_sdk.core.levels import Levels
 from isp_sdk.io.dump import choose_frame, frame_of_array
 from isp_sdk.io.tiff_reader import Directory, TiffFile
 from isp_sdk.io.tiff_tags import T
-from isp_sdk.layout import Layout
-from isp_sdk.levels import Levels
 
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 PNG_SIGNATURE = b"\x89PNG"

@@ -8,17 +8,18 @@ import numpy as np
 import rawpy
 from numpy.typing import NDArray
 
-from isp_sdk.cfa import CFA, COLOURS
 from isp_sdk.color.camera import fixed_calibration
 from isp_sdk.color.spaces import rgb_to_xyz
-from isp_sdk.errors import InputError
-from isp_sdk.frame import Frame
-from isp_sdk.geometry import Rect, check_size
+from isp_sdk.core.capture import Calibration
+from isp_sdk.core.cfa import CFA, COLOURS
+from isp_sdk.core.errors import InputError
+from isp_sdk.core.frame import Frame
+from isp_sdk.core.geometry import Rect, check_size
+from isp_sdk.core.levels import Levels
+from isp_sdk.core.metadata import Metadata
 from isp_sdk.io.exif import exif_text, find_exif
 from isp_sdk.io.maker_tags import fuji_exposure_bias, phase_one_black
 from isp_sdk.io.tiff_tags import T
-from isp_sdk.levels import Levels
-from isp_sdk.metadata import Calibration, Metadata
 
 _ORIENTATION_BY_FLIP = (1, 2, 4, 3, 5, 8, 6, 7)
 _LIBRAW_NIKON_MARGIN = 1.07  # for a Nikon that states no level, LibRaw makes one up with this

@@ -6,12 +6,12 @@ from typing import BinaryIO
 
 import numpy as np
 
-from isp_sdk.cfa import FAMILIES
-from isp_sdk.errors import InputError, OutputError
-from isp_sdk.frame import Frame
-from isp_sdk.geometry import check_size
-from isp_sdk.levels import Levels
-from isp_sdk.metadata import Metadata
+from isp_sdk.core.cfa import FAMILIES
+from isp_sdk.core.errors import InputError, OutputError
+from isp_sdk.core.frame import Frame
+from isp_sdk.core.geometry import check_size
+from isp_sdk.core.levels import Levels
+from isp_sdk.core.metadata import Metadata
 
 WHITE = 1023
 _HEADER = struct.Struct("<HH")

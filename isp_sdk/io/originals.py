@@ -15,7 +15,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from isp_sdk.errors import ConfigError, InputError
+from isp_sdk.core.errors import ConfigError, InputError
 from isp_sdk.io import mipi
 from isp_sdk.io.atomic import real_path
 from isp_sdk.io.exif import CAPTURE_SOFTWARE, SOFTWARE, find_main_directory

@@ -8,10 +8,10 @@ from numpy.typing import DTypeLike, NDArray
 
 from isp_sdk.color.codes import as_floats, quantise
 from isp_sdk.color.transfer import srgb_encode
-from isp_sdk.errors import ConfigError
-from isp_sdk.frame import Domain, Frame
-from isp_sdk.geometry import upright
-from isp_sdk.simd import kernel
+from isp_sdk.core.errors import ConfigError
+from isp_sdk.core.frame import Domain, Frame
+from isp_sdk.core.geometry import upright
+from isp_sdk.kernels.simd import kernel
 
 
 def picture_pixels(frame: Frame, dtype: DTypeLike) -> NDArray[Any]:

@@ -4,8 +4,8 @@ from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 
-from isp_sdk.errors import InputError, IspError
-from isp_sdk.frame import Frame
+from isp_sdk.core.errors import InputError, IspError
+from isp_sdk.core.frame import Frame
 
 
 @cache

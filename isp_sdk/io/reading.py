@@ -4,11 +4,15 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-from isp_sdk.arguments import check_path, check_type
-from isp_sdk.cfa import CFA, MONO, Pattern, parse_pattern, parse_sites
 from isp_sdk.color.camera import calibration_of_space
-from isp_sdk.errors import InputError, about, damaged
-from isp_sdk.frame import Frame
+from isp_sdk.core.arguments import check_path, check_type
+from isp_sdk.core.buffers.layout import Layout
+from isp_sdk.core.buffers.packing import as_grey, is_grey
+from isp_sdk.core.cfa import CFA, MONO, Pattern, parse_pattern, parse_sites
+from isp_sdk.core.errors import InputError, about, damaged
+from isp_sdk.core.frame import Frame
+from isp_sdk.core.metadata import Metadata
+from isp_sdk.core.stated_levels import Numbers, black_tile, white_level
 from isp_sdk.io.dump import layout_hint, read_dump, read_npy
 from isp_sdk.io.grey_pictures import (
     PNG_SIGNATURE,
@@ -18,14 +22,10 @@ from isp_sdk.io.grey_pictures import (
 )
 from isp_sdk.io.mipi import read_mipi
 from isp_sdk.io.plugins import plugin_readers, read_with_plugin
-from isp_sdk.io.sensor.profile import Profile
-from isp_sdk.io.sensor.sensor import Sensor, depth_of, described, profile_of
 from isp_sdk.io.tiff_reader import TiffFile
 from isp_sdk.io.tiff_tags import T
-from isp_sdk.layout import Layout
-from isp_sdk.metadata import Metadata
-from isp_sdk.packing import as_grey, is_grey
-from isp_sdk.stated_levels import Numbers, black_tile, white_level
+from isp_sdk.sensor.profile import Profile
+from isp_sdk.sensor.sensor import Sensor, depth_of, described, profile_of
 
 _OTHER_MAKERS = (b"IIRO", b"IIRS", b"MMOR", b"IIU\0", b"II\x1a\0", b"FUJIFILM", b"\0MRM", b"FOVb")
 _FINISHED = (PNG_SIGNATURE, b"\xff\xd8\xff", b"RIFF", b"GIF8")

@@ -11,8 +11,8 @@ from typing import BinaryIO, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from isp_sdk.errors import damaged
-from isp_sdk.metadata import Tag
+from isp_sdk.core.capture import Tag
+from isp_sdk.core.errors import damaged
 
 ByteOrder = Literal["<", ">"]
 

@@ -8,10 +8,10 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from isp_sdk.errors import OutputError
+from isp_sdk.core.capture import Exif, Tag
+from isp_sdk.core.errors import OutputError
 from isp_sdk.io.tiff_reader import ASCII, FIELD_TYPES, LONG, RATIONAL, SHORT, SRATIONAL, value_size
 from isp_sdk.io.tiff_tags import FLOAT_SAMPLES, T
-from isp_sdk.metadata import Exif, Tag
 
 _HEADER = b"II*\0\x08\0\0\0"
 _LARGEST_TERM = 2**31 - 1

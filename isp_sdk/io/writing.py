@@ -10,8 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from isp_sdk.color.icc import icc_profile
-from isp_sdk.errors import ConfigError, OutputError, suggest
-from isp_sdk.frame import Domain, Frame
+from isp_sdk.core.capture import Exif, Tag
+from isp_sdk.core.errors import ConfigError, OutputError, suggest
+from isp_sdk.core.frame import Domain, Frame
+from isp_sdk.core.metadata import Metadata
 from isp_sdk.io.atomic import replacing
 from isp_sdk.io.dng.writer import write_dng
 from isp_sdk.io.exif import exif_for_output, marked_as_capture
@@ -21,7 +23,6 @@ from isp_sdk.io.pixels import picture_pixels
 from isp_sdk.io.tiff_reader import LONG, SHORT, UNDEFINED
 from isp_sdk.io.tiff_tags import RGB_PHOTOMETRIC, T
 from isp_sdk.io.tiff_writer import encode_directories, field, write_tiff
-from isp_sdk.metadata import Exif, Metadata, Tag
 
 Depth = Literal[8, 16, "float"]
 

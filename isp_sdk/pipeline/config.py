@@ -7,12 +7,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from isp_sdk.built_ins import built_in_files, find_file, has_folder
-from isp_sdk.built_ins import built_in_name as built_in_name
-from isp_sdk.errors import ConfigError, suggest
+from isp_sdk.core.built_ins import built_in_files, built_in_name, find_file, has_folder
+from isp_sdk.core.errors import ConfigError, suggest
+from isp_sdk.core.yaml_text import MAX_BYTES, Section, normal_key, parse_yaml
 from isp_sdk.pipeline.registry import stage_class
 from isp_sdk.pipeline.stage import Stage, explain
-from isp_sdk.yaml_text import MAX_BYTES, Section, normal_key, parse_yaml
 
 VERSION = 1
 

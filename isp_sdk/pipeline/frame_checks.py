@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from isp_sdk.arguments import check_type
-from isp_sdk.errors import InputError, about
-from isp_sdk.frame import Domain, Frame
-from isp_sdk.geometry import Rect, check_size
-from isp_sdk.metadata import Metadata
-from isp_sdk.packing import LazyCodes
-from isp_sdk.stated_levels import numbers
+from isp_sdk.core.arguments import check_type
+from isp_sdk.core.buffers.packing import LazyCodes
+from isp_sdk.core.errors import InputError, about
+from isp_sdk.core.frame import Domain, Frame
+from isp_sdk.core.geometry import Rect, check_size
+from isp_sdk.core.metadata import Metadata
+from isp_sdk.core.stated_levels import numbers
 
 _WIDEST_GAINS = 1e4  # the largest over the smallest
 _WIDEST_PIXEL = 16

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from isp_sdk.bands import as_bands
-from isp_sdk.errors import InputError, IspError
-from isp_sdk.frame import Domain
-from isp_sdk.geometry import Rect
+from isp_sdk.core.errors import InputError, IspError
+from isp_sdk.core.frame import Domain
+from isp_sdk.core.geometry import Rect
+from isp_sdk.kernels.bands import as_bands
 from isp_sdk.pipeline.stage import Samples, Stage, Step
 
 

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Iterator
 from typing import Any
 
-from isp_sdk.errors import ConfigError
+from isp_sdk.core.errors import ConfigError
 from isp_sdk.pipeline.config import VERSION
 from isp_sdk.pipeline.registry import stage_class, stage_types
 

@@ -3,7 +3,7 @@
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
-from isp_sdk.errors import ConfigError, suggest
+from isp_sdk.core.errors import ConfigError, suggest
 from isp_sdk.pipeline.stage import Stage
 
 

@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from isp_sdk.bands import Band
 from isp_sdk.color.codes import quantise
-from isp_sdk.errors import ConfigError, InputError, about
-from isp_sdk.frame import BufferFrame, Domain, Frame
-from isp_sdk.geometry import Rect
-from isp_sdk.packing import is_grey
+from isp_sdk.core.buffers.packing import is_grey
+from isp_sdk.core.errors import ConfigError, InputError, about
+from isp_sdk.core.frame import BufferFrame, Domain, Frame
+from isp_sdk.core.geometry import Rect
+from isp_sdk.kernels.bands import Band
 from isp_sdk.pipeline.frame_checks import checked_frame
-from isp_sdk.pipeline.glimpses import overview, probe
 from isp_sdk.pipeline.guard import blaming, guarded
+from isp_sdk.pipeline.sampling import overview, probe
 from isp_sdk.pipeline.stage import Source, Stage, Step
-from isp_sdk.pipeline.tiles import Crew, Progress, bounds_after, split_into_tiles
+from isp_sdk.pipeline.tiles import Progress, TilePool, bounds_after, split_into_tiles
 
 Applied = Mapping[str, Mapping[str, Any]]
 
@@ -57,7 +57,7 @@ def inspected(stages: Mapping[str, Stage], frame: Frame) -> Frame:
 def run_stages(
     stages: Mapping[str, Stage],
     frame: Frame,
-    crew: Crew,
+    pool: TilePool,
     progress: Progress | None = None,
     previous: Applied | None = None,
     compact: bool = False,
@@ -72,10 +72,10 @@ def run_stages(
         for name, stage in _stages_for(frame, stages).items():
             started = time.perf_counter()
             so_far = (frame, tuple(steps), metadata.cfa.shape if metadata.cfa else (1, 1))
-            glimpses = partial(overview, *so_far, crew), partial(probe, *so_far)
+            glimpses = partial(overview, *so_far, pool), partial(probe, *so_far)
             with blaming(name, stage):
                 step = stage.prepare(
-                    Source(domain, metadata, *glimpses, (previous or {}).get(name, {}), crew.device)
+                    Source(domain, metadata, *glimpses, (previous or {}).get(name, {}), pool.device)
                 )
                 metadata = replace(step.metadata, applied={**metadata.applied, name: step.applied})
             if isinstance(frame, BufferFrame) and domain.is_raw and "white" in step.applied:
@@ -101,12 +101,17 @@ def run_stages(
                 (quantise if compact else np.copyto)(room[: len(band)], band)
                 room = room[len(band) :]
 
-        crew.work(frame, steps, split_into_tiles(area, steps, crew.threads), fill, progress)
+        pool.work(frame, steps, split_into_tiles(area, steps, pool.threads), fill, progress)
     return Frame(
         out,
         domain,
         replace(metadata, seconds={name: sum(parts) for name, parts in seconds.items()}),
     )
+
+
+def run_alone(stage: Stage, frame: Frame) -> Frame:
+    stages = {stage.default_name(): stage}
+    return run_stages(stages, inspected(stages, frame), TilePool.of())
 
 
 def _stages_for(frame: Frame, stages: Mapping[str, Stage]) -> Mapping[str, Stage]:

@@ -6,16 +6,15 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, get_args, get_origin
 
-import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
-from isp_sdk.errors import ConfigError
-from isp_sdk.frame import Domain, Frame
-from isp_sdk.geometry import Rect
-from isp_sdk.metadata import Metadata
+from isp_sdk.core.errors import ConfigError
+from isp_sdk.core.frame import Domain, Frame
+from isp_sdk.core.frame import Samples as Samples
+from isp_sdk.core.geometry import Rect
+from isp_sdk.core.metadata import Metadata
 
-Samples = NDArray[np.float32]
 Device = Literal["auto", "cpu", "cuda"]
 
 
@@ -83,11 +82,9 @@ class Stage(BaseModel):
 
     def __call__(self, frame: Frame) -> Frame:
         """Runs this stage alone."""
-        from isp_sdk.pipeline.runner import inspected, run_stages
-        from isp_sdk.pipeline.tiles import Crew
+        from isp_sdk.pipeline.runner import run_alone
 
-        stages = {self.default_name(): self}
-        return run_stages(stages, inspected(stages, frame), Crew.of())
+        return run_alone(self, frame)
 
     @classmethod
     def default_name(cls) -> str:

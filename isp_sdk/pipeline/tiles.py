@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from isp_sdk import heartbeat
-from isp_sdk.bands import Band, as_bands, band_height, cropped, cut, joined
-from isp_sdk.errors import CancelledError, ConfigError
-from isp_sdk.frame import Frame
-from isp_sdk.geometry import Rect
+from isp_sdk.core.errors import CancelledError, ConfigError
+from isp_sdk.core.frame import Frame
+from isp_sdk.core.geometry import Rect
+from isp_sdk.core.threads import available_threads
+from isp_sdk.kernels.bands import Band, as_bands, band_height, cropped, cut, joined
+from isp_sdk.kernels.progress import listener, report_progress
 from isp_sdk.pipeline.stage import Device, Step
-from isp_sdk.threads import available_threads
 
 Progress = Callable[[float], None]
 
@@ -47,7 +47,7 @@ def stream(
         inner = regions[0].enlarged(step.reduction).aligned(step.alignment)
         needed = inner.grown(step.halo).aligned(step.alignment)
         regions.insert(0, needed.intersection(bounds_after(frame, steps[:index])))
-    heartbeat.listener.set(report)
+    listener.set(report)
     # Bands gain a lone point step nothing, and the next step would have to join them.
     joins_at_once = not all(step.is_pointwise for step in steps[:2])
     bands = _read(frame, regions[0], whole=joins_at_once)
@@ -63,8 +63,8 @@ def stream(
             continue
         whole, given = joined(bands, region.shape[0]), region.reduced(step.reduction)
         span = costs[index] / costs[-1], costs[index + 1] / costs[-1]
-        heartbeat.listener.set(partial(_report_share, report, *span))
-        heartbeat.beat(0)
+        listener.set(partial(_report_share, report, *span))
+        report_progress(0)
         corner = kept.top - given.top, kept.left - given.left
         bands = cropped(_applied(step, whole, region), *kept.shape, *corner)
         del whole
@@ -72,13 +72,13 @@ def stream(
     for band in bands:
         yield band
         top += len(band)
-        heartbeat.beat(top / tile.shape[0])
+        report_progress(top / tile.shape[0])
 
 
 def _read(frame: Frame, region: Rect, whole: bool) -> Iterator[Band]:
     step = region.shape[0] if whole else band_height(region.shape[1])
     for top in range(region.top, region.bottom, step):
-        heartbeat.beat(0)
+        report_progress(0)
         yield frame.samples[
             region._replace(top=top, bottom=min(top + step, region.bottom)).slices()
         ]
@@ -123,7 +123,7 @@ def split_into_tiles(area: Rect, steps: Sequence[Step], threads: int) -> list[Re
 
 
 @dataclass(frozen=True)
-class Crew:
+class TilePool:
     """What one run works with."""
 
     threads: int
@@ -133,10 +133,10 @@ class Crew:
     @staticmethod
     def of(
         threads: int | None = None, cancel: threading.Event | None = None, device: Device = "auto"
-    ) -> "Crew":
+    ) -> "TilePool":
         if threads is not None and threads < 1:
             raise ConfigError("threads must be at least 1.")
-        return Crew(threads or available_threads(), cancel or threading.Event(), device)
+        return TilePool(threads or available_threads(), cancel or threading.Event(), device)
 
     def work(
         self,
@@ -158,9 +158,9 @@ class Crew:
             take(tiles[index], stream(frame, steps, tiles[index], partial(report, index)))
             report(index, 1.0)
 
-        with ThreadPoolExecutor(min(self.threads, len(tiles))) as pool:
+        with ThreadPoolExecutor(min(self.threads, len(tiles))) as executor:
             try:
-                pending = {pool.submit(do, index) for index in range(len(tiles))}
+                pending = {executor.submit(do, index) for index in range(len(tiles))}
                 while pending:
                     finished, pending = wait(pending, _REPORT_SECONDS)
                     for future in finished:

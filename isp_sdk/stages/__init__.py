@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from isp_sdk.lazy import lazy_names
+import lazy_loader
 
 if TYPE_CHECKING:
     from isp_sdk.stages.binning import Binning
@@ -22,9 +22,10 @@ if TYPE_CHECKING:
     from isp_sdk.stages.tone import Tone
     from isp_sdk.stages.white_balance import WhiteBalance
 else:
-    __getattr__ = lazy_names(
+    # Loaded on first use, so that importing the package does not wait for numba.
+    __getattr__, __dir__, _ = lazy_loader.attach(
         __name__,
-        {
+        submod_attrs={
             "binning": ["Binning"],
             "black_level": ["BlackLevel"],
             "color_correction": ["ColorCorrection"],

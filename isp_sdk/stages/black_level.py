@@ -9,17 +9,17 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from isp_sdk.color.transfer import srgb_decode
-from isp_sdk.corrections import Opcode, Shading
-from isp_sdk.errors import InputError
-from isp_sdk.frame import Domain, Frame
-from isp_sdk.geometry import Rect
-from isp_sdk.metadata import Metadata
+from isp_sdk.core.corrections import Opcode, Shading
+from isp_sdk.core.errors import InputError
+from isp_sdk.core.frame import Domain, Frame
+from isp_sdk.core.geometry import Rect
+from isp_sdk.core.metadata import Metadata
+from isp_sdk.filters import defects
+from isp_sdk.filters.levels import normaliser
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
-from isp_sdk.recognise import recognise_quads
-from isp_sdk.recognise.clipping import recognise_clipping
-from isp_sdk.recognise.focus import recognise_focus_pixels
-from isp_sdk.stages import defects
-from isp_sdk.stages.plain_levels import normaliser
+from isp_sdk.sensor.recognise import recognise_quads
+from isp_sdk.sensor.recognise.clipping import recognise_clipping
+from isp_sdk.sensor.recognise.focus import recognise_focus_pixels
 
 
 class BlackLevel(Stage):

@@ -1,6 +1,5 @@
 """From the camera's own primaries to a standard space."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Annotated, ClassVar, Literal
 
@@ -8,16 +7,16 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from isp_sdk.color.camera import CameraColour
-from isp_sdk.color.hue_sat_map import hue_sat_mapper
-from isp_sdk.color.spaces import Matrix, prophoto_to_rgb, rgb_to_xyz
-from isp_sdk.errors import InputError
-from isp_sdk.frame import Domain
-from isp_sdk.geometry import Rect
-from isp_sdk.metadata import ColourSpace, HueSatMap, Metadata
+from isp_sdk.color.conversion import converter
+from isp_sdk.color.spaces import Matrix, rgb_to_xyz
+from isp_sdk.core.errors import InputError
+from isp_sdk.core.frame import Domain
+from isp_sdk.core.geometry import Rect
+from isp_sdk.core.metadata import Metadata
+from isp_sdk.core.sample_state import ColourSpace
+from isp_sdk.filters.highlights import rebuild_pixels
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
-from isp_sdk.simd import LANES, kernel
-from isp_sdk.spans import load_rgb, store_rgb
-from isp_sdk.stages.highlights import clipping_limits, rebuild_pixels
+from isp_sdk.stages.highlights import clipping_limits
 from isp_sdk.stages.parameters import split_numbers
 
 _LARGEST_ENTRY = 100
@@ -65,7 +64,7 @@ class ColorCorrection(Stage):
                 "no colour matrix is recorded, so the camera's colours are taken as sRGB. "
                 "To give one: --set color_correction.matrix=…"
             )
-        convert = _converter(matrix, hue_sat_map, self.space, _sensor_white(metadata))
+        convert = converter(matrix, hue_sat_map, self.space, _sensor_white(metadata))
         # Left for us where there is no `highlights` stage.
         limits = clipping_limits(metadata) if metadata.linear_limit < 1 else None
 
@@ -85,36 +84,3 @@ class ColorCorrection(Stage):
 def _sensor_white(metadata: Metadata) -> float:
     """`highlights` lowers the samples by its headroom, and a map's values are from before that."""
     return float(2 ** -sum(applied.get("headroom", 0) for applied in metadata.applied.values()))
-
-
-def _converter(
-    matrix: Matrix, hue_sat_map: HueSatMap | None, space: ColourSpace, white: float
-) -> Callable[[Samples], None]:
-    """Works in place on interleaved RGB."""
-    if hue_sat_map is None:
-        entries = matrix.astype(np.float32)
-        return lambda pixels: _mix(pixels, entries)
-    from_prophoto = prophoto_to_rgb(space).astype(np.float32)
-    to_prophoto = np.linalg.solve(prophoto_to_rgb(space), matrix).astype(np.float32)
-    apply_map = hue_sat_mapper(hue_sat_map, white)
-
-    def convert(pixels: Samples) -> None:
-        _mix(pixels, to_prophoto)
-        apply_map(pixels)
-        _mix(pixels, from_prophoto)
-
-    return convert
-
-
-@kernel
-def _mix(pixels: Samples, matrix: Samples) -> None:
-    (rr, rg, rb), (gr, gg, gb), (br, bg, bb) = matrix[0], matrix[1], matrix[2]
-    for start in range(0, len(pixels), 3 * LANES):
-        red, green, blue = load_rgb(pixels, start)
-        store_rgb(
-            pixels,
-            start,
-            red * rr + green * rg + blue * rb,
-            red * gr + green * gg + blue * gb,
-            red * br + green * bg + blue * bb,
-        )

@@ -8,17 +8,17 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from isp_sdk.cfa import CFA
-from isp_sdk.errors import InputError
-from isp_sdk.frame import Domain, Frame
-from isp_sdk.geometry import Rect
-from isp_sdk.metadata import Metadata
+from isp_sdk.core.cfa import CFA
+from isp_sdk.core.errors import InputError
+from isp_sdk.core.frame import Domain, Frame
+from isp_sdk.core.geometry import Rect
+from isp_sdk.core.metadata import Metadata
+from isp_sdk.filters.linear import block_shape, demosaic_linearly, fill_linearly
+from isp_sdk.filters.wiener import MAX_REACH
+from isp_sdk.network.model import Model, load_model, weights_for
+from isp_sdk.network.thumbnail import thumbnail_of
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
-from isp_sdk.recognise import recognise
-from isp_sdk.runtime.linear import block_shape, demosaic_linearly, fill_linearly
-from isp_sdk.runtime.model import Model, load_model, weights_for
-from isp_sdk.runtime.thumbnail import thumbnail_of
-from isp_sdk.runtime.wiener import MAX_REACH
+from isp_sdk.sensor.recognise import recognise
 from isp_sdk.stages.parameters import Engine, model_name
 
 _NAMES = ("bmtnet", "bmtnet-fast", "bmtnet-large", "linear")

@@ -2,32 +2,36 @@
 
 import math
 from dataclasses import replace
-from functools import lru_cache
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, field_validator
 
-from isp_sdk.cfa import CFA, repeat_tile
-from isp_sdk.corrections import Opcode, Shading
-from isp_sdk.errors import InputError
-from isp_sdk.frame import Domain
-from isp_sdk.geometry import Rect
-from isp_sdk.metadata import Metadata
+from isp_sdk.core.cfa import CFA, repeat_tile
+from isp_sdk.core.corrections import Shading
+from isp_sdk.core.errors import InputError
+from isp_sdk.core.frame import Domain
+from isp_sdk.core.geometry import Rect
+from isp_sdk.core.metadata import Metadata
+from isp_sdk.filters import dct_denoising as dct
+from isp_sdk.filters.linear import block_shape
+from isp_sdk.filters.mosaic_denoising import (
+    OPPONENTS,
+    detail_balance,
+    noise_spectra,
+    opponent_planes,
+    unevenness,
+)
+from isp_sdk.filters.noise_model import Stabiliser, estimate_noise
+from isp_sdk.filters.wiener import MAX_REACH
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
-from isp_sdk.runtime.linear import block_shape, linear_estimate
-from isp_sdk.runtime.wiener import MAX_REACH
-from isp_sdk.stages import denoise_dct as dct
-from isp_sdk.stages.denoise_model import Stabiliser, estimate_noise
 from isp_sdk.stages.parameters import split_numbers
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
-_OPPONENTS = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]] / np.sqrt([[3], [2], [6]]), np.float32)
 _CAUTION = np.array([1, 1.6, 1.6], np.float32)  # the colour matrix will magnify colour noise
 _GREY = 0.18
 _FAINTEST_ESTIMATE = 0.002  # a deviation at grey; under it, texture can't be told from noise
-_LARGEST_BALANCE = 2.0
 
 
 class Denoise(Stage):
@@ -59,9 +63,9 @@ class Denoise(Stage):
             return Step(metadata, applied=applied)
 
         stabiliser = Stabiliser.of(*noise)
-        balance = _balance(stabiliser.forward(probe), cfa)
+        balance = detail_balance(stabiliser.forward(probe), cfa)
         camera = not metadata.rendered
-        spectra = np.tensordot(np.square(self.strength * balance), _spectra(cfa, camera), 1)
+        spectra = np.tensordot(np.square(self.strength * balance), noise_spectra(cfa, camera), 1)
         spectra *= _CAUTION[:, None, None, None]
         shading = [o for o in metadata.opcodes if isinstance(o.correction, Shading)]
 
@@ -70,11 +74,11 @@ class Denoise(Stage):
             colours = local.colours(*local.shape)
             scale = repeat_tile(balance[colours], *region.shape)
             if shading:
-                scale = scale * _unevenness(shading, region, cfa)
+                scale = scale * unevenness(shading, region, cfa)
             even = stabiliser.forward(samples) * scale
             cleaned = np.zeros_like(even)
-            planes = _opponent_planes(even, local, camera)
-            for plane, spectrum, axis in zip(planes, spectra, _OPPONENTS, strict=True):
+            planes = opponent_planes(even, local, camera)
+            for plane, spectrum, axis in zip(planes, spectra, OPPONENTS, strict=True):
                 cleaned += dct.denoised(plane, spectrum) * repeat_tile(axis[colours], *region.shape)
             cleaned /= scale
             return stabiliser.inverse(cleaned)
@@ -108,41 +112,3 @@ class Denoise(Stage):
                 "To give one: --set denoise.noise=SHOT,READ"
             )
         return noise, "estimated", metadata
-
-
-def _opponent_planes(mosaic: Samples, cfa: CFA, camera: bool) -> list[Samples]:
-    """Brightness and two colour differences. Measured samples can be had back exactly."""
-    red, green, blue = np.moveaxis(linear_estimate(mosaic, cfa, camera), 2, 0).copy()
-    return [r * red + g * green + b * blue for r, g, b in _OPPONENTS]
-
-
-@lru_cache(maxsize=16)
-def _spectra(cfa: CFA, camera: bool) -> Samples:
-    """(colours, planes, scales, 8, 8): what unit noise in one colour's samples becomes."""
-    noise = np.random.default_rng(0).standard_normal((256, 256), np.float32)
-    alone = (noise * (cfa.colours(*noise.shape) == colour) for colour in range(3))
-    return np.array(
-        [list(map(dct.noise_spectrum, _opponent_planes(n, cfa, camera))) for n in alone]
-    )
-
-
-def _balance(even: Samples, cfa: CFA) -> Samples:
-    """A gain for each colour that leaves most of the scene's detail in the brightness plane."""
-    colours, measured = cfa.colours(*even.shape), ~cfa.holes(*even.shape)
-    sums, counts = (np.bincount(colours[measured], w, 3) for w in (even[measured], None))
-    levels = (sums / counts.clip(1)).clip(0) + 1
-    return np.asarray((levels.max() / levels).clip(max=_LARGEST_BALANCE), np.float32)
-
-
-def _unevenness(shading: list[Opcode], region: Rect, cfa: CFA) -> Samples:
-    """How the gains still to come differ within each tile of the pattern, as a square root.
-
-    Imbalance among a quad's pixels would be smoothed away as noise, and then be put back inverted.
-    """
-    gains = np.ones(region.shape, np.float32)
-    for opcode in shading:
-        opcode.apply(gains, region, cfa)
-    gains = gains.clip(1e-3)
-    (rows, columns), (height, width) = block_shape(cfa), region.shape
-    corners = gains[::rows, ::columns].repeat(rows, axis=0).repeat(columns, axis=1)
-    return np.asarray(np.sqrt(gains / corners[:height, :width]))

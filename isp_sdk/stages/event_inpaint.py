@@ -8,17 +8,17 @@ from typing import Annotated, ClassVar, Literal
 import numpy as np
 from pydantic import Field, field_validator
 
-from isp_sdk.cfa import DEFAULT_EVENT_SITES, Site, format_sites, parse_sites
-from isp_sdk.errors import ConfigError
-from isp_sdk.frame import Domain, Frame
-from isp_sdk.geometry import Rect
-from isp_sdk.heartbeat import beat
-from isp_sdk.metadata import Metadata
+from isp_sdk.core.cfa import DEFAULT_EVENT_SITES, Site, format_sites, parse_sites
+from isp_sdk.core.errors import ConfigError
+from isp_sdk.core.frame import Domain, Frame
+from isp_sdk.core.geometry import Rect
+from isp_sdk.core.metadata import Metadata
+from isp_sdk.filters.linear import block_shape, fill_linearly
+from isp_sdk.filters.wiener import MAX_REACH
+from isp_sdk.kernels.progress import report_progress
+from isp_sdk.network.model import load_model, shipped_model
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
-from isp_sdk.recognise import recognise
-from isp_sdk.runtime.linear import block_shape, fill_linearly
-from isp_sdk.runtime.model import load_model, shipped_model
-from isp_sdk.runtime.wiener import MAX_REACH
+from isp_sdk.sensor.recognise import recognise
 from isp_sdk.stages.parameters import Engine, model_name
 
 _NAMES = ("inpainter", "linear")
@@ -94,7 +94,7 @@ class EventInpaint(Stage):
                     lattice = np.s_[(y - top) % cfa.shape[0] :: cfa.shape[0], x :: cfa.shape[1]]
                     samples[top : top + len(band)][lattice] = band[..., 0][lattice]
                 top += len(band)
-                beat(top / len(samples))
+                report_progress(top / len(samples))
             return samples
 
         block = math.lcm(*block_shape(cfa))

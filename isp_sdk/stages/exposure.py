@@ -6,8 +6,8 @@ from typing import Annotated, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from isp_sdk.frame import Domain
-from isp_sdk.geometry import Rect
+from isp_sdk.core.frame import Domain
+from isp_sdk.core.geometry import Rect
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
 
 _GREY = 0.18

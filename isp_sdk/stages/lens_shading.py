@@ -6,9 +6,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from isp_sdk.corrections import Opcode, Shading
-from isp_sdk.frame import Domain
-from isp_sdk.geometry import Rect
+from isp_sdk.core.corrections import Opcode, Shading
+from isp_sdk.core.frame import Domain
+from isp_sdk.core.geometry import Rect
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
 
 _GRID = (np.arange(16) + 0.5) / 16  # where gains are averaged, as fractions of the frame

@@ -11,13 +11,13 @@ import numpy as np
 from pydantic import Field, ValidationInfo, field_validator
 
 from isp_sdk.color.transfer import srgb_decode, srgb_encode
-from isp_sdk.errors import ConfigError, IspError
-from isp_sdk.frame import Domain
-from isp_sdk.geometry import Rect
+from isp_sdk.core.errors import ConfigError, IspError
+from isp_sdk.core.frame import Domain
+from isp_sdk.core.geometry import Rect
+from isp_sdk.filters.borders import extend
+from isp_sdk.network.cuda import uses_cuda
+from isp_sdk.network.onnx_engine import OnnxEngine, open_session
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
-from isp_sdk.runtime.borders import extend
-from isp_sdk.runtime.cuda import uses_cuda
-from isp_sdk.runtime.onnx_engine import OnnxEngine, open_session
 from isp_sdk.stages.parameters import given_path
 
 DomainName = Literal["mosaic", "camera_rgb", "linear_rgb", "display"]

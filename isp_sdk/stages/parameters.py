@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, ValidationInfo
 
-from isp_sdk.errors import ConfigError, suggest
-from isp_sdk.runtime.model import EngineName
-from isp_sdk.runtime.model_file import ModelFile
+from isp_sdk.core.errors import ConfigError, suggest
+from isp_sdk.network.model import EngineName
+from isp_sdk.network.model_file import ModelFile
 
 Engine = Annotated[
     EngineName,

@@ -5,11 +5,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from isp_sdk.bands import as_bands
-from isp_sdk.cfa import CFA
-from isp_sdk.errors import InputError
-from isp_sdk.frame import Domain
-from isp_sdk.geometry import Rect
+from isp_sdk.core.cfa import CFA
+from isp_sdk.core.errors import InputError
+from isp_sdk.core.frame import Domain
+from isp_sdk.core.geometry import Rect
+from isp_sdk.kernels.bands import as_bands
 from isp_sdk.pipeline.stage import Samples, Source, Step
 from isp_sdk.stages.demosaic import Demosaic
 

@@ -6,11 +6,11 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from isp_sdk.frame import Domain
-from isp_sdk.geometry import Rect
+from isp_sdk.core.frame import Domain
+from isp_sdk.core.geometry import Rect
+from isp_sdk.filters.stuck.model import shipped_fit
+from isp_sdk.filters.stuck.repair import halo_for, repair
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
-from isp_sdk.stages.stuck_model import shipped_fit
-from isp_sdk.stages.stuck_repair import halo_for, repair
 
 _CERTAIN = 5.0  # log odds
 # Pairs are for samples between black and white, and at them.

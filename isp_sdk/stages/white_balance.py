@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, field_validator
 
-from isp_sdk.cfa import CFA
-from isp_sdk.frame import Domain
-from isp_sdk.geometry import Rect
+from isp_sdk.core.cfa import CFA
+from isp_sdk.core.frame import Domain
+from isp_sdk.core.geometry import Rect
+from isp_sdk.filters.gains import multiply_lines
+from isp_sdk.network.thumbnail import tile_colours
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
-from isp_sdk.runtime.thumbnail import tile_colours
-from isp_sdk.simd import LANES, kernel, load, minimum, store
 from isp_sdk.stages.parameters import split_numbers
 
 Gain = Annotated[float, Field(ge=0.01, le=100)]
@@ -70,7 +70,7 @@ class WhiteBalance(Stage):
         def apply(samples: Samples, region: Rect) -> Samples:
             out = samples if samples[0].flags.c_contiguous else np.ascontiguousarray(samples)
             lines, limit = lines_of_gains(region.left, region.shape[1]), 1 if self.clip else np.inf
-            _multiply(out.reshape(len(out), -1), lines, region.top, np.float32(limit))
+            multiply_lines(out.reshape(len(out), -1), lines, region.top, np.float32(limit))
             return out
 
         total = gains * np.array(metadata.gains)
@@ -106,15 +106,3 @@ def _estimate(overview: Samples, cfa: CFA | None) -> tuple[NDArray[np.float64], 
         return np.ones(3), False
     lit = bool(light.max() > _NEARLY_BLACK * len(pixels) ** (1 / _NORM))
     return np.asarray(light.max() / light.clip(light.max() / _LARGEST_ESTIMATE)), lit
-
-
-@kernel
-def _multiply(rows: Samples, lines: Samples, top: int, limit: np.float32) -> None:
-    """Each of the rows is contiguous, though there may be gaps between them."""
-    whole = rows.shape[1] - rows.shape[1] % LANES
-    for y in range(len(rows)):
-        gains = lines[(top + y) % len(lines)]
-        for x in range(0, whole, LANES):
-            store(rows, (y, x), minimum(load(rows, (y, x)) * load(gains, (x,)), limit))
-        for x in range(whole, rows.shape[1]):
-            rows[y, x] = min(rows[y, x] * gains[x], limit)

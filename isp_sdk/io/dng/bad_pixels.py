@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from isp_sdk.cfa import FAMILIES
-from isp_sdk.errors import InputError
-from isp_sdk.io.dng.opcodes import encode_bad_pixels, encode_list
+from isp_sdk.core.capture import Tag
+from isp_sdk.core.cfa import FAMILIES
+from isp_sdk.core.errors import InputError
+from isp_sdk.core.metadata import Metadata
+from isp_sdk.core.opcodes import encode_bad_pixels, encode_list
 from isp_sdk.io.tiff_reader import BYTE, UNDEFINED, Directory
 from isp_sdk.io.tiff_tags import T
-from isp_sdk.metadata import Metadata, Tag
 
 _NAME = b"isp-sdk bad pixels "
 _HEADER = _NAME + b"1\0"

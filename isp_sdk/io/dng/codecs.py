@@ -8,7 +8,7 @@ import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 
-from isp_sdk.errors import InputError, damaged
+from isp_sdk.core.errors import InputError, damaged
 from isp_sdk.io.dng.jpeg_xl import stated_bits
 from isp_sdk.io.tiff_reader import ByteOrder
 

@@ -7,11 +7,12 @@ import numpy as np
 
 from isp_sdk.color.camera import OTHER_ILLUMINANT, CameraColour, calibration_of_space
 from isp_sdk.color.spaces import D50, Chromaticity
-from isp_sdk.errors import damaged
+from isp_sdk.core.capture import Calibration
+from isp_sdk.core.errors import damaged
+from isp_sdk.core.metadata import Metadata
 from isp_sdk.io.dng.hue_sat_tags import read_hue_sat_map
 from isp_sdk.io.tiff_reader import Directory
 from isp_sdk.io.tiff_tags import CALIBRATION_TAGS, T
-from isp_sdk.metadata import Calibration, Metadata
 
 _WORST_CONDITION = 1e4
 _WIDEST_BALANCE = 1e3

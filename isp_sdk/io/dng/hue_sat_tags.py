@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from isp_sdk.errors import InputError, damaged
+from isp_sdk.core.capture import Calibration, HueSatMap, Tag
+from isp_sdk.core.errors import InputError, damaged
 from isp_sdk.io.tiff_reader import FLOAT, LONG, Directory
 from isp_sdk.io.tiff_tags import T
 from isp_sdk.io.tiff_writer import field
-from isp_sdk.metadata import Calibration, HueSatMap, Tag
 
 MAX_ENTRIES = 1 << 20
 

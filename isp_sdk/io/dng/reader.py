@@ -6,21 +6,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from isp_sdk.cfa import CFA, MAX_PERIOD
-from isp_sdk.corrections import Opcode
-from isp_sdk.errors import ConfigError, InputError, damaged
-from isp_sdk.frame import Frame
-from isp_sdk.geometry import Rect
+from isp_sdk.core.cfa import CFA, MAX_PERIOD
+from isp_sdk.core.corrections import Opcode
+from isp_sdk.core.errors import ConfigError, InputError, damaged
+from isp_sdk.core.frame import Frame
+from isp_sdk.core.geometry import Rect
+from isp_sdk.core.levels import Levels
+from isp_sdk.core.metadata import Metadata
+from isp_sdk.core.opcodes import BAD_PIXEL_OPCODES, mark_bad_pixels, read_opcodes
 from isp_sdk.io.dng.bad_pixels import private_bad_pixels
 from isp_sdk.io.dng.colour import with_colour
-from isp_sdk.io.dng.opcodes import BAD_PIXEL_OPCODES, mark_bad_pixels, read_opcodes
 from isp_sdk.io.dng.storage import read_samples
 from isp_sdk.io.dng.xmp import read_events
 from isp_sdk.io.exif import read_exif
 from isp_sdk.io.tiff_reader import Directory, TiffFile
 from isp_sdk.io.tiff_tags import CFA_PHOTOMETRIC, LINEAR_RAW_PHOTOMETRIC, T
-from isp_sdk.levels import Levels
-from isp_sdk.metadata import Metadata
 
 _NEWEST_VERSION = [1, 7]
 _WIDEST_PIXEL = 4

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from isp_sdk.errors import InputError, damaged
-from isp_sdk.geometry import check_size
+from isp_sdk.core.errors import InputError, damaged
+from isp_sdk.core.geometry import check_size
 from isp_sdk.io.dng.codecs import JPEG_XL, UNCOMPRESSED, Codec
 from isp_sdk.io.tiff_reader import Directory
 from isp_sdk.io.tiff_tags import FLOAT_SAMPLES, T

@@ -17,19 +17,20 @@ from isp_sdk.color.camera import (
 )
 from isp_sdk.color.spaces import rgb_to_xyz
 from isp_sdk.color.transfer import srgb_decode
-from isp_sdk.frame import Domain, Frame
-from isp_sdk.geometry import Rect
+from isp_sdk.core.capture import Calibration, Tag
+from isp_sdk.core.frame import Domain, Frame
+from isp_sdk.core.geometry import Rect
+from isp_sdk.core.levels import Levels
+from isp_sdk.core.metadata import Metadata
+from isp_sdk.core.opcodes import encode_list, stated_version
 from isp_sdk.io.dng.bad_pixels import bad_pixel_tags
 from isp_sdk.io.dng.hue_sat_tags import hue_sat_tags
-from isp_sdk.io.dng.opcodes import encode_list, stated_version
 from isp_sdk.io.dng.xmp import encode_events
 from isp_sdk.io.exif import exif_for_output
 from isp_sdk.io.tiff_reader import BYTE, DOUBLE, LONG, RATIONAL, SHORT, SRATIONAL, UNDEFINED
 from isp_sdk.io.tiff_tags import CALIBRATION_TAGS, CFA_PHOTOMETRIC, LINEAR_RAW_PHOTOMETRIC, T
 from isp_sdk.io.tiff_writer import field, text_field, write_tiff
-from isp_sdk.levels import Levels
-from isp_sdk.metadata import Calibration, Metadata, Tag
-from isp_sdk.recognise import recognise
+from isp_sdk.sensor.recognise import recognise
 
 _PEDESTAL, _WHITE = 1024, 65535  # the pedestal keeps noise below black
 _ROWS_AT_ONCE = 256

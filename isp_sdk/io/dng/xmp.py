@@ -5,8 +5,8 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
-from isp_sdk.cfa import CFA, MAX_PERIOD
-from isp_sdk.errors import InputError, damaged
+from isp_sdk.core.cfa import CFA, MAX_PERIOD
+from isp_sdk.core.errors import InputError, damaged
 
 VERSION = 1
 _NAMESPACE = "urn:isp-sdk:sensor/"

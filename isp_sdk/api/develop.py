@@ -1,0 +1,100 @@
+"""From a raw file to its result, as `isp run` and `isp batch` both do it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from isp_sdk.api.develop_dng import develop_for_dng
+from isp_sdk.api.pipeline import Picture, Pipeline
+from isp_sdk.core.frame import Domain, Frame
+from isp_sdk.core.metadata import Metadata
+from isp_sdk.core.yaml_text import normal_key
+from isp_sdk.io.reading import read
+from isp_sdk.pipeline.config import built_in_pipelines
+from isp_sdk.pipeline.stage import Device
+from isp_sdk.pipeline.tiles import Progress
+from isp_sdk.sensor.recognise import recognise
+from isp_sdk.sensor.sensor import Sensor
+
+_PICKED = ("hybridevs", "quad_bayer", "bayer", "mipi2024", "linear")
+
+
+def fitting_pipeline(metadata: Metadata) -> str:
+    """The built-in for a capture that has been recognised."""
+    if metadata.cfa is None:
+        return "linear.yaml"
+    if metadata.cfa.family != "quad":
+        return "bayer.yaml"
+    if metadata.gamma_encoded:
+        return "mipi2024.yaml"
+    return "hybridevs.yaml" if metadata.cfa.events else "quad_bayer.yaml"
+
+
+@dataclass(frozen=True)
+class Developer:
+    """Checked before any file is read, and whole enough to be sent to another machine."""
+
+    pipelines: Mapping[str, Pipeline]
+    """The one that was named, or each that a file might pick, by name."""
+    read_options: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        pipeline: Pipeline | str | PathLike[str] | None,
+        settings: Mapping[str, object],
+        read_options: Mapping[str, Any],
+        device: Device,
+    ) -> "Developer":
+        # Read here, so that workers get the profile itself and all get the same one.
+        if isinstance(sensor := read_options.get("sensor"), str | PathLike):
+            read_options = {**read_options, "sensor": Sensor.load(sensor)}
+        if isinstance(pipeline, Pipeline):
+            return cls({"": pipeline}, read_options)
+        if pipeline is not None:
+            return cls(
+                {str(pipeline): Pipeline.load(pipeline, settings, device=device)}, read_options
+            )
+        paths = [built_in_pipelines()[name] for name in _PICKED]
+        Pipeline.load(paths[0], settings)  # it has every stage, so it finds every mistake
+        pipelines = {}
+        for path in paths:
+            names = Pipeline.load(path).stages
+            own = {
+                key: value
+                for key, value in settings.items()
+                if normal_key(key).partition(".")[0] in names
+            }
+            pipelines[path.name] = Pipeline.load(path, own, device=device)
+        return cls(pipelines, read_options)
+
+    @property
+    def usual_extension(self) -> str:
+        domain = Domain.RAW_MOSAIC
+        for stage in next(iter(self.pipelines.values())).stages.values():
+            domain = stage.domains.get(domain, Domain.DISPLAY)
+        return "dng" if domain.is_mosaic else "png"
+
+    def read(self, path: Path) -> Frame:
+        return read(path, **self.read_options)
+
+    def pick(self, frame: Frame) -> str:
+        """The name of the pipeline that this frame gets."""
+        if len(self.pipelines) == 1:
+            return next(iter(self.pipelines))
+        return fitting_pipeline(recognise(frame))
+
+    def develop(
+        self,
+        frame: Frame,
+        name: str,
+        suffix: str,
+        threads: int | None,
+        progress: Progress | None = None,
+    ) -> Picture:
+        pipeline = self.pipelines[name]
+        if suffix == ".dng":
+            return develop_for_dng(pipeline, frame, threads, progress)
+        return pipeline.run(frame, threads=threads, progress=progress)

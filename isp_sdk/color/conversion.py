@@ -1,0 +1,46 @@
+"""Applies a colour matrix, and a hue and saturation map where there is one."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from isp_sdk.color.hue_sat_map import hue_sat_mapper
+from isp_sdk.color.spaces import Matrix, prophoto_to_rgb
+from isp_sdk.core.capture import HueSatMap
+from isp_sdk.core.frame import Samples
+from isp_sdk.core.sample_state import ColourSpace
+from isp_sdk.kernels.simd import LANES, kernel
+from isp_sdk.kernels.spans import load_rgb, store_rgb
+
+
+def converter(
+    matrix: Matrix, hue_sat_map: HueSatMap | None, space: ColourSpace, white: float
+) -> Callable[[Samples], None]:
+    """Works in place on interleaved RGB."""
+    if hue_sat_map is None:
+        entries = matrix.astype(np.float32)
+        return lambda pixels: _mix(pixels, entries)
+    from_prophoto = prophoto_to_rgb(space).astype(np.float32)
+    to_prophoto = np.linalg.solve(prophoto_to_rgb(space), matrix).astype(np.float32)
+    apply_map = hue_sat_mapper(hue_sat_map, white)
+
+    def convert(pixels: Samples) -> None:
+        _mix(pixels, to_prophoto)
+        apply_map(pixels)
+        _mix(pixels, from_prophoto)
+
+    return convert
+
+
+@kernel
+def _mix(pixels: Samples, matrix: Samples) -> None:
+    (rr, rg, rb), (gr, gg, gb), (br, bg, bb) = matrix[0], matrix[1], matrix[2]
+    for start in range(0, len(pixels), 3 * LANES):
+        red, green, blue = load_rgb(pixels, start)
+        store_rgb(
+            pixels,
+            start,
+            red * rr + green * rg + blue * rb,
+            red * gr + green * gg + blue * gb,
+            red * br + green * bg + blue * bb,
+        )

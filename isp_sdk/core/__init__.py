@@ -1,0 +1,1 @@
+"""The values that everything passes around. Nothing here needs numba."""

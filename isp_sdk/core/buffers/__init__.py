@@ -1,0 +1,1 @@
+"""A camera's memory as rows of samples: layouts, packings and their checks."""

@@ -1,0 +1,139 @@
+"""The value that readers give, stages change and writers take."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from isp_sdk.core.arguments import check_type
+from isp_sdk.core.buffers.layout import Layout
+from isp_sdk.core.buffers.layout_checks import check_assumed_white, check_stated_white
+from isp_sdk.core.buffers.packing import as_grey
+from isp_sdk.core.buffers.wrapping import check_array, lowered_to_fit, wrap_buffer
+from isp_sdk.core.cfa import CFA, MONO, parse_pattern
+from isp_sdk.core.errors import InputError
+from isp_sdk.core.geometry import Rect
+from isp_sdk.core.levels import Levels
+from isp_sdk.core.metadata import Metadata
+from isp_sdk.core.stated_levels import Numbers, black_tile, neutral_from_gains, white_level
+
+Samples = NDArray[np.float32]
+
+
+class Domain(Enum):
+    """What the samples mean. Past the raw domains they are float32, 0 at black and 1 at white."""
+
+    RAW_MOSAIC = "raw mosaic codes"
+    RAW_RGB = "raw RGB codes"
+    MOSAIC = "a mosaic"
+    CAMERA_RGB = "camera RGB"
+    LINEAR_RGB = "linear RGB"
+    DISPLAY = "a finished picture"
+
+    @property
+    def is_mosaic(self) -> bool:
+        return self in (Domain.RAW_MOSAIC, Domain.MOSAIC)
+
+    @property
+    def is_raw(self) -> bool:
+        return self in (Domain.RAW_MOSAIC, Domain.RAW_RGB)
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    samples: NDArray[Any]
+    """H × W for a mosaic, otherwise H × W × 3."""
+    domain: Domain
+    metadata: Metadata
+
+    @classmethod
+    def from_array(
+        cls,
+        samples: Any,
+        cfa: str | CFA | None = None,
+        black: Numbers = 0,
+        white: Numbers | None = None,
+        *,
+        gains: Numbers | None = None,
+        layout: Layout | None = None,
+    ) -> Frame:
+        """Wraps raw codes without a copy: H × W with a `cfa`, or H × W × 3 without one.
+
+        With a `layout`, `samples` is any buffer of bytes, packed or with padded rows. `black` and
+        `white` are in codes: one number, or one for each colour in rawpy's order. `white` defaults
+        to the largest code, and to 1 for floats. `gains` is the white balance as shot.
+
+        >>> frame = Frame.from_array(np.zeros((4, 6), np.uint16), "rggb", [64] * 4, 1023)
+        >>> frame.domain.value, frame.bounds.shape
+        ('raw mosaic codes', (4, 6))
+        """
+        check_type("layout", layout, Layout | None, "a Layout")
+        layout, stated_white = layout or Layout(), white_level(white)
+        pattern = parse_pattern(layout.pattern if cfa is None else cfa)
+        codes, largest_code, scale, notes = wrap_buffer(samples, layout, pattern)
+        check_array(codes, pattern)
+        if stated_white and not largest_code:
+            codes, notes = lowered_to_fit(codes, stated_white, notes)
+        top = (largest_code or _largest_of(codes.dtype)) if stated_white is None else stated_white
+        mosaic = pattern if isinstance(pattern, CFA) else None
+        tile, black_notes = black_tile(black, mosaic)
+        metadata = Metadata(
+            cfa=mosaic,
+            cfa_origin="file" if cfa is None and mosaic else "caller",
+            events_origin="caller" if mosaic and mosaic.events else None,
+            levels=Levels(tile * scale, np.full(1, float(top * scale))),
+            neutral=(1.0, 1.0, 1.0) if pattern == MONO else neutral_from_gains(gains),
+            notes=(*notes, *black_notes),
+        )
+        return BufferFrame(
+            as_grey(codes) if pattern == MONO else codes,
+            Domain.RAW_MOSAIC if mosaic else Domain.RAW_RGB,
+            metadata,
+            white_assumed=stated_white is None and not largest_code,
+        )
+
+    @classmethod
+    def raw(cls, codes: NDArray[Any], metadata: Metadata) -> Frame:
+        return cls(codes, Domain.RAW_MOSAIC if metadata.cfa else Domain.RAW_RGB, metadata)
+
+    def _compact(self) -> Frame:
+        """For writers: this frame, or a finished picture as the 16-bit codes that it is held in."""
+        return self
+
+    @property
+    def bounds(self) -> Rect:
+        return Rect(0, 0, self.samples.shape[0], self.samples.shape[1])
+
+
+@dataclass(frozen=True, eq=False)
+class BufferFrame(Frame):
+    """The caller's memory. It may be filled after it is wrapped, so each run looks at it again."""
+
+    white_assumed: bool = False
+    """Whether nothing but the samples' type tells the white level."""
+
+    def check_white(self, applied: float) -> None:
+        """Refuses codes of another scale than the white level that a run is about to apply."""
+        levels = self.metadata.levels
+        if levels is None:
+            return
+        own = float(levels.white.max())
+        if not self.white_assumed:
+            check_stated_white(self.samples, max(own, applied))
+        elif applied == own == _largest_of(self.samples.dtype):
+            if "white" not in self.metadata.caller_levels:
+                check_assumed_white(self.samples, float(levels.black.max()))
+        else:
+            check_stated_white(self.samples, applied)
+
+
+def _largest_of(dtype: np.dtype[Any]) -> float:
+    if dtype.kind == "f":
+        return 1.0
+    if dtype.itemsize > 2:
+        raise InputError(f"{dtype} does not tell the white level. Give it as well.")
+    return float(np.iinfo(dtype).max)

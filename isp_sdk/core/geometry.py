@@ -1,0 +1,76 @@
+"""Rectangles, orientations and the limit on a frame's size."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from isp_sdk.core.errors import InputError
+
+MAX_PIXELS = 400_000_000
+MAX_SIDE = 65_500  # the most that a JPEG encoder takes
+
+
+class Rect(NamedTuple):
+    """`bottom` and `right` lie just outside."""
+
+    top: int
+    left: int
+    bottom: int
+    right: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.bottom - self.top, self.right - self.left
+
+    @property
+    def is_empty(self) -> bool:
+        return min(self.shape) <= 0
+
+    def slices(self, within: Rect | None = None) -> tuple[slice, slice]:
+        """Picks this rectangle from an array that holds `within`, or the whole frame."""
+        top, left = within[:2] if within else (0, 0)
+        return slice(self.top - top, self.bottom - top), slice(self.left - left, self.right - left)
+
+    def intersection(self, other: Rect) -> Rect:
+        return Rect(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
+
+    def grown(self, margin: int) -> Rect:
+        return Rect(
+            self.top - margin, self.left - margin, self.bottom + margin, self.right + margin
+        )
+
+    def reduced(self, factor: int) -> Rect:
+        """In a picture this many times smaller, with at least one pixel."""
+        top, left, bottom, right = (n // factor for n in self)
+        return Rect(top, left, max(bottom, top + 1), max(right, left + 1))
+
+    def enlarged(self, factor: int) -> Rect:
+        return Rect(*(n * factor for n in self))
+
+    def aligned(self, step: int) -> Rect:
+        """Grown until every side is a multiple of `step`."""
+        return Rect(*(n - n % step for n in self[:2]), *(n + -n % step for n in self[2:]))
+
+
+def check_size(height: int, width: int) -> None:
+    """Called with the size that a file claims, before memory is taken for it."""
+    if min(height, width) < 1:
+        raise InputError(
+            f"a size of {width}×{height} holds no pixels. Check the file and its size."
+        )
+    if height * width > MAX_PIXELS or max(height, width) > MAX_SIDE:
+        raise InputError(
+            f"{width}×{height} is past the limit of {MAX_PIXELS // 10**6} MP and {MAX_SIDE} pixels "
+            "a side. If that is the true size, cut the capture into parts."
+        )
+
+
+def upright(pixels: NDArray[Any], orientation: int) -> NDArray[Any]:
+    """A view of the pixels as they are meant to be seen, by TIFF's orientation code."""
+    if orientation in (3, 4, 6, 7):
+        pixels = pixels[::-1]
+    if orientation in (2, 3, 7, 8):
+        pixels = pixels[:, ::-1]
+    return pixels.swapaxes(0, 1) if orientation > 4 else pixels

@@ -1,0 +1,94 @@
+"""How a sensor's stored codes map to light."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from isp_sdk.core.cfa import repeat_tile
+from isp_sdk.core.errors import InputError
+from isp_sdk.core.geometry import Rect
+
+_BRIGHTEST = 1e4  # float samples past this many whites would overflow later squares
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """The DNG model: a table, then a black level that may vary by site, row and column."""
+
+    black: NDArray[np.float64]
+    """(rows, columns, planes), repeated from the frame's corner."""
+    white: NDArray[np.float64]
+    """(planes,)"""
+    table: NDArray[np.uint16] | None = None
+    row_deltas: NDArray[np.float64] | None = None
+    column_deltas: NDArray[np.float64] | None = None
+
+    def __post_init__(self) -> None:
+        span = self.span
+        if not (np.isfinite(self.black).all() and np.isfinite(span).all() and span.min() > 1e-12):
+            raise InputError(
+                f"the white level ({self.white.min():g}) is not above the black level "
+                f"({self.black.max():g}). Give the right ones with --black and --white."
+            )
+
+    @classmethod
+    def uniform(cls, black: float, white: float) -> Levels:
+        return cls(np.full((1, 1, 1), black, np.float64), np.full(1, white, np.float64))
+
+    def overridden(self, black: float | None, white: float | None) -> Levels:
+        """A given black level replaces the whole pattern, deltas included."""
+        changes: dict[str, Any] = {}
+        if black is not None:
+            changes |= {
+                "black": np.full((1, 1, 1), float(black)),
+                "row_deltas": None,
+                "column_deltas": None,
+            }
+        if white is not None:
+            changes["white"] = np.full(1, float(white))
+        return replace(self, **changes)
+
+    @cached_property
+    def span(self) -> NDArray[np.float64]:
+        """White less the largest black, so that every saturated sample reaches 1."""
+        largest = self.black
+        for axis, deltas in enumerate((self.row_deltas, self.column_deltas)):
+            if deltas is not None:
+                period = largest.shape[axis]
+                peaks = [deltas[phase::period].max(initial=-np.inf) for phase in range(period)]
+                largest = largest + np.expand_dims(peaks, (1 - axis, 2))
+        return np.asarray(self.white - largest.max(axis=(0, 1)))
+
+    def normalise(self, codes: NDArray[Any], region: Rect) -> NDArray[np.float32]:
+        """The codes of a region, with black at 0 and white at 1. Nothing is clipped."""
+        linear = codes if self.table is None else self.table.take(codes, mode="clip")
+        values = linear.astype(np.float32, order="C")
+        planes = values.reshape(*region.shape, -1)
+        if self.black.size == 1 and self.column_deltas is None:
+            planes -= np.float32(self.black.item())
+        else:
+            black = self.black_lines(region.left, region.right)
+            for phase in range(len(black)):
+                planes[phase :: len(black)] -= black[(region.top + phase) % len(black)]
+        if self.row_deltas is not None:
+            planes -= self.row_deltas[region.top : region.bottom, None, None].astype(np.float32)
+        with np.errstate(over="ignore"):
+            planes *= (1 / self.span).astype(np.float32)
+        if codes.dtype.kind == "f":
+            np.nan_to_num(values, copy=False, posinf=1, neginf=0)
+            np.clip(values, -_BRIGHTEST, _BRIGHTEST, out=values)
+        return values
+
+    @lru_cache(maxsize=16)
+    def black_lines(self, left: int, right: int) -> NDArray[np.float32]:
+        """Between two columns, for each row of the pattern."""
+        black = np.roll(self.black, -left, axis=1).astype(np.float32)
+        black = repeat_tile(black, len(black), right - left)
+        if self.column_deltas is None:
+            return black
+        return black + self.column_deltas[left:right, None].astype(np.float32)

@@ -1,0 +1,96 @@
+"""YAML as people type it. Scalars stay text, for the parameter's own type to interpret.
+
+That way `1e-3` is a number, and `no` or `010` mean what their field says they mean.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from isp_sdk.core.errors import ConfigError
+
+MAX_BYTES = 1 << 18
+MAX_DEPTH = 16
+MAX_VALUES = 20_000
+_NO_BREAK_SPACE = re.compile(rb"(?m)^[ -]*(?:\w+:?)?\xc2\xa0")  # where YAML needs a plain one
+
+
+class Section(dict[str, Any]):
+    """A mapping that remembers where it, and each of its keys, was written."""
+
+    def __init__(self, place: str) -> None:
+        super().__init__()
+        self.place = place
+        self.places: dict[str, str] = {}
+
+
+def normal_key(key: str) -> str:
+    return key.strip().lower().replace("-", "_")
+
+
+def parse_yaml(
+    contents: bytes | str, source: str, limit: int = MAX_BYTES, loader: Any = yaml.BaseLoader
+) -> Any:
+    """Text, lists and `Section`s; None for an empty document."""
+    if len(contents) > limit:
+        raise ConfigError(f"{source}: past the limit of {limit >> 10} KiB. Is it the right file?")
+    if isinstance(contents, bytes) and (pasted := _NO_BREAK_SPACE.search(contents)):
+        line = contents.count(b"\n", 0, pasted.end()) + 1
+        raise ConfigError(
+            f"{source}, line {line}: it has a no-break space, as text pasted from a web page does. "
+            "Type the line's spaces again."
+        )
+    try:
+        check_depth(contents, source, loader)
+        root = yaml.compose(contents, loader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise ConfigError(
+            f"{source}, line {line}: not valid YAML ({error.problem}). "
+            "Check the colons and quotes, and indent with spaces."
+        ) from error
+    except yaml.YAMLError as error:
+        raise ConfigError(f"{source}: not UTF-8 text. Save it as UTF-8.") from error
+    return root and _build(root, source, 0, iter(range(MAX_VALUES)))
+
+
+def check_depth(contents: bytes | str, source: str, loader: Any, aliases: bool = True) -> None:
+    """On the flat stream of events, because composing recurses."""
+    depth = 0
+    for event in yaml.parse(contents, loader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(
+            event, yaml.CollectionEndEvent
+        )
+        if depth > MAX_DEPTH:
+            raise _too_complex(source)
+        if isinstance(event, yaml.AliasEvent) and not aliases:
+            raise ConfigError(f"{source} has a YAML alias")
+
+
+def _build(node: yaml.Node, source: str, depth: int, budget: Iterator[int]) -> Any:
+    # Aliases can multiply a small file, or make it endless.
+    if depth > MAX_DEPTH or next(budget, None) is None:
+        raise _too_complex(source)
+    if isinstance(node, yaml.SequenceNode):
+        return [_build(item, source, depth + 1, budget) for item in node.value]
+    if not isinstance(node, yaml.MappingNode):
+        return node.value
+    section = Section(f"{source}, line {node.start_mark.line + 1}")
+    for key_node, value_node in node.value:
+        place = f"{source}, line {key_node.start_mark.line + 1}"
+        if not isinstance(key_node, yaml.ScalarNode):
+            raise ConfigError(f"{place}: a key must be a plain word.")
+        key = normal_key(key_node.value)
+        if key in section:
+            raise ConfigError(f"{place}: '{key}' is given twice. Keep one of them.")
+        section[key], section.places[key] = _build(value_node, source, depth + 1, budget), place
+    return section
+
+
+def _too_complex(source: str) -> ConfigError:
+    return ConfigError(
+        f"{source}: past the limit of {MAX_DEPTH} levels of nesting and {MAX_VALUES} values. "
+        "Simplify it."
+    )

@@ -1,0 +1,1 @@
+"""Pure picture arithmetic, which knows nothing of stages or files."""

@@ -1,0 +1,72 @@
+"""Repairs pixels that are known to be bad."""
+
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from isp_sdk.core.cfa import CFA
+from isp_sdk.core.frame import Samples
+from isp_sdk.filters.linear import covariance_of
+from isp_sdk.filters.wiener import Patch
+from isp_sdk.kernels.simd import kernel
+
+_NEAREST_REACH, _FILTER_REACH = 8, 3
+REACH = _NEAREST_REACH + _FILTER_REACH
+_PEDESTAL = np.float32(0.01)  # keeps noise around black from being magnified
+_CROWDED = 2 * _FILTER_REACH + 3  # bad pixels under one filter: a line, and two more
+
+
+def repair(samples: Samples, bad: NDArray[np.bool_], cfa: CFA | None) -> None:
+    """Replaces each bad pixel, in place, from the good ones within `REACH`."""
+    if bad.any():
+        colours = cfa.colours(*bad.shape) if cfa else np.zeros(bad.shape, np.uint8)
+        usable = ~(bad | cfa.holes(*bad.shape)) if cfa else ~bad
+        sites = np.column_stack(np.divmod(np.flatnonzero(bad), bad.shape[1]))
+        _interpolate(samples.reshape(*bad.shape, -1), sites, usable, colours.copy())
+        if cfa:
+            _predict(samples, bad, sites, cfa)
+
+
+def _predict(mosaic: Samples, bad: NDArray[np.bool_], sites: NDArray[np.intp], cfa: CFA) -> None:
+    """Improves on the nearest pixels' mean: the other colours show where an edge runs."""
+    inside = (sites >= _FILTER_REACH) & (sites < np.subtract(bad.shape, _FILTER_REACH))
+    rows, columns = sites[inside.all(axis=1)].T
+    offsets = np.arange(-_FILTER_REACH, _FILTER_REACH + 1)
+    around = rows[:, None, None] + offsets[:, None], columns[:, None, None] + offsets
+    roots = np.sqrt(mosaic[around].clip(-_PEDESTAL) + _PEDESTAL)  # the filters are for gamma
+    weights = _filters(cfa)[rows % cfa.shape[0], columns % cfa.shape[1]]
+    predicted = (roots * weights).sum(axis=(1, 2)).clip(0) ** 2 - _PEDESTAL
+    alone = bad[around].sum(axis=(1, 2)) <= _CROWDED
+    mosaic[rows[alone], columns[alone]] = predicted[alone]
+
+
+@lru_cache(maxsize=32)
+def _filters(cfa: CFA) -> Samples:
+    """For each site of the tile, the least-squares weights of its neighbours."""
+    patches = (
+        Patch(covariance_of(True), cfa.shifted(*site), (1, 1), _FILTER_REACH, blind=True)
+        for site in np.ndindex(cfa.shape)
+    )
+    weights = np.array([patch.estimator(channels=1)[0] for patch in patches], np.float32)
+    return weights.reshape(*cfa.shape, 2 * _FILTER_REACH + 1, -1)
+
+
+@kernel
+def _interpolate(
+    samples: Samples, sites: NDArray[np.intp], usable: NDArray[np.bool_], colours: NDArray[np.uint8]
+) -> None:
+    (height, width, planes), reach = samples.shape, _NEAREST_REACH
+    for site in range(len(sites)):
+        row, column = sites[site, 0], sites[site, 1]
+        for plane in range(planes):
+            total = weights = 0.0
+            for y in range(max(row - reach, 0), min(row + reach + 1, height)):
+                for x in range(max(column - reach, 0), min(column + reach + 1, width)):
+                    if usable[y, x] and colours[y, x] == colours[row, column]:
+                        # So steep that the nearest good ring decides.
+                        weight = 1 / float((y - row) ** 2 + (x - column) ** 2) ** 4
+                        total += weight * samples[y, x, plane]
+                        weights += weight
+            if weights > 0:
+                samples[row, column, plane] = total / weights

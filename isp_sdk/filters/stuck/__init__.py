@@ -1,0 +1,1 @@
+"""Finds and repairs stuck pixels without a map."""

@@ -1,0 +1,67 @@
+"""From suspects to verdicts and repaired samples."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from isp_sdk.core.cfa import CFA
+from isp_sdk.core.frame import Samples
+from isp_sdk.filters.linear import block_shape
+from isp_sdk.filters.stuck import evidence
+from isp_sdk.filters.stuck.model import REACH, WIDE_REACH, Fit, tables_for
+from isp_sdk.filters.stuck.screen import BLACK, WHITE, Pair, find_suspects
+
+_ROUNDS = 2
+# With more fellows, as on a black line, or more glow, a suspect waits for the evidence.
+_CROWD, _LINE, _GLOW = 6, 2, 0.25
+
+
+class Verdicts(NamedTuple):
+    sites: evidence.Sites
+    railed: NDArray[np.bool_]
+    features: Samples
+    log_odds: Samples
+
+
+def halo_for(cfa: CFA) -> int:
+    return _ROUNDS * REACH + max(WIDE_REACH, *block_shape(cfa.without_events()))
+
+
+def repair(
+    mosaic: Samples,
+    cfa: CFA,
+    phase: Pair,
+    fit: Fit,
+    priors: NDArray[np.float64],
+    thorough: bool,
+) -> Verdicts:
+    """In place. `phase` is where in the frame it starts, and `priors` are added to the log odds.
+
+    `thorough` is for a sensor with many: it takes faint cases too, and judges each twice.
+    """
+    period, step = block_shape(cfa), block_shape(cfa.without_events())
+    scene, patch = (mosaic, tables_for(cfa, fit.scenes), phase, period), evidence.scratch()
+    sites = np.empty((mosaic.size, 2), np.int32)  # only the pages in use are ever touched
+    fits = mosaic.shape[0] >= period[0] and mosaic.shape[1] >= period[1]
+    sites = sites[: find_suspects(*scene, step, thorough, sites) if fits else 0]
+    where = sites[:, 0], sites[:, 1]
+    stored = mosaic[where]
+    railed = (stored <= BLACK) | (stored >= WHITE)
+    around = evidence.Surroundings.empty(len(sites))
+    evidence.survey(*scene, sites, patch, around)
+
+    # Likely ones are replaced as it goes, so that two near each other can't hide one another.
+    lone = railed & (around.crowd <= _CROWD) & (around.line <= _LINE) & (around.glow < _GLOW)
+    mosaic[where] = np.where(lone, evidence.decoded(around.typical), stored)
+    predicted, log_odds = np.empty((2, len(sites)), np.float32), np.empty(len(sites), np.float32)
+    for _ in range(_ROUNDS if thorough else 1):
+        evidence.predict(*scene, sites, patch, predicted)
+        features = evidence.features(around, predicted, railed)
+        evidence.weigh(features, fit.weights, log_odds)
+        # In doubt, going part of the way errs least.
+        odds = np.exp((log_odds + np.where(railed, priors[1], priors[0])).clip(-20, 20))
+        share = (1.1 * odds / (1 + odds) - 0.08).clip(0, 1).astype(np.float32)
+        repaired = evidence.decoded(around.value + share * (predicted[0] - around.value))
+        mosaic[where] = np.where(share > 0, repaired, stored)
+    return Verdicts(sites, railed, features, log_odds)

@@ -1,0 +1,1 @@
+"""How loops are compiled, cached, vectorised and cut into bands."""

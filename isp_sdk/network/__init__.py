@@ -1,0 +1,1 @@
+"""BMTNet's architecture, its model file, and the engines that run it."""

@@ -1,0 +1,107 @@
+"""What a denoising network is told of the noise, and the constants that it was trained with."""
+
+import math
+from collections.abc import Callable
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field
+
+Positions = NDArray[np.intp]
+
+SHOT, READ_VARIANCE, FOOT, FAINT = slice(0, 3), slice(3, 6), 6, 7
+"""The channels of a network's `noise` input, which has one set for each token."""
+NOISE_CHANNELS = 8
+NOISE_FEATURES = 8
+"""What the trunk is told of the noise."""
+LARGEST_SPACING = 4
+NEIGHBOURS = tuple((y, x) for y in (-1, 0, 1) for x in (-1, 0, 1) if y or x)
+OUTSIDE = 8.0
+"""How far from any real colour the tokens beyond the map lie, so that smoothing ignores them."""
+SMALLEST_DEVIATION = 1e-5
+
+_GREY = 0.18
+
+
+class Denoising(BaseModel):
+    """The parts that make a demosaicer denoise. Deviations are of gamma-encoded samples."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    smoothing: tuple[Annotated[int, Field(ge=0, le=LARGEST_SPACING)], ...] = Field(
+        description="After each pass, how many tokens away colours are averaged; 0 for none."
+    )
+    coarse_passes: int = Field(
+        ge=1, description="The rest refine detail that only faint noise leaves visible."
+    )
+    faint_noise: float = Field(
+        default=0.0065, gt=0, description="A linear deviation, in 18% green."
+    )
+    foot_per_read: float = Field(default=2.5, ge=0)
+    foot_per_shot: float = Field(default=1.2, ge=0)
+    usual_contrast: float = Field(default=0.3, gt=0, description="The first guess at a token's.")
+    deviation_unit: float = Field(
+        default=0.005, gt=0, description="Of the logarithm that the trunk sees."
+    )
+
+    def foot(self, shot: NDArray[np.floating], read: NDArray[np.floating]) -> float:
+        """Added to the samples before gamma encoding, so that noise below black stays on the curve.
+
+        `shot` and `read` are for red, green and blue, after white balance.
+        """
+        return float(self.foot_per_read * read.max() + self.foot_per_shot * shot.max())
+
+    def is_faint(self, shot: NDArray[np.floating], read: NDArray[np.floating]) -> bool:
+        return math.sqrt(_GREY * shot[1] + read[1] ** 2) < self.faint_noise
+
+    def noise_input(
+        self, shot: NDArray[np.floating], read: NDArray[np.floating]
+    ) -> NDArray[np.float32]:
+        """One token's `noise` input, where no lens shading has raised it."""
+        values = [*shot, *read**2, self.foot(shot, read), self.is_faint(shot, read)]
+        return np.array(values, np.float32)
+
+
+class TileNoise(NamedTuple):
+    """The noise of a tile, as the engines take it."""
+
+    values: NDArray[np.float32]
+    """From `Denoising.noise_input`."""
+    shading: NDArray[np.float32] | None = None
+    """(rows of tokens, columns, 3): the gain by which lens shading has raised each colour."""
+
+    def by_token(self, rows: int, columns: int) -> NDArray[np.float32]:
+        """The network's `noise` input, (rows, columns, 8)."""
+        tokens = np.tile(self.values, (rows, columns, 1))
+        if self.shading is not None:
+            tokens[..., SHOT] *= self.shading
+            tokens[..., READ_VARIANCE] *= self.shading**2
+        return tokens
+
+
+class Noise(NamedTuple):
+    """The noise of white-balanced samples: variance = shot × signal + read², with white at 1."""
+
+    shot: NDArray[np.floating]
+    """For red, green and blue."""
+    read: NDArray[np.floating]
+    shading: Callable[[Positions, Positions], NDArray[np.float32]] | None = None
+    """From rows and columns, the (rows, columns, 3) gains that have raised it further."""
+
+    def moved(self, top: int, left: int) -> "Noise":
+        """For the part of the mosaic that starts at this corner."""
+        if (shading := self.shading) is None:
+            return self
+        return self._replace(shading=lambda rows, columns: shading(rows + top, columns + left))
+
+    def viewed(self, transposed: bool, swapped: bool) -> "Noise":
+        """For the mosaic transposed, or with red and blue swapped."""
+        order, shading = np.s_[:: -1 if swapped else 1], self.shading
+
+        def turned(rows: Positions, columns: Positions) -> NDArray[np.float32]:
+            assert shading
+            gains = shading(columns, rows).swapaxes(0, 1) if transposed else shading(rows, columns)
+            return gains[..., order]
+
+        return Noise(self.shot[order], self.read[order], shading and turned)

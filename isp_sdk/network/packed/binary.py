@@ -1,0 +1,133 @@
+"""Binary layers: 32 signs to a word, with a set bit for +1."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from isp_sdk.kernels import simd
+from isp_sdk.kernels.lanes import Floats, Words, get, put
+from isp_sdk.kernels.simd import Vector, helper, kernel
+from isp_sdk.network.architecture import NORM_EPSILON
+
+Weights = Mapping[str, Floats]
+
+WORD = 32
+_TOGETHER = 4  # outputs that share each load of an input
+
+
+class Binary(NamedTuple):
+    threshold: Floats
+    signs: Words
+    """(outputs, words)"""
+    affine: Floats
+    """(outputs, 2): from the number of signs that differ to the output."""
+
+    @staticmethod
+    def of(weights: Weights, name: str) -> "Binary":
+        signs = weights[f"{name}.signs"]
+        # A sum of n products of signs is n less twice the number that differ.
+        fan_in = signs[0].size
+        scale = weights[f"{name}.scale"].astype(np.float64) * fan_in**-0.5
+        affine = np.stack([-2 * scale, weights[f"{name}.bias"] + fan_in * scale], axis=1)
+        spare = (0, -len(signs) % _TOGETHER), (0, 0)
+        return Binary(
+            weights[f"{name}.threshold"],
+            np.pad(as_bits(signs.reshape(len(signs), -1) >= 0), spare),
+            np.pad(affine.astype(np.float32), spare),
+        )
+
+
+def as_bits(positive: np.ndarray[tuple[int, ...], np.dtype[np.bool_]]) -> Words:
+    return np.packbits(np.ascontiguousarray(positive), axis=-1, bitorder="little").view("<u4")
+
+
+@kernel
+def normalise(values: Floats, out: Floats) -> None:
+    """Layer norm. `out` may be `values`."""
+    share = np.float32(1 / len(values))
+    a = b = c = d = simd.floats(0)  # four sums hide the additions' latency
+    for first in range(0, len(values), 4):
+        a, b = a + get(values, first), b + get(values, first + 1)
+        c, d = c + get(values, first + 2), d + get(values, first + 3)
+    mean = (a + b + (c + d)) * share
+    a = b = c = d = simd.floats(0)
+    for first in range(0, len(values), 4):
+        a, b = _add_square(a, values, first, mean), _add_square(b, values, first + 1, mean)
+        c, d = _add_square(c, values, first + 2, mean), _add_square(d, values, first + 3, mean)
+    scale = 1.0 / simd.square_root((a + b + (c + d)) * share + NORM_EPSILON)
+    for channel in range(len(values)):
+        put(out, channel, (get(values, channel) - mean) * scale)
+
+
+@helper
+def _add_square(total: Vector, values: Floats, channel: int, mean: Vector) -> Vector:
+    centred = get(values, channel) - mean
+    return simd.multiply_add(centred, centred, total)
+
+
+@kernel
+def pack(threshold: Floats, values: Floats, bits: Words) -> None:
+    """Sets a bit for each value that reaches its threshold."""
+    for word in range(len(threshold) // WORD):
+        packed = simd.words(0)
+        for bit in range(WORD):
+            channel = np.uintp(word * WORD + bit)
+            reached = simd.at_least(get(values, channel), threshold[channel])
+            packed = packed | (reached & (1 << bit))
+        put(bits, word, packed)
+
+
+@kernel
+def _weigh(layer: Binary, bits: Words, out: Floats, add: bool) -> None:
+    signs, affine = layer.signs, layer.affine
+    for group in range(len(signs) // _TOGETHER):
+        first = group * _TOGETHER
+        a = b = c = d = simd.words(0)
+        for word in range(signs.shape[1]):
+            inputs = get(bits, word)
+            a = a + simd.count_bits(inputs ^ signs[first, word])
+            b = b + simd.count_bits(inputs ^ signs[first + 1, word])
+            c = c + simd.count_bits(inputs ^ signs[first + 2, word])
+            d = d + simd.count_bits(inputs ^ signs[first + 3, word])
+        _put_output(affine, first, a, out, add)
+        _put_output(affine, first + 1, b, out, add)
+        _put_output(affine, first + 2, c, out, add)
+        _put_output(affine, first + 3, d, out, add)
+
+
+@helper
+def _put_output(affine: Floats, output: int, differing: Vector, out: Floats, add: bool) -> None:
+    value = simd.multiply_add(simd.total_count(differing), affine[output, 0], affine[output, 1])
+    put(out, output, value + get(out, output) if add else value)
+
+
+@helper
+def weigh(layer: Binary, bits: Words, out: Floats) -> None:
+    """XNOR and popcount, then the scale and the bias."""
+    _weigh(layer, bits, out, simd.variable_bool(False))
+
+
+@kernel
+def project(layer: Binary, values: Floats, bits: Words, out: Floats) -> None:
+    """A 1×1 layer. `out` may be `values`."""
+    pack(layer.threshold, values, bits)
+    weigh(layer, bits, out)
+
+
+@kernel
+def add_projection(layer: Binary, values: Floats, bits: Words, out: Floats) -> None:
+    pack(layer.threshold, values, bits)
+    _weigh(layer, bits, out, simd.variable_bool(True))
+
+
+@kernel
+def convolve(
+    layer: Binary, ring: Words, slots: tuple[int, int, int], column: int, bits: Words, out: Floats
+) -> None:
+    """A 3×3 layer on a ring of signs. Beyond the map it holds zeros, which are -1."""
+    run = 3 * ring.shape[2]  # a line's three neighbours lie side by side
+    for line in range(3):
+        for word in range(run):
+            put(bits, line * run + word, get(ring, slots[line], column - 1, word))
+    weigh(layer, bits, out)

@@ -1,0 +1,51 @@
+"""The binary convolution block."""
+
+from functools import partial
+
+from isp_sdk.kernels import simd
+from isp_sdk.kernels.lanes import Floats, Words, get, prefetch, put, vectors, words
+from isp_sdk.kernels.simd import kernel
+from isp_sdk.network.architecture import LEAK, TRUNK_WIDTH
+from isp_sdk.network.packed.binary import WORD, Binary, Weights, convolve, normalise, pack
+from isp_sdk.network.packed.wavefront import Operation, Rows, finish_signs, slot, slots_around
+
+_WORDS = TRUNK_WIDTH // WORD
+
+
+class ConvBlock:
+    def __init__(self, weights: Weights, name: str) -> None:
+        self._layer = Binary.of(weights, f"{name}.conv")
+
+    def operations(self, rows: Rows, embedding: Floats | None) -> list[Operation]:
+        shared = self._layer, rows, rows.ring_of_signs(_WORDS), vectors(TRUNK_WIDTH)
+        return [
+            Operation(partial(_pack_trunk, *shared)),
+            Operation(partial(_convolve, *shared, words(9 * _WORDS)), looks_below=1),
+        ]
+
+
+@kernel
+def _pack_trunk(
+    layer: Binary, rows: Rows, signs: Words, values: Floats, start: int, stop: int
+) -> None:
+    for y in range(start, stop):
+        trunk, line = rows.trunk[slot(rows, y)], signs[slot(rows, y)]
+        for column in range(rows.columns):
+            normalise(trunk[column], values)
+            pack(layer.threshold, values, line[rows.margin + column])
+        finish_signs(rows, line)
+
+
+@kernel
+def _convolve(
+    layer: Binary, rows: Rows, signs: Words, values: Floats, bits: Words, start: int, stop: int
+) -> None:
+    for y in range(start, stop):
+        trunk, around = rows.trunk[slot(rows, y)], slots_around(rows, y)
+        for column in range(rows.columns):
+            convolve(layer, signs, around, rows.margin + column, bits, values)
+            for channel in range(TRUNK_WIDTH):
+                value = get(values, channel)
+                leaked = simd.maximum(value, value * LEAK)
+                prefetch(trunk.ctypes.data, (column + 1) * TRUNK_WIDTH + channel)
+                put(trunk, column, channel, get(trunk, column, channel) + leaked)

@@ -1,0 +1,131 @@
+"""The network of `tools/training/bmtnet/`: the order of its layers, and the rings they share."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from isp_sdk.core.cfa import CFA
+from isp_sdk.core.geometry import Rect
+from isp_sdk.filters.borders import Extended
+from isp_sdk.filters.lines import Lines
+from isp_sdk.kernels.bands import band_height
+from isp_sdk.kernels.lanes import Floats, vectors
+from isp_sdk.kernels.simd import LANES
+from isp_sdk.network.architecture import GRIDS, TOKEN, WINDOW, Architecture, Block
+from isp_sdk.network.denoising import FAINT, NOISE_FEATURES, TileNoise
+from isp_sdk.network.packed.binary import Weights
+from isp_sdk.network.packed.conv import ConvBlock
+from isp_sdk.network.packed.encoder import Encoder
+from isp_sdk.network.packed.mamba import BiMamba
+from isp_sdk.network.packed.outer_layers import (
+    SITES,
+    OuterLayers,
+    analyse,
+    emit,
+    with_triangular_analysis,
+)
+from isp_sdk.network.packed.passes import Pass, Signals
+from isp_sdk.network.packed.shrinkage import Shrinkage, analyse_noisy, shading_by_lane
+from isp_sdk.network.packed.smoothing import Smoothing
+from isp_sdk.network.packed.swin import BiSwin
+from isp_sdk.network.packed.wavefront import Operation, Rows, advance
+
+_TOKENS_A_STEP = 8000  # enough that Python's share is small
+
+
+class PackedEngine:
+    name = "packed"
+    largest_tile = 4096
+
+    def __init__(self, shape: Architecture, weights: Weights) -> None:
+        self._shrinkage = Shrinkage.of(shape.denoising, weights) if shape.denoising else None
+        if not shape.denoising:  # shrinkage needs the detail on its principal axes
+            weights = with_triangular_analysis(weights)
+        self._smoothing = {
+            index: Smoothing.of(weights, f"passes.{index}.smoothing", spacing)
+            for index, spacing in enumerate(shape.smoothing)
+            if spacing
+        }
+        self._shape, self._outer = shape, OuterLayers.of(shape, weights)
+        self._encoder = Encoder(weights) if shape.encoder else None
+        self._passes = [
+            (
+                Pass(shape, weights, index),
+                [
+                    part
+                    for position, kind in enumerate(blocks)
+                    for part in block_parts(kind, weights, f"passes.{index}.blocks.{position}")
+                ],
+            )
+            for index, blocks in enumerate(shape.passes)
+        ]
+
+    def look(self, thumbnail: Floats) -> Floats:
+        return self._encoder(thumbnail) if self._encoder else thumbnail
+
+    def bands(
+        self,
+        mosaic: Extended,
+        cfa: CFA,
+        kept: Rect,
+        seen: Floats | None,
+        noise: TileNoise | None = None,
+    ) -> Iterator[Floats]:
+        shape = (
+            self._shape.without_fine_passes() if noise and not noise.values[FAINT] else self._shape
+        )
+        (height, tokens), channels = (
+            (size // TOKEN - 2 for size in mosaic.shape),
+            self._shape.channels,
+        )
+        step = max(WINDOW, _TOKENS_A_STEP // max(tokens, LANES * WINDOW))
+        rows = _rings(shape, height, tokens, step)
+        signals, holes = Signals.of(self._shape, rows), _holes(cfa, rows.columns)
+        lines = Lines.of(mosaic, rows.columns * TOKEN, 2 * TOKEN, 3 * TOKEN, encode=True)
+        source = mosaic.samples, lines, holes
+        if self._shrinkage and noise:
+            stated = noise.values, shading_by_lane(noise, rows.columns), vectors(6 + NOISE_FEATURES)
+            first = partial(analyse_noisy, self._outer, self._shrinkage, *source, *stated)
+        else:
+            first = partial(analyse, self._outer, *source, vectors(3))
+        operations = [Operation(partial(first, rows, signals))]
+        for index, (one_pass, parts) in enumerate(self._passes[: len(shape.passes)]):
+            blocks = [operation for part in parts for operation in part.operations(rows, seen)]
+            operations += one_pass.around(blocks, rows, signals)
+            if index in self._smoothing:
+                operations += self._smoothing[index].operations(rows, signals)
+
+        values = vectors(rows.columns * TOKEN * channels)
+        write = partial(emit, self._outer, holes, rows, signals, values, values.ravel().copy())
+        top, width = kept.top, kept.shape[1]
+        for finished in advance(operations, height, step):
+            while (count := min(min(finished * TOKEN, kept.bottom) - top, band_height(width))) > 0:
+                band = np.empty((count, width * channels), np.float32)
+                write((top, kept.left), band)
+                yield band.reshape(count, width, channels)
+                top += count
+            if top == kept.bottom:
+                return
+
+
+def _rings(shape: Architecture, height: int, tokens: int, step: int) -> Rows:
+    lags = [1 if kind == "conv" else sum(g.side for g in GRIDS[kind]) for kind in shape.blocks]
+    lags += [*shape.smoothing, max(shape.smoothing)]  # smoothing reads rows above, too
+    ring = min(height, step + len(shape.passes) + sum(lags) + 1) + 1
+    return Rows.of(height, tokens, max(WINDOW, shape.alignment // TOKEN), ring)
+
+
+def _holes(cfa: CFA, columns: int) -> Floats:
+    """(rows of tokens until they repeat, columns, sites): 1 at event sites."""
+    holes = cfa.holes(math.lcm(cfa.shape[0], TOKEN), LANES * columns * TOKEN)
+    by_lane = holes.reshape(-1, TOKEN, LANES, columns, TOKEN).transpose(0, 3, 1, 4, 2)
+    return by_lane.astype(np.float32, order="C").reshape(-1, columns, SITES, LANES)
+
+
+def block_parts(kind: Block, weights: Weights, name: str) -> list[ConvBlock | BiMamba | BiSwin]:
+    if kind == "conv":
+        return [ConvBlock(weights, name)]
+    scan, attention = GRIDS[kind]
+    return [BiMamba(weights, f"{name}.mamba", scan), BiSwin.of(weights, f"{name}.swin", attention)]

@@ -1,0 +1,200 @@
+"""The network's first and last layers: from lines of samples, and back to lines of pixels."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from isp_sdk.core.cfa import FAMILIES
+from isp_sdk.filters.lines import Lines, read_lines, write_line
+from isp_sdk.kernels import simd
+from isp_sdk.kernels.lanes import Floats, get, prefetch, put
+from isp_sdk.kernels.simd import Vector, helper, kernel
+from isp_sdk.network.architecture import CONTRAST_FLOOR, TOKEN, Architecture
+from isp_sdk.network.packed.binary import Weights
+from isp_sdk.network.packed.dense import COARSE, FINE, Dense, multiply, quantise, rescale
+from isp_sdk.network.packed.passes import Signals
+from isp_sdk.network.packed.wavefront import Rows, slot
+
+SITES = TOKEN * TOKEN
+_AHEAD = 3  # columns: by the time that a row is written out, it has left the cache
+
+
+class OuterLayers(NamedTuple):
+    """The filters see each sample less one of its own colour, and that is added back.
+
+    So rounding is relative to the local contrast, and flat fields come out exactly flat.
+    """
+
+    reach: int
+    colours: NDArray[np.intp]
+    """Of the patch's samples."""
+    references: NDArray[np.intp]
+    """A site of the token, for each colour."""
+    filters: Dense
+    """The detail, the three means, and then the base's unmeasured values."""
+    context: Dense
+    sources: NDArray[np.intp]
+    """For each output, its filter, or -1 where it is measured; and its colour."""
+    deviation: float
+
+    @staticmethod
+    def of(shape: Architecture, weights: Weights) -> "OuterLayers":
+        cfa, unmeasured = FAMILIES[shape.family], shape.unmeasured().ravel()
+        colours = cfa.shifted(-shape.reach, -shape.reach).colours(shape.patch, shape.patch)
+        filters = weights["analysis"]
+        if shape.denoising:  # every value is corrected, and the base comes from shrunk detail
+            unmeasured = np.ones_like(unmeasured)
+        else:
+            filters = np.concatenate([filters, weights["base"][unmeasured]])
+        numbers = np.where(unmeasured, shape.patch**2 + unmeasured.cumsum() - 1, -1)
+        return OuterLayers(
+            reach=shape.reach,
+            colours=colours.astype(np.intp),
+            references=np.unique(cfa.colours(TOKEN, TOKEN), return_index=True)[1],
+            filters=Dense.of(filters, FINE),
+            context=Dense.of(weights["context.weight"], FINE),
+            sources=np.column_stack([numbers, np.arange(len(numbers)) % shape.channels]),
+            deviation=float(weights["deviation"][0]),
+        )
+
+
+def with_triangular_analysis(weights: Weights) -> Weights:
+    """The same network, with its detail rotated so that half of the analysis's weights are zero."""
+    analysis = weights["analysis"].reshape(len(weights["analysis"]), -1).copy()
+    rotation, triangle = np.linalg.qr(analysis[:-3, ::-1].astype(np.float64))
+    analysis[:-3] = triangle[::-1, ::-1]
+    turned = {name: value.copy() for name, value in weights.items() if ".respond" in name}
+    for value in turned.values():
+        value[..., : len(rotation)] = value[..., : len(rotation)] @ rotation[:, ::-1]
+    return {**weights, **turned, "analysis": analysis.reshape(weights["analysis"].shape)}
+
+
+@helper
+def read_token_row(samples: Floats, lines: Lines, rows: Rows, signals: Signals, y: int) -> None:
+    """Brings in the lines that a row of tokens adds, and clears the row's correction."""
+    read_lines(samples, lines, (y + 2) * TOKEN if y else 0, (y + 3) * TOKEN)
+    place = slot(rows, y)
+    for channel in range(signals.correction.shape[1] * signals.correction.shape[2]):
+        put(signals.correction, place, 0, channel, simd.floats(0))
+
+
+@kernel
+def analyse_token(
+    outer: OuterLayers,
+    lines: Lines,
+    holes: Floats,
+    rows: Rows,
+    signals: Signals,
+    y: int,
+    column: int,
+    means: Floats,
+) -> None:
+    """Filters one column's patches, and starts the trunk from their means and their holes.
+
+    It leaves the detail, three zeros and the base's responses in `signals.first`, and the
+    token's own samples and then the references in `signals.second`.
+    """
+    side, ring, codes = len(outer.colours), lines.ring, signals.codes
+    details, unused = side * side - 3, TOKEN - outer.reach
+    values, own, context = signals.first, signals.second, signals.second[SITES + 3 :]
+    place, top = slot(rows, y), y * TOKEN % (3 * TOKEN)
+    for site in range(SITES):
+        line = (top + TOKEN + site // TOKEN) % (3 * TOKEN)
+        put(own, site, get(ring, line, (column + 1) * TOKEN + site % TOKEN))
+    for colour in range(3):
+        put(own, SITES + colour, get(own, outer.references[colour]))
+    for row in range(side):
+        line = (top + unused + row) % (3 * TOKEN)
+        for x in range(side):
+            sample = get(ring, line, column * TOKEN + unused + x)
+            put(values, row * side + x, sample - get(own, SITES + outer.colours[row, x]))
+    quantise(values[: side * side], outer.filters.packing, codes)
+    multiply(outer.filters, codes, values, rows.trunk[place, column])
+
+    for colour in range(3):
+        put(means, colour, get(values, details + colour) + get(own, SITES + colour))
+        put(context, colour, simd.multiply_add(get(means, colour), 4.0, -2.0))
+        put(values, details + colour, simd.floats(0))
+    for site in range(SITES):
+        put(context, 3 + site, get(holes, y % len(holes), column, site))
+    put(context, 3 + SITES, simd.floats(0))
+    quantise(context[: 4 + SITES], outer.context.packing, codes)
+    multiply(outer.context, codes, rows.trunk[place, column], signals.detail[place, column])
+
+
+@helper
+def store_detail(signals: Signals, place: int, column: int, count: int, contrast: Vector) -> None:
+    """Keeps the detail in `signals.first`, divided by its contrast, for every pass."""
+    put(signals.contrast, place, column, 0, contrast)
+    put(signals.contrast, place, column, 1, simd.log(contrast))
+    quantise(signals.first[:count], simd.variable_int(COARSE), signals.detail[place, column])
+    rescale(signals.detail[place, column], 1.0 / contrast)
+
+
+@kernel
+def analyse(
+    outer: OuterLayers,
+    samples: Floats,
+    lines: Lines,
+    holes: Floats,
+    means: Floats,
+    rows: Rows,
+    signals: Signals,
+    start: int,
+    stop: int,
+) -> None:
+    """The base picture, the normalised detail, its contrast, and the trunk's first features."""
+    count, channels = outer.colours.size, len(outer.sources) // SITES
+    values, own = signals.first, signals.second
+    for y in range(start, stop):
+        place = slot(rows, y)
+        read_token_row(samples, lines, rows, signals, y)
+        for column in range(rows.columns):
+            analyse_token(outer, lines, holes, rows, signals, y, column, means)
+            base = signals.base[place, column]
+            for site in range(SITES):
+                for output in range(site * channels, (site + 1) * channels):
+                    source, colour = outer.sources[np.uintp(output)]
+                    if source < 0:
+                        put(base, output, get(own, site))
+                    else:
+                        put(base, output, get(values, source) + get(own, SITES + colour))
+
+            even = odd = simd.floats(0)
+            for channel in range(0, count, 2):
+                even = simd.multiply_add(get(values, channel), get(values, channel), even)
+                odd = simd.multiply_add(get(values, channel + 1), get(values, channel + 1), odd)
+            contrast = simd.square_root((even + odd) * (1 / (count - 3))) + CONTRAST_FLOOR
+            store_detail(signals, place, column, count, contrast)
+
+
+@kernel
+def emit(
+    outer: OuterLayers,
+    holes: Floats,
+    rows: Rows,
+    signals: Signals,
+    values: Floats,
+    line: Floats,
+    corner: tuple[int, int],
+    band: Floats,
+) -> None:
+    """The base, plus the correction wherever nothing was measured, from a corner in pixels."""
+    channels = len(outer.sources) // SITES
+    run = TOKEN * channels
+    for index in range(len(band)):
+        y, first = (corner[0] + index) // TOKEN, (corner[0] + index) % TOKEN * run
+        place, pattern = slot(rows, y), holes[y % len(holes)]
+        base, correction, site = signals.base[place], signals.correction[place], first // channels
+        for column in range(rows.columns):
+            for x in range(TOKEN):
+                hole = get(pattern, column, site + x)
+                for output in range(first + x * channels, first + (x + 1) * channels):
+                    prefetch(base[column + _AHEAD].ctypes.data, output)
+                    prefetch(correction[column + 1 + _AHEAD].ctypes.data, output)
+                    free = hole if outer.sources[np.uintp(output), 0] < 0 else simd.floats(1)
+                    change = get(correction, column + 1, output) * outer.deviation
+                    value = simd.multiply_add(free, change, get(base, column, output))
+                    put(values, column * run + output - first, value)
+        write_line(values, simd.variable_bool(True), line, corner[1] * channels, band[index])

@@ -1,0 +1,155 @@
+"""A denoising network's first layer: `Shrinkage` of the torch network, which tells the method."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from isp_sdk.filters.lines import Lines
+from isp_sdk.kernels import simd
+from isp_sdk.kernels.lanes import Floats, get, put
+from isp_sdk.kernels.simd import LANES, Vector, helper, kernel
+from isp_sdk.network.architecture import CONTRAST_FLOOR
+from isp_sdk.network.denoising import (
+    FOOT,
+    NOISE_FEATURES,
+    SMALLEST_DEVIATION,
+    Denoising,
+    TileNoise,
+)
+from isp_sdk.network.packed.binary import Weights
+from isp_sdk.network.packed.dense import FINE, Dense, add_product, multiply, quantise
+from isp_sdk.network.packed.outer_layers import (
+    SITES,
+    OuterLayers,
+    analyse_token,
+    read_token_row,
+    store_detail,
+)
+from isp_sdk.network.packed.passes import Signals
+from isp_sdk.network.packed.wavefront import Rows, slot
+
+
+class Shrinkage(NamedTuple):
+    noise_gains: Floats
+    """(components, 3): the variance that unit noise in each colour leaves in a component."""
+    base_caution: Floats
+    detail_caution: Floats
+    synthesis: Dense
+    context: Dense
+    usual_contrast: float
+    deviation_unit: float
+
+    @staticmethod
+    def of(constants: Denoising, weights: Weights) -> "Shrinkage":
+        return Shrinkage(
+            noise_gains=np.ascontiguousarray(weights["shrinkage.noise_gains"].T),
+            base_caution=np.exp(weights["shrinkage.base_caution"]),
+            detail_caution=np.exp(weights["shrinkage.detail_caution"]),
+            # The last three columns only add each colour's mean, which the kernel does exactly.
+            synthesis=Dense.of(weights["shrinkage.synthesis"][:, :-3], FINE),
+            context=Dense.of(weights["shrinkage.context"], FINE),
+            usual_contrast=constants.usual_contrast,
+            deviation_unit=constants.deviation_unit,
+        )
+
+
+def shading_by_lane(noise: TileNoise, columns: int) -> Floats:
+    """(rows of tokens or 1, columns, 3) vectors of the gain that has raised the noise."""
+    if noise.shading is None:
+        return np.ones((1, columns, 3, LANES), np.float32)
+    spare = (0, 0), (0, LANES * columns - noise.shading.shape[1]), (0, 0)
+    by_lane = np.pad(noise.shading, spare, "edge").reshape(-1, LANES, columns, 3)
+    return np.ascontiguousarray(by_lane.transpose(0, 2, 3, 1), np.float32)
+
+
+@helper
+def _variance(mean: Vector, gain: Vector, noise: Floats, colour: int) -> Vector:
+    """Of a gamma-encoded sample: the linear variance times the square of the curve's slope."""
+    level = simd.maximum(mean, 0.04045) + 0.055
+    light = simd.exp(simd.log(level * (1 / 1.055)) * 2.4)
+    shot = simd.maximum(light - noise[FOOT], 0.0) * noise[colour]
+    slope = level / (light * 2.4)
+    return simd.multiply_add(gain, noise[3 + colour], shot) * gain * slope * slope
+
+
+@helper
+def _contrast(layer: Shrinkage, detail: Floats, variances: Floats, expected: Floats) -> Vector:
+    """The RMS of the detail without its noise. Leaves each component's noise in `expected`."""
+    red, green, blue = get(variances, 0), get(variances, 1), get(variances, 2)
+    total = excess = spread = simd.floats(0)
+    usual = np.float32(layer.usual_contrast**2)
+    for component in range(len(layer.noise_gains)):
+        gains, value = layer.noise_gains[component], get(detail, component)
+        noise = simd.multiply_add(
+            red, gains[0], simd.multiply_add(green, gains[1], blue * gains[2])
+        )
+        put(expected, component, noise)
+        kept = usual / (noise + usual)
+        weight = kept * kept
+        total = total + weight
+        excess = simd.multiply_add(weight, value * value - noise, excess)
+        spread = simd.multiply_add(weight * noise, weight * noise, spread)
+    signal = (simd.maximum(excess, 0.0) + simd.square_root(spread * 0.5)) / total
+    return simd.square_root(signal) + CONTRAST_FLOOR
+
+
+@kernel
+def analyse_noisy(
+    outer: OuterLayers,
+    layer: Shrinkage,
+    samples: Floats,
+    lines: Lines,
+    holes: Floats,
+    noise: Floats,
+    shading: Floats,
+    work: Floats,
+    rows: Rows,
+    signals: Signals,
+    start: int,
+    stop: int,
+) -> None:
+    """As `analyse`, with the base picture and the detail each through a Wiener filter."""
+    detail, cleaned, codes = signals.first, signals.second, signals.codes
+    count, means, variances, features = len(layer.noise_gains), work[:3], work[3:6], work[6:]
+    for y in range(start, stop):
+        place = slot(rows, y)
+        read_token_row(samples, lines, rows, signals, y)
+        for column in range(rows.columns):
+            analyse_token(outer, lines, holes, rows, signals, y, column, means)
+            for colour in range(3):
+                gain = get(shading, y % len(shading), column, colour)
+                put(variances, colour, _variance(get(means, colour), gain, noise, colour))
+            contrast = _contrast(layer, detail, variances, cleaned)
+
+            signal = contrast * contrast
+            for component in range(count):
+                expected, value = get(cleaned, component), get(detail, component) * signal
+                for_base = simd.multiply_add(expected, layer.base_caution[component], signal)
+                for_detail = simd.multiply_add(expected, layer.detail_caution[component], signal)
+                shared = value / (for_base * for_detail)  # one division serves both
+                put(cleaned, component, shared * for_detail)
+                put(detail, component, shared * for_base)
+            for spare in range(count, count + 3):
+                put(cleaned, spare, simd.floats(0))
+            store_detail(signals, place, column, count + 3, contrast)
+
+            base, trunk = signals.base[place, column], rows.trunk[place, column]
+            quantise(cleaned[: count + 3], layer.synthesis.packing, codes)
+            multiply(layer.synthesis, codes, base, trunk)
+            for colour in range(3):
+                mean, variance = get(means, colour), get(variances, colour)
+                unbiased = mean + variance * 0.7 / (simd.maximum(mean, 0.04045) + 0.055)
+                for site in range(SITES):
+                    put(base, 3 * site + colour, get(base, 3 * site + colour) + unbiased)
+                deviation = simd.square_root(variance)
+                relative = deviation / (contrast * outer.deviation)
+                put(features, colour, simd.log(relative + 1.0))
+                put(features, 3 + colour, simd.log(deviation * (1 / layer.deviation_unit) + 1.0))
+                if colour == 1:
+                    put(features, 6, relative / (relative + 1.0))
+            put(features, 7, simd.square_root(simd.floats(noise[FOOT])) * 4.0)
+            quantise(features[:NOISE_FEATURES], layer.context.packing, codes)
+            add_product(layer.context, codes, trunk, base)
+
+            overall = (get(variances, 0) + get(variances, 1) + get(variances, 2)) * (1 / 3)
+            put(signals.contrast, place, column, 2, simd.square_root(overall) + SMALLEST_DEVIATION)

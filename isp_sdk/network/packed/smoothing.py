@@ -1,0 +1,111 @@
+"""Removes blotches between passes: `Smoothing` of the torch network, which tells the method."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from isp_sdk.kernels import simd
+from isp_sdk.kernels.lanes import Floats, Words, get, put
+from isp_sdk.kernels.simd import Vector, helper, kernel
+from isp_sdk.network.architecture import TRUNK_WIDTH
+from isp_sdk.network.denoising import NEIGHBOURS, OUTSIDE
+from isp_sdk.network.packed.binary import Weights, normalise
+from isp_sdk.network.packed.dense import FINE, Dense, add_product, quantise, rescale
+from isp_sdk.network.packed.outer_layers import SITES
+from isp_sdk.network.packed.passes import Signals
+from isp_sdk.network.packed.wavefront import Operation, Rows, finish_signs, slot
+
+
+class Smoothing(NamedTuple):
+    spacing: int
+    unit: float
+    """The size of a correction of 1."""
+    axes: Floats
+    stopping: Floats
+    gate: Floats
+    spread: Dense
+
+    @staticmethod
+    def of(weights: Weights, name: str, spacing: int) -> "Smoothing":
+        return Smoothing(
+            spacing,
+            unit=float(weights["deviation"][0]),
+            axes=weights[f"{name}.axes"].reshape(3, 3),
+            stopping=np.exp(weights[f"{name}.log_stopping"]).reshape(3, 3),
+            gate=weights[f"{name}.gate"],
+            spread=Dense.of(weights[f"{name}.spread"], FINE),
+        )
+
+    def operations(self, rows: Rows, signals: Signals) -> list[Operation]:
+        shared = self, rows, signals, rows.ring_of_signs(3)
+        return [
+            Operation(partial(_mean_colours, *shared)),
+            Operation(partial(_pull, *shared), looks_below=self.spacing),
+        ]
+
+
+@helper
+def _dot(weights: Floats, x: Vector, y: Vector, z: Vector, start: float) -> Vector:
+    total = simd.multiply_add(x, weights[0], simd.floats(start))
+    return simd.multiply_add(z, weights[2], simd.multiply_add(y, weights[1], total))
+
+
+@kernel
+def _mean_colours(
+    layer: Smoothing, rows: Rows, signals: Signals, colours: Words, start: int, stop: int
+) -> None:
+    """Each token's mean colour so far, on the layer's axes. Beyond the map the ring holds 0."""
+    means = signals.first
+    for y in range(start, stop):
+        place = slot(rows, y)
+        for column in range(rows.columns):
+            base, correction = signals.base[place, column], signals.correction[place, column + 1]
+            for colour in range(3):
+                total = simd.floats(0)
+                for output in range(colour, 3 * SITES, 3):
+                    change = get(correction, output)
+                    total = total + simd.multiply_add(change, layer.unit, get(base, output))
+                put(means, colour, total * (1 / SITES))
+            for axis in range(3):
+                value = _dot(layer.axes[axis], get(means, 0), get(means, 1), get(means, 2), OUTSIDE)
+                put(colours, place, rows.margin + column, axis, simd.as_words(value))
+        finish_signs(rows, colours[place])
+
+
+@kernel
+def _pull(
+    layer: Smoothing, rows: Rows, signals: Signals, colours: Words, start: int, stop: int
+) -> None:
+    pulls, gates, codes = signals.first, signals.second, signals.codes
+    for y in range(start, stop):
+        place = slot(rows, y)
+        for column in range(rows.columns):
+            normalise(rows.trunk[place, column], pulls)
+            for axis in range(3):
+                gate = simd.floats(1)
+                for channel in range(TRUNK_WIDTH):
+                    gate = simd.multiply_add(get(pulls, channel), layer.gate[axis, channel], gate)
+                put(gates, axis, gate)
+
+            deviation, middle = get(signals.contrast, place, column, 2), rows.margin + column
+            own, scale = colours[place, middle], 1.0 / deviation
+            for number in range(len(NEIGHBOURS)):
+                down, across = NEIGHBOURS[number]
+                row = slot(rows, y + down * layer.spacing)
+                other = colours[row, middle + across * layer.spacing]
+                for axis in range(3):
+                    step = simd.as_floats(get(other, axis)) - simd.as_floats(get(own, axis))
+                    put(pulls, 3 * number + axis, step * scale)
+                a, b, c = (
+                    get(pulls, 3 * number),
+                    get(pulls, 3 * number + 1),
+                    get(pulls, 3 * number + 2),
+                )
+                for axis in range(3):
+                    stopping = _dot(layer.stopping[axis], a * a, b * b, c * c, 1.0)
+                    step = get(pulls, 3 * number + axis) * get(gates, axis)
+                    put(pulls, 3 * number + axis, step / (stopping * stopping))
+            quantise(pulls[: 3 * len(NEIGHBOURS)], layer.spread.packing, codes)
+            rescale(codes, deviation * (1 / layer.unit))
+            add_product(layer.spread, codes, signals.correction[place, column + 1], own)

@@ -1,0 +1,146 @@
+"""Bi-Swin, on the second half of the trunk."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from isp_sdk.kernels import simd
+from isp_sdk.kernels.lanes import Floats, Words, get, put, vectors, words
+from isp_sdk.kernels.simd import kernel
+from isp_sdk.network.architecture import (
+    ATTENTION_CUT,
+    HEAD_WIDTH,
+    TRUNK_WIDTH,
+    WINDOW,
+    Grid,
+    relative_offsets,
+)
+from isp_sdk.network.packed.binary import Binary, Weights, add_projection, normalise, pack, project
+from isp_sdk.network.packed.wavefront import Operation, Rows, finish_signs, slot
+
+_WIDTH = TRUNK_WIDTH // 2
+_TOKENS = WINDOW * WINDOW
+_MASKED = -1e4
+
+
+class _Window(NamedTuple):
+    keys: Words
+    penalties: Floats
+    values: Words
+    """For each channel, a bit for each token."""
+    logits: Floats
+    work: Floats
+    bits: Words
+
+
+class BiSwin(NamedTuple):
+    grid: Grid
+    qkv: Binary
+    project: Binary
+    widen: Binary
+    narrow: Binary
+    sharpness: Floats
+    position_bias: Floats
+
+    @staticmethod
+    def of(weights: Weights, name: str, grid: Grid) -> "BiSwin":
+        layers = {layer: Binary.of(weights, f"{name}.{layer}") for layer in BiSwin._fields[1:5]}
+        sharpness = weights[f"{name}.sharpness"]
+        table = weights[f"{name}.position_bias"].reshape(len(sharpness), -1)
+        bias = np.ascontiguousarray(table[:, relative_offsets()])
+        return BiSwin(grid, **layers, sharpness=sharpness, position_bias=bias)
+
+    def operations(self, rows: Rows, embedding: Floats | None) -> list[Operation]:
+        window = _Window(
+            keys=words(_TOKENS),
+            penalties=vectors(_TOKENS),
+            values=words(_WIDTH),
+            logits=vectors(_TOKENS),
+            work=vectors(3 * _WIDTH),
+            bits=words(2),
+        )
+        signs, zeros = rows.ring_of_signs(3), np.zeros(3 * _WIDTH, np.float32)
+        return [
+            Operation(partial(_sign_qkv, self.qkv, zeros, rows, signs, window.work, window.bits)),
+            Operation(partial(_transform, self, rows, signs, window), grid=self.grid),
+        ]
+
+
+@kernel
+def _sign_qkv(
+    layer: Binary,
+    zeros: Floats,
+    rows: Rows,
+    signs: Words,
+    work: Floats,
+    bits: Words,
+    start: int,
+    stop: int,
+) -> None:
+    for y in range(start, stop):
+        trunk, line = rows.trunk[slot(rows, y)], signs[slot(rows, y)]
+        for column in range(rows.columns):
+            normalise(trunk[column][_WIDTH:], work)
+            project(layer, work, bits, work)
+            pack(zeros, work, line[rows.margin + column])
+        finish_signs(rows, line)
+
+
+@kernel
+def _transform(
+    block: BiSwin, rows: Rows, signs: Words, window: _Window, start: int, stop: int
+) -> None:
+    work, bits = window.work, window.bits
+    for top in range(start - (start + block.grid.top) % WINDOW, stop, WINDOW):
+        for left in range(-block.grid.left, rows.columns, WINDOW):
+            _gather(rows, signs, top, rows.margin + left, window)
+            for y in range(max(top, 0), min(top + WINDOW, stop)):
+                place = slot(rows, y)
+                for column in range(max(left, 0), min(left + WINDOW, rows.columns)):
+                    token, trunk = (y - top) * WINDOW + column - left, rows.trunk[place, column]
+                    queries = signs[place, rows.margin + column]
+                    _attend(block.sharpness, block.position_bias, token, queries, window)
+                    add_projection(block.project, work, bits, trunk[_WIDTH:])
+                    normalise(trunk[_WIDTH:], work)
+                    project(block.widen, work, bits, work)
+                    add_projection(block.narrow, work, bits, trunk[_WIDTH:])
+
+
+@kernel
+def _gather(rows: Rows, signs: Words, top: int, left: int, window: _Window) -> None:
+    for channel in range(_WIDTH):
+        put(window.values, channel, simd.words(0))
+    for token in range(_TOKENS):
+        y, column = top + token // WINDOW, left + token % WINDOW
+        real = get(rows.real, column) if 0 <= y < rows.height else simd.words(0)
+        put(window.penalties, token, simd.choose(real, 0.0, _MASKED))
+        put(window.keys, token, get(signs, slot(rows, y), column, 1))
+        values = get(signs, slot(rows, y), column, 2)
+        for channel in range(_WIDTH):
+            bit = ((values >> channel) & 1) << token
+            put(window.values, channel, get(window.values, channel) | bit)
+
+
+@kernel
+def _attend(sharpness: Floats, bias: Floats, token: int, queries: Words, window: _Window) -> None:
+    """Leaves the mean of the chosen values in `work`."""
+    query = get(queries, 0)
+    for head in range(_WIDTH // HEAD_WIDTH):
+        own, best = (2**HEAD_WIDTH - 1) << (head * HEAD_WIDTH), simd.floats(_MASKED)
+        for key in range(_TOKENS):
+            differing = simd.total_count(simd.count_bits((query ^ get(window.keys, key)) & own))
+            agreement = simd.multiply_add(differing, -2.0, HEAD_WIDTH)
+            logit = simd.multiply_add(agreement, sharpness[head], bias[head, token, key])
+            logit = logit + get(window.penalties, key)
+            put(window.logits, key, logit)
+            best = simd.maximum(best, logit)
+        chosen = simd.words(0)
+        for key in range(_TOKENS):
+            near = simd.at_least(get(window.logits, key) - best, -ATTENTION_CUT)
+            chosen = chosen | (near & (1 << key))
+        count = simd.maximum(simd.total_count(simd.count_bits(chosen)), 1.0)
+        share = 1.0 / count
+        for channel in range(head * HEAD_WIDTH, (head + 1) * HEAD_WIDTH):
+            positive = simd.total_count(simd.count_bits(get(window.values, channel) & chosen))
+            put(window.work, channel, (positive + positive - count) * share)

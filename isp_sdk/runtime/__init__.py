@@ -1,1 +1,0 @@
-"""Runs exported models, without torch."""

@@ -1,0 +1,1 @@
+"""Sensor profiles, and what the samples themselves tell of a sensor."""

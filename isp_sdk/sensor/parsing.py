@@ -1,0 +1,118 @@
+"""A profile from its YAML, with every value checked."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from isp_sdk.core.buffers.layout import Layout
+from isp_sdk.core.built_ins import built_in_files, find_file
+from isp_sdk.core.errors import ConfigError
+from isp_sdk.core.yaml_text import Section, parse_yaml
+from isp_sdk.sensor.profile import Profile
+
+VERSION = 1
+"""The one that is written."""
+MAX_BYTES = 16 << 20
+CHANNELS = ("red", "green", "blue")
+
+
+def built_in_profiles() -> dict[str, Path]:
+    return built_in_files("isp_sdk.calibration")
+
+
+def find_profile(name: str | PathLike[str]) -> Path:
+    if path := find_file(name, built_in := built_in_profiles()):
+        return path
+    raise ConfigError(
+        f"{name}: no such sensor profile. Check the path, make one with `isp calibrate`, "
+        f"or name a built-in: {', '.join(built_in)}."
+    )
+
+
+def read_profile_bytes(path: Path) -> bytes:
+    try:
+        with path.open("rb") as stream:
+            return stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(
+            f"{path}: can't be read ({error.strerror}). Name a sensor profile that can."
+        ) from error
+
+
+def parse_profile(contents: bytes, source: str) -> Profile:
+    """A file without a version is version 1, and always will be."""
+    from pydantic import ValidationError
+
+    from isp_sdk.sensor.schema import VERSIONS
+
+    # libyaml, because a list of defects can run to megabytes.
+    document = parse_yaml(contents, source, MAX_BYTES, yaml.CBaseLoader) or Section(source)
+    if not isinstance(document, Section) or {"stages", "algorithms"} & set(document):
+        raise ConfigError(
+            f"{source}: not a sensor profile. `isp calibrate` makes one, "
+            "and `isp calibrate import` converts a tuning file."
+        )
+    version = str(document.pop("version", 1)).removesuffix(".0")
+    if version not in VERSIONS:
+        raise ConfigError(
+            f"{document.places['version']}: this release reads sensor profiles of version "
+            f"{' or '.join(VERSIONS)}, not '{version}'. Correct it, or upgrade isp-sdk."
+        )
+    try:
+        profile = VERSIONS[version].model_validate(document).profile()
+        _check_whole(profile)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise _fault(_place(document, problem), problem["ctx"]["error"]) from error
+    except (ValueError, ConfigError) as error:
+        raise _fault(source, str(error).replace("--", "")) from error  # keys are named as flags
+    return profile
+
+
+def parse_kelvin(text: str) -> float:
+    """
+    >>> parse_kelvin("3200 K"), parse_kelvin("D65")
+    (3200.0, 6504.0)
+    """
+    from pydantic import TypeAdapter, ValidationError
+
+    from isp_sdk.sensor.values import Kelvin
+
+    try:
+        return float(TypeAdapter(Kelvin).validate_python(text))
+    except ValidationError as error:
+        raise ValueError(error.errors()[0]["ctx"]["error"]) from error
+
+
+def _place(document: Section, problem: Any) -> str:
+    """The file, the line and the innermost key on the way to a value at fault."""
+    place, value = document.place, document
+    for step in (*problem["loc"], problem["ctx"].get("key")):
+        if isinstance(value, Section) and step in value:
+            place, value = f"{value.places[step]}: {step}", value[step]
+        elif isinstance(value, list) and isinstance(step, int) and step < len(value):
+            value = value[step]
+    return place
+
+
+def _fault(place: str, cause: object) -> ConfigError:
+    return ConfigError(f"{place}: {cause}{'' if str(cause).endswith(('.', '?')) else '.'}")
+
+
+def _check_whole(profile: Profile) -> None:
+    profile.layout_under(Layout())
+    if profile.cfa and profile.events:
+        profile.cfa.with_events(profile.events)
+    depth = profile.level_bits or profile.depth
+    top = profile.white or (2**depth - 1 if depth else np.inf)
+    if profile.black is not None and profile.black.max() >= top:
+        raise ValueError(f"black must lie below the white level, {top:g}")
+    if len(defects := profile.defects):
+        if not profile.size:
+            raise ValueError("a list of pixels needs the frame's size. Add 'size: WxH'")
+        if (outside := (defects >= profile.size[::-1]).any(axis=1)).any():
+            row, column = defects[outside][0]
+            raise ValueError(f"the pixel {row},{column} lies outside the frame. Write row,column")

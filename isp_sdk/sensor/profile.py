@@ -1,0 +1,116 @@
+"""What is known about one sensor in one mode. Every part may be missing."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from isp_sdk.core.buffers.layout import CONTAINER_BITS, Layout
+from isp_sdk.core.capture import Triple
+from isp_sdk.core.cfa import CFA, Site
+
+Table = NDArray[np.float64]
+Pixels = NDArray[np.intp]
+"""(count, 2): rows and columns."""
+
+MAX_DEFECTS = 1_000_000
+MAX_GAIN = 32.0
+MAX_ILLUMINANTS = 32
+KELVINS = (1500, 20_000)
+_WORDS = (None, "u16", "u16be")  # formats that don't tell a sample's depth
+
+
+def is_invertible(matrix: Table) -> bool:
+    return bool(np.linalg.cond(matrix) <= 1e3)
+
+
+class Illuminant(NamedTuple):
+    kelvin: float | None = None
+    gains: Triple | None = None
+    matrix: Table | None = None
+    """From white-balanced camera RGB to linear sRGB."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Profile:
+    """The fields are the file's keys, in its order."""
+
+    camera: str | None = None
+    size: tuple[int, int] | None = None
+    format: str | None = None
+    bits: int | None = None
+    align: str | None = None
+    stride: int | None = None
+    offset: int | None = None
+    cfa: CFA | None = None
+    events: tuple[Site, ...] | None = None
+    level_bits: int | None = None
+    """The depth at which `black` and `white` are stated, where it is not the samples' own."""
+    black: Table | None = None
+    """A tile, repeated from the frame's corner."""
+    white: float | None = None
+    exposure: float | None = None
+    shot_noise: float | None = None
+    read_noise: float | None = None
+    color: tuple[Illuminant, ...] | None = None
+    imbalance: Table | None = None
+    """A gain for each site of a tile: (tile rows, tile columns, grid rows, grid columns)."""
+    shading: Table | None = None
+    """Gains: (grid rows, grid columns, 3). A grid's outer points lie on the frame's edges."""
+    hot_pixels: Pixels | None = None
+    dead_pixels: Pixels | None = None
+
+    @property
+    def parts(self) -> dict[str, Any]:
+        values = ((field.name, getattr(self, field.name)) for field in fields(self))
+        return {name: value for name, value in values if value is not None}
+
+    @property
+    def defects(self) -> Pixels:
+        lists = [pixels for pixels in (self.hot_pixels, self.dead_pixels) if pixels is not None]
+        return np.concatenate([np.empty((0, 2), np.intp), *lists])
+
+    @property
+    def depth(self) -> int | None:
+        """The bits of a sample, where the layout tells."""
+        return self.bits or (None if self.format in _WORDS else CONTAINER_BITS[str(self.format)])
+
+    @property
+    def is_tied_to_size(self) -> bool:
+        varying = self.imbalance is not None and self.imbalance[0, 0].size > 1
+        return bool(self.size and (len(self.defects) or self.shading is not None or varying))
+
+    def at_depth(self, bits: int | None) -> Profile:
+        """With the levels in the codes of a capture of so many bits; 0 stands for floats to 1."""
+        own = self.level_bits or self.depth
+        if bits is None or own is None:
+            return self
+        scale = 2.0 ** (bits - own)
+        white = self.white and self.white * scale
+        return replace(
+            self,
+            level_bits=None,
+            black=None if self.black is None else self.black * scale,
+            white=math.floor(white) if white and bits and scale < 1 else white,
+        )
+
+    def layout_under(self, given: Layout) -> Layout:
+        """`given`, completed. A stride and a header belong to the format they were stated for."""
+        if not (given.size or given.format or self.format):
+            return replace(given, bits=given.bits or self.bits, align=given.align or self.align)
+        names = ["size", "format"]
+        same_format = self.format is None or given.format in (None, self.format)
+        if same_format:
+            names += ["align", "offset"]
+            if given.size is None or self.size is None or given.size[0] == self.size[0]:
+                names += ["stride"]
+        own = {name: getattr(self, name) for name in names}
+        if (given.format or self.format) in _WORDS:
+            own["bits"] = self.depth
+        elif given.format in (None, self.format):
+            own["bits"] = self.bits
+        return replace(given, **{n: v for n, v in own.items() if getattr(given, n) is None})

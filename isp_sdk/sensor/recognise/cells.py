@@ -1,0 +1,151 @@
+"""Finds cells of one colour (quads, 3×3 and larger) under a 2×2 tag, as phones write them."""
+
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+from numpy.typing import NDArray
+
+from isp_sdk.core.cfa import CFA, MAX_PERIOD
+from isp_sdk.core.corrections import Opcode, PerLine
+from isp_sdk.core.frame import Frame
+from isp_sdk.core.geometry import Rect
+from isp_sdk.core.metadata import Metadata
+from isp_sdk.sensor.recognise.patches import Patches, roots_in, should_look, squares
+
+Means = NDArray[np.float32]
+
+_LOCAL_EVIDENCE, _OVERALL_EVIDENCE = 2.3, 4.5
+"""How much better cells must explain the sites' means, patch by patch or over the whole frame.
+
+For quads, grey Bayer captures of the training photos reach 1.7 and 3.1.
+"""
+_PERIODS_A_PATCH = 4
+_PLAINLY_BAYER = 0.2  # a misfit this small a share of the contrast between the tag's colours
+_FAINT = 1e-4
+_AREA = struct.Struct(">4i4I")  # an opcode's rectangle, first plane, planes and pitch
+_AREA_START = 16
+
+
+def recognise_quads(frame: Frame) -> Metadata:
+    """The metadata with the true pattern, if the samples are cells of any size under a 2×2 tag."""
+    metadata, cfa = frame.metadata, frame.metadata.cfa
+    if cfa is None or cfa.family != "bayer" or not should_look(frame, "quads"):
+        return metadata
+    metadata = replace(metadata, looked_for=metadata.looked_for | {"quads"})
+    regions = squares(frame)
+    cells = _cells_under_bayer(roots_in(frame, regions), regions, cfa)
+    if cells is None:
+        return metadata
+    size = cells.shape[0] // 2
+    name = "quads" if size == 2 else f"{size}×{size} cells"
+    if metadata.cfa_origin in ("caller", "profile"):
+        return metadata.noting(
+            f"the samples look like {name}, not Bayer. If the colours are wrong, use --cfa {cells}."
+        )
+    pattern = cells.with_holes(cfa.holes(*cfa.shape))
+    return replace(spread_over_cells(metadata, cells), cfa=pattern, cfa_origin="samples").noting(
+        f"it is tagged as Bayer, but its samples are {name} ({cells}), and are read as such."
+    )
+
+
+def spread_over_cells(metadata: Metadata, pattern: CFA) -> Metadata:
+    """Moves what a 2×2 tag states for its four colours (blacks, gain maps) to their cells.
+
+    Nothing changes unless `metadata` is tagged as Bayer and `pattern` is made of cells.
+    """
+    plain = pattern.without_events()
+    size = plain.shape[0] // 2
+    if size < 2 or metadata.cfa is None or metadata.cfa.family != "bayer":
+        return metadata
+    phases = product(range(size), repeat=2)
+    phase = next((p for p in phases if _cells(metadata.cfa, size, *p) == plain), None)
+    if phase is None:
+        return metadata
+    rows, columns = (_tag_lines(size, start) for start in phase)
+    levels = metadata.levels
+    if levels and max(levels.black.shape[:2]) == 2:
+        black = np.broadcast_to(levels.black, (2, 2, 1))
+        levels = replace(levels, black=black[np.ix_(rows, columns)])
+    opcodes = (part for whole in metadata.opcodes for part in _by_cell(whole, rows, columns))
+    return replace(metadata, levels=levels, opcodes=tuple(opcodes))
+
+
+def _tag_lines(size: int, phase: int) -> NDArray[np.intp]:
+    """For each row (or column) of the cells' tile, the one of the 2×2 tag that stands for it."""
+    return (np.arange(2 * size) + phase) // size % 2
+
+
+def _cells(bayer: CFA, size: int, top: int, left: int) -> CFA:
+    """The tag's colours as cells, starting at (top, left) within the first."""
+    sites = np.ix_(_tag_lines(size, top), _tag_lines(size, left))
+    return CFA.from_arrays(bayer.colours(2, 2)[sites])
+
+
+def _by_cell(opcode: Opcode, rows: NDArray[np.intp], columns: NDArray[np.intp]) -> Iterator[Opcode]:
+    """An opcode for one site of the 2×2 tag becomes one for each site of that colour's cell."""
+    whole = opcode.correction
+    if not whole or whole.area.pitch != (2, 2) or opcode.after_demosaic or type(whole) is PerLine:
+        yield opcode
+        return
+    (top, left, bottom, right), planes, period = whole.area.rect, whole.area.planes, len(rows)
+    tops, lefts = (
+        [line for line in range(even, even + period) if lines[line % period] == start % 2]
+        for start, lines in ((top, rows), (left, columns))
+        for even in [start - start % 2]
+    )
+    for corner in product(tops, lefts):
+        if not (rect := Rect(*corner, bottom, right)).is_empty:
+            encoded = bytearray(opcode.encoded)
+            _AREA.pack_into(encoded, _AREA_START, *rect, planes.start, len(planes), period, period)
+            area = replace(whole.area, rect=rect, pitch=(period, period))
+            yield replace(opcode, encoded=bytes(encoded), correction=replace(whole, area=area))
+
+
+def _cells_under_bayer(patches: Patches, regions: Sequence[Rect], bayer: CFA) -> CFA | None:
+    """The cells with the tag's colour order that fit the samples, if far better than Bayer does."""
+    largest = min(MAX_PERIOD, patches.shape[1] // _PERIODS_A_PATCH) // 2
+    best, best_gain = None, 0.0
+    for size in range(2, largest + 1):
+        local = _site_means(patches, regions, 2 * size)
+        overall = local.mean(axis=0, keepdims=True)
+        for means, evidence in ((local, _LOCAL_EVIDENCE), (overall, _OVERALL_EVIDENCE)):
+            as_bayer, colours = _fit(bayer, means)
+            if size > 2 and as_bayer < _PLAINLY_BAYER * np.ptp(colours, axis=0).mean():
+                break
+            cells = _cells(bayer, size, _phase(means, size), _phase(means.swapaxes(1, 2), size))
+            misfit, (red, _, blue) = _fit(cells, means)
+            # A chessboard looks like large cells too, but with red the same as blue.
+            coloured = size == 2 or np.abs(red - blue).mean() > misfit + _FAINT
+            # Cells show faintly at a third of their size, so the size that explains most wins.
+            if coloured and as_bayer > max(evidence * (misfit + _FAINT), best_gain + misfit):
+                best, best_gain = cells, as_bayer - misfit
+    return best
+
+
+def _site_means(patches: Patches, regions: Sequence[Rect], period: int) -> Means:
+    """(patches, period, period), for a tile that starts at the frame's corner."""
+    pixels = np.arange(patches.shape[1])
+    # A Hann window centres every site's mean on the same spot, so gradients cancel.
+    window = np.sin(np.pi * (pixels + 0.5) / len(pixels)) ** 2
+    weights = window * (pixels % period == np.arange(period)[:, None])
+    weights = (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+    corners = np.array([region[:2] for region in regions])
+    down, across = weights[(np.arange(period) - corners.T[..., None]) % period]
+    return np.asarray(down @ patches @ across.swapaxes(1, 2))
+
+
+def _phase(means: Means, size: int) -> int:
+    """The row of its cell at which the tile starts: the largest steps lie between cells."""
+    steps = np.abs(means - np.roll(means, 1, axis=1)).mean(axis=(0, 2))
+    return -int(steps.reshape(2, size).sum(axis=0).argmax()) % size
+
+
+def _fit(cfa: CFA, means: Means) -> tuple[float, Means]:
+    """How far the sites lie from their colour's typical value, and those values: (3, patches)."""
+    colours, sites = cfa.colours(*means.shape[1:]).ravel(), means.reshape(len(means), -1)
+    typical = np.stack([np.median(sites[:, colours == colour], axis=1) for colour in range(3)])
+    by_site = np.sort(np.abs(sites - typical[colours].T).mean(axis=0))
+    return float(by_site[:-4].mean()), typical  # the worst may be event sites

@@ -1,0 +1,1 @@
+"""Whole jobs that are built on the API."""

@@ -1,0 +1,115 @@
+"""Workers on this machine. While some compute, another reads or writes."""
+
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from typing import IO, Any, cast
+
+from isp_sdk.core.errors import CancelledError, ConfigError
+from isp_sdk.core.threads import library_limits
+from isp_sdk.tools.batch.job import Job, Outcome, Task
+
+_IDLE_WORKER_BYTES = 300 << 20
+
+
+class _Budget:
+    """Admits files while they fit. One that never could runs alone."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._used = size, 0
+        self._turn, self._change = threading.Lock(), threading.Condition()
+
+    @contextmanager
+    def holding(self, size: int) -> Iterator[None]:
+        with self._turn, self._change:  # the turn keeps small files from starving a large one
+            self._change.wait_for(lambda: not self._used or self._used + size <= self._size)
+            self._used += size
+        try:
+            yield
+        finally:
+            with self._change:
+                self._used -= size
+                self._change.notify_all()
+
+
+class LocalWorkers:
+    def __init__(self, job: Job, cores: int, memory: int) -> None:
+        try:
+            self._job = pickle.dumps(job)
+        except (pickle.PicklingError, AttributeError, TypeError) as error:
+            raise ConfigError(
+                f"A stage can't be sent to a worker ({error}). Define it in a module."
+            ) from error
+        self.cores = cores
+        count = max(1, min(cores + 1, memory // (2 * _IDLE_WORKER_BYTES)))
+        self.window = 2 * count
+        self._budget = _Budget(memory - count * _IDLE_WORKER_BYTES)
+        self._pool = ThreadPoolExecutor(count)
+        self._processes: dict[int, subprocess.Popen[bytes]] = {}
+        self._lock, self._closed = threading.Lock(), False
+        self._count = count
+
+    def submit(self, task: Task, waiting: int) -> Future[Outcome]:
+        """The last files, and those of a few workers, get more threads each."""
+        threads = -(-self.cores // min(waiting, self._count))
+        return self._pool.submit(self._run, task._replace(threads=threads))
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            for process in self._processes.values():
+                process.kill()
+        self._pool.shutdown(cancel_futures=True)
+        for process in self._processes.values():
+            _reap(process)
+
+    def _run(self, task: Task) -> Outcome:
+        process = self._own_process()
+        try:
+            answer = _ask(process, task)
+            if not isinstance(answer, Outcome):
+                with self._budget.holding(answer):
+                    answer = _ask(process, None)
+            return cast(Outcome, answer)
+        except (EOFError, OSError, pickle.UnpicklingError):
+            return Outcome(
+                error=f"{task.source}: its worker died (status {_reap(process)}). "
+                "Run the batch again; if memory ran out, with a lower --memory."
+            )
+
+    def _own_process(self) -> subprocess.Popen[bytes]:
+        with self._lock:
+            process = self._processes.get(threading.get_ident())
+            if process and (self._closed or process.poll() is None):
+                return process
+            if self._closed:
+                raise CancelledError("The batch was stopped.")
+            # Not multiprocessing, which would run the caller's own script again.
+            process = self._processes[threading.get_ident()] = subprocess.Popen(
+                [sys.executable, "-P", "-m", "isp_sdk.tools.batch.worker"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                env=os.environ | library_limits(1) | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                start_new_session=True,  # Ctrl-C is the coordinator's to handle
+            )
+        with suppress(OSError):  # a death shows at the first question
+            cast(IO[bytes], process.stdin).write(self._job)
+        return process
+
+
+def _ask(process: subprocess.Popen[bytes], question: object) -> Any:
+    assert process.stdin and process.stdout
+    pickle.dump(question, process.stdin)
+    process.stdin.flush()
+    return pickle.load(process.stdout)
+
+
+def _reap(process: subprocess.Popen[bytes]) -> int:
+    with suppress(OSError), process:
+        process.kill()
+    return process.wait()

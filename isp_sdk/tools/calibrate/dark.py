@@ -1,0 +1,154 @@
+"""Black levels, read noise and hot pixels, from frames taken with no light."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from isp_sdk.core.cfa import CFA, MAX_PERIOD, repeat_tile
+from isp_sdk.core.errors import InputError, about
+from isp_sdk.core.frame import Frame
+from isp_sdk.sensor.profile import MAX_DEFECTS, Profile, Table
+from isp_sdk.tools.calibrate import pictures
+from isp_sdk.tools.calibrate.agreement import check_darks
+from isp_sdk.tools.calibrate.captures import Floats, Mask, codes_of, levels_of
+from isp_sdk.tools.calibrate.finding import Finding
+from isp_sdk.tools.calibrate.matching import EXPOSURE_TIME, GAIN, check_settings
+from isp_sdk.tools.calibrate.noise import robust_deviation
+from isp_sdk.tools.calibrate.sites import Tile, search_tile, site_planes
+from isp_sdk.tools.calibrate.stated import with_levels
+
+# As shares of the white level.
+_HIGHEST_BLACK = 0.27
+_COLOUR_CAST = 0.025
+_UNEVEN = 0.01
+_STRAY_SITE = 0.05
+_FAINTEST_HOT = 0.005
+
+_HOT_SIGMAS = 6
+_MOST_HOT = 0.05
+_CELLS = 12
+
+
+def calibrate_dark(frames: Sequence[Frame], profile: Profile) -> Finding:
+    check_settings(frames, [GAIN, EXPOSURE_TIME])
+    first = frames[0]
+    cfa, shape = first.metadata.cfa, first.bounds.shape
+    assert cfa
+    white = float(levels_of(first).white.min())
+    mean, usable, levels = np.zeros(shape, np.float32), np.ones(shape, np.bool_), []
+    for frame in frames:
+        with about(frame.metadata.source):
+            codes = codes_of(frame)
+            usable &= _dark_pixels(codes, cfa, white)
+            levels.append(float(np.median(codes[usable])))
+            if max(levels) - min(levels) > _UNEVEN * white:
+                raise _not_dark(f"its level is {levels[-1]:g}, and the first frame's {levels[0]:g}")
+        mean += codes / len(frames)
+
+    # A Bayer tag may hide quads, which a dark frame can't show.
+    sure = first.metadata.cfa_origin != "file"
+    tile = cfa.without_events().shape
+    if not sure and math.lcm(4, *tile) <= MAX_PERIOD:
+        tile = math.lcm(4, tile[0]), math.lcm(4, tile[1])
+    medians = _by_site(np.median, mean, usable, tile)
+    excess = (mean - repeat_tile(medians, *shape)).astype(np.float32)
+    limit = max(_HOT_SIGMAS * robust_deviation(excess[usable]), _FAINTEST_HOT * white)
+    hot = usable & (np.abs(excess) > limit)
+    if hot.sum() > min(_MOST_HOT * hot.size, MAX_DEFECTS):
+        with about(first.metadata.source):
+            raise _not_dark(f"{hot.mean():.1%} of its pixels stand out")
+
+    good = usable & ~hot
+    black = _by_site(np.mean, mean, good, tile).round(6 if white <= 1 else 2)
+    check_darks(frames, repeat_tile(black.astype(np.float32), *shape), usable, hot, cfa)
+    noise = _read_noise(frames, good, mean - repeat_tile(black, *shape))
+    measured = replace(
+        with_levels(profile, first.metadata.depth, black=black),
+        read_noise=float(f"{noise / (white - black.max()):.4g}"),
+        hot_pixels=np.argwhere(hot),
+    )
+    finding = Finding(measured)
+    finding.facts += [
+        ("black", " / ".join(" ".join(f"{level:g}" for level in row) for row in black)),
+        ("read noise", f"{noise:.3g} codes"),
+        ("hot pixels", f"{hot.sum()}, more than {limit:.3g} codes from black"),
+    ]
+    finding.pictures += [
+        ("Hot pixels", pictures.marked_pixels(hot)),
+        ("Codes above black", pictures.heat_map(pictures.masked_thumbnail(excess, good))),
+    ]
+    if (mean[good] <= 0).mean() > 0.05 / len(frames) and noise > 0:
+        finding.notes.append("the samples are cut off at 0, so black and noise are approximate.")
+    if not usable.all() and not cfa.events:
+        finding.notes.append(
+            "sites with no dark level are left out. `isp calibrate flat` finds event sites."
+        )
+    moved = abs(black.mean() - levels_of(first).black.mean()) > _FAINTEST_HOT * white
+    if moved and (profile.shading is not None or profile.color):
+        finding.notes.append("black has changed: measure the profile's shading and colour again.")
+    return finding
+
+
+def _not_dark(reason: str) -> InputError:
+    return InputError(
+        f"this is not a dark frame: {reason}. Cap the lens, keep stray light out, "
+        "and check --format and --bits."
+    )
+
+
+def _dark_pixels(codes: Floats, cfa: CFA, white: float) -> Mask:
+    """All but those at sites that hold no dark level, as event sites don't. Refuses light."""
+    tile = search_tile(cfa, codes.shape)
+    low, middle, high = np.percentile(site_planes(codes, tile), [20, 50, 80], axis=(2, 3))
+    level, spread = np.median(middle), np.median(high - low)
+    if level > _HIGHEST_BLACK * white:
+        raise _not_dark(f"its level is {level / white:.0%} of white")
+    strays = (
+        (np.abs(middle - level) > _STRAY_SITE * white)
+        | (high - low > 4 * spread + _UNEVEN * white)
+        | ((high == low) & (np.abs(middle - level) > spread) & ((spread > 0) | (middle == 0)))
+    )
+    colours = cfa.colours(*tile)
+    by_colour = [middle[(colours == colour) & ~strays] for colour in range(3)]
+    if min(map(len, by_colour)) == 0 or (
+        np.ptp([np.median(levels) for levels in by_colour]) > _COLOUR_CAST * white
+    ):
+        raise _not_dark("its colours have different levels")
+
+    usable = ~repeat_tile(strays, *codes.shape)
+    cells = np.clip(min(codes.shape) // (2 * max(tile)), 2, _CELLS)
+    rows, columns = (
+        np.linspace(0, n // t, cells + 1).astype(int) * t
+        for n, t in zip(codes.shape, tile, strict=True)
+    )
+    windows = [
+        np.s_[rows[y] : rows[y + 1], columns[x] : columns[x + 1]]
+        for y, x in np.ndindex(cells, cells)
+    ]
+    medians = [np.median(codes[window][usable[window]]) for window in windows]
+    samples = usable.sum() / cells**2
+    noise = np.median(np.abs(np.diff(site_planes(codes, tile)[~strays], axis=-1)))
+    if np.ptp(medians) > _UNEVEN * white + 8 * noise / math.sqrt(samples):
+        raise _not_dark(f"its level runs from {min(medians):g} to {max(medians):g} across it")
+    return usable
+
+
+def _by_site(average: Callable[[Floats], Any], codes: Floats, usable: Mask, tile: Tile) -> Table:
+    """A site with no usable pixel gets the others' level, so that it can't narrow the range."""
+    levels = np.full(tile, np.nan)
+    for y, x in np.ndindex(tile):
+        lattice = np.s_[y :: tile[0], x :: tile[1]]
+        if usable[lattice].any():
+            levels[y, x] = average(codes[lattice][usable[lattice]])
+    return np.where(np.isnan(levels), np.nanmedian(levels), levels)
+
+
+def _read_noise(frames: Sequence[Frame], good: Mask, residual: NDArray[np.floating]) -> float:
+    """A pair's difference leaves out the fixed pattern; one frame has to include it."""
+    if len(frames) > 1 and (difference := (codes_of(frames[0]) - codes_of(frames[1]))[good]).any():
+        return float(difference.std(dtype=np.float64) / math.sqrt(2))
+    return float(residual[good].std())

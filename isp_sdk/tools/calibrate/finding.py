@@ -1,0 +1,21 @@
+"""What one calibration step gives."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from isp_sdk.sensor.profile import Profile
+
+Image = NDArray[np.uint8]
+"""H × W × 3, RGB."""
+
+
+@dataclass
+class Finding:
+    profile: Profile
+    facts: list[tuple[str, str]] = field(default_factory=list)
+    pictures: list[tuple[str, Image]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    """What an imported file holds and the profile does not."""

@@ -1,0 +1,105 @@
+"""One calibration step, from the profile as it was to the new profile and its report."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from isp_sdk.core.buffers.layout import Layout
+from isp_sdk.core.cfa import CFA, parse_sites
+from isp_sdk.core.errors import ConfigError, InputError, about
+from isp_sdk.core.frame import Frame
+from isp_sdk.io.atomic import replacing
+from isp_sdk.io.reading import read
+from isp_sdk.sensor.parsing import parse_profile, read_profile_bytes
+from isp_sdk.sensor.profile import Profile
+from isp_sdk.sensor.sensor import Sensor, profile_of
+from isp_sdk.tools.calibrate.captures import read_frames, without_repeats
+from isp_sdk.tools.calibrate.finding import Finding
+from isp_sdk.tools.calibrate.report import report_page
+from isp_sdk.tools.calibrate.rewriting import rewritten
+from isp_sdk.tools.calibrate.stated import (
+    with_camera,
+    with_layout,
+    with_levels,
+    with_pattern,
+    with_size,
+)
+
+
+class Update:
+    """Nothing is written before `save`, so a refusal leaves the profile as it was."""
+
+    def __init__(self, output: Path, flags: Mapping[str, Any]) -> None:
+        """`flags` are `read`'s keywords. The profile at `output` outranks that of `sensor`."""
+        self._output, self._flags, self.notes = output, flags, list[str]()
+        self._earlier = read_profile_bytes(output) if output.exists() else b""
+        profile = parse_profile(self._earlier, str(output))
+        if flags["sensor"]:
+            base = profile_of(Sensor.load(flags["sensor"]))
+            if profile.is_tied_to_size and base.is_tied_to_size and base.size != profile.size:
+                raise ConfigError(f"{output} and --sensor are for different sizes. Use one.")
+            base = base.at_depth(profile.level_bits or profile.depth)
+            events = {"events": None} if profile.cfa and profile.cfa.events else {}
+            profile = replace(base, **events | profile.parts)
+        self.events_given = (flags["events"] or "auto").strip().lower() != "auto"
+        self.profile = self._with_pattern(with_layout(profile, flags["layout"]))
+
+    def _with_pattern(self, profile: Profile) -> Profile:
+        cfa = CFA.parse(self._flags["cfa"]) if self._flags["cfa"] else None
+        sites = parse_sites(self._flags["events"]) if self.events_given else None
+        return with_pattern(profile, cfa, sites, self.notes)
+
+    def _with_levels(self, profile: Profile, depth: int | None) -> Profile:
+        black = None if self._flags["black"] is None else np.full((1, 1), self._flags["black"])
+        return with_levels(profile, depth, black, self._flags["white"])
+
+    def under_flags(self, imported: Profile) -> Profile:
+        """The flags outrank what was imported, too."""
+        given = self._flags["black"] is not None or self._flags["white"] is not None
+        if given and not imported.depth:
+            raise ConfigError("--black and --white are in codes of some depth. Give --bits too.")
+        return self._with_levels(self._with_pattern(imported), imported.depth)
+
+    def frames(self, paths: Sequence[Path]) -> list[Frame]:
+        """Read under the profile and the flags."""
+        # Without the profile's name for the camera, each capture keeps its own.
+        sensor = Sensor(str(self._output), replace(self.profile, camera=None))
+        levels = {name: self._flags[name] for name in ("black", "white")}
+
+        def read_one(path: Path, index: int | None) -> Frame:
+            frame = read(path, layout=Layout(frame=index), sensor=sensor, **levels)
+            self.notes += [f"{path}: {note}" for note in frame.metadata.notes]
+            return frame
+
+        frames = read_frames(paths, read_one, self._flags["layout"].frame)
+        self.profile = self._with_levels(self.profile, frames[0].metadata.depth)
+        self.profile = with_camera(self.profile, frames[0].metadata.camera, self.notes)
+        return without_repeats(frames, self.notes)
+
+    def mosaics(self, paths: Sequence[Path]) -> list[Frame]:
+        """For a step that measures pixel by pixel, and so ties the profile to their size."""
+        frames = self.frames(paths)
+        with about(paths[0]):
+            if frames[0].metadata.cfa is None:
+                raise InputError("it is already demosaiced. Give the sensor's own mosaic.")
+            self.profile = with_size(self.profile, frames[0])
+        return frames
+
+    def save(self, finding: Finding, step: str, sources: Sequence[Path], report: Path) -> None:
+        finding.notes[:] = dict.fromkeys(self.notes + finding.notes)
+        encoding = "utf-16" if self._earlier[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+        text = rewritten(self._earlier.decode(encoding), finding.profile).encode()
+        try:
+            parse_profile(text, "the result")
+        except ConfigError as error:
+            raise InputError(
+                f"{sources[0]}: it gives no sound profile, so {self._output} is not written. "
+                f"Check the file and the flags. In {error}"
+            ) from error
+        with replacing(report) as stream:
+            stream.write(report_page(f"{self._output.name}: {step}", sources, finding))
+        with replacing(self._output.resolve()) as stream:
+            stream.write(text)

@@ -1,0 +1,92 @@
+"""Torch tells the denoising network's method, and both engines are held to it."""
+
+import numpy as np
+import pytest
+import torch
+from scenes import HYBRID, photo
+
+from isp_sdk.color.transfer import srgb_decode, srgb_encode
+from isp_sdk.core.geometry import Rect
+from isp_sdk.filters.borders import Extended
+from isp_sdk.filters.linear import covariance_of
+from isp_sdk.network.denoising import Denoising, TileNoise
+from isp_sdk.network.model import load_model
+from isp_sdk.network.model_file import ModelFile
+from isp_sdk.tools.training.bmtnet.network import Network
+from isp_sdk.tools.training.checkpoint import Checkpoint
+from isp_sdk.tools.training.export import export_model, import_model
+from isp_sdk.tools.training.noisy import captured, usual_exposure
+from isp_sdk.tools.training.presets import preset_architecture
+from isp_sdk.tools.training.simulate import SENSOR_GAINS, unit_range
+
+CONSTANTS = Denoising(smoothing=(2, 4, 0), coarse_passes=2)
+
+
+def rms(values):
+    return np.sqrt(np.mean(values**2))
+
+
+@pytest.fixture(scope="module")
+def network():
+    """Random weights throughout, so that every layer shows in the picture."""
+    torch.manual_seed(0)
+    changes = {"passes": (("conv",),) * 3, "denoising": CONSTANTS, "flat_contrast": 0.0}
+    network = Network(preset_architecture("bmtnet-fast", "quad").model_copy(update=changes))
+    network.fit_linear_part(covariance_of(False))
+    with torch.no_grad():
+        for parameter in network.parameters():
+            parameter.add_(0.02 * torch.randn_like(parameter))
+    return network
+
+
+@pytest.fixture(scope="module")
+def exported(network, tmp_path_factory):
+    path = tmp_path_factory.mktemp("denoising") / "random.onnx"
+    checkpoint = Checkpoint(
+        architecture=network.shape,
+        weights=network.state_dict(),
+        covariance=torch.tensor(covariance_of(False)),
+        runs=[],
+        earlier_pattern="hybridevs",
+    )
+    export_model(checkpoint, path)
+    return path
+
+
+@pytest.mark.parametrize("engine", ["packed", "onnxruntime"])
+@pytest.mark.parametrize("gain", ["low", "high"])
+def test_an_engine_gives_torchs_picture(network, exported, engine, gain):
+    scene, random = unit_range(np.tile(photo(), (8, 3, 1))[:648, :296]), np.random.default_rng(0)
+    crop = captured(scene, HYBRID, usual_exposure(*SENSOR_GAINS[gain]), CONSTANTS, random)
+    noise = TileNoise(crop.noise, random.uniform(0.5, 3, (160, 72, 3)).astype(np.float32))
+    mosaic, holes, tokens = (
+        torch.tensor(x).float()[None]
+        for x in (crop.mosaic, HYBRID.holes(640, 288), noise.by_token(160, 72))
+    )
+    with torch.no_grad():
+        expected = network(mosaic, holes, None, tokens)[0].numpy()
+        unshaded = network(mosaic, holes, None, torch.tensor(crop.noise)[None, None, None])
+    whole = Extended.of(srgb_decode(crop.mosaic), HYBRID, (4, 4), ((0, 0), (0, 0)))
+    bands = load_model(exported, engine).engine.bands(
+        whole, HYBRID, Rect(0, 0, 640, 288), None, noise
+    )
+    error = srgb_encode(np.concatenate(list(bands))) - expected
+    assert rms(error) < 0.2 * rms(unshaded[0].numpy() - expected)
+    assert np.median(np.abs(error)) < 1e-4
+
+
+def test_a_denoising_model_is_version_2_and_trains_on(network, exported):
+    assert ModelFile.load(exported).contract.version == 2
+    imported = import_model(exported).network()
+    mosaic, noise = torch.rand(1, 40, 40), torch.full((1, 8, 8, 8), 1e-3)
+    with torch.no_grad():
+        a, b = (n(mosaic, torch.zeros(1, 32, 32), None, noise) for n in (network, imported))
+    assert torch.allclose(a, b, atol=1e-6)
+
+
+def test_nothing_beyond_the_halo_matters(network):
+    mosaic = (0.5 + 0.01 * torch.randn(1, 232, 232)).requires_grad_()
+    noise = torch.tensor([1e-2] * 3 + [1e-4] * 3 + [0.05, 1])[None, None, None]
+    network(mosaic, torch.zeros(1, 224, 224), None, noise)[:, 96:128, 96:128].sum().backward()
+    used = mosaic.grad[0].nonzero() - 4
+    assert 0 <= network.shape.halo - max(96 - used.min(), used.max() - 127) <= 8
