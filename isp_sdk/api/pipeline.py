@@ -22,7 +22,8 @@ from isp_sdk.io.pixels import picture_pixels
 from isp_sdk.io.writing import Depth, write
 from isp_sdk.network.cuda import uses_cuda
 from isp_sdk.pipeline.config import find_pipeline, load_stages
-from isp_sdk.pipeline.runner import Applied, accepted_domains, inspected, run_stages
+from isp_sdk.pipeline.inspection import accepted_domains, inspected
+from isp_sdk.pipeline.runner import Applied, run_stages
 from isp_sdk.pipeline.stage import Device, Stage
 from isp_sdk.pipeline.tiles import Progress, TilePool
 

@@ -16,7 +16,8 @@ from isp_sdk.core.frame import BufferFrame, Frame
 from isp_sdk.core.metadata import Metadata
 from isp_sdk.io.pixels import picture_pixels, write_nv12
 from isp_sdk.pipeline.frame_checks import checked_frame
-from isp_sdk.pipeline.runner import Applied, inspected, run_stages
+from isp_sdk.pipeline.inspection import inspected
+from isp_sdk.pipeline.runner import Applied, run_stages
 from isp_sdk.pipeline.stage import Stage
 from isp_sdk.pipeline.tiles import TilePool
 from isp_sdk.stages.tone import Tone

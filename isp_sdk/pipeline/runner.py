@@ -9,49 +9,17 @@ from typing import Any
 import numpy as np
 
 from isp_sdk.color.codes import quantise
-from isp_sdk.core.buffers.packing import is_grey
-from isp_sdk.core.errors import ConfigError, InputError, about
+from isp_sdk.core.errors import about
 from isp_sdk.core.frame import BufferFrame, Domain, Frame
 from isp_sdk.core.geometry import Rect
 from isp_sdk.kernels.bands import Band
-from isp_sdk.pipeline.frame_checks import checked_frame
 from isp_sdk.pipeline.guard import blaming, guarded
+from isp_sdk.pipeline.inspection import inspected, stages_for
 from isp_sdk.pipeline.sampling import overview, probe
 from isp_sdk.pipeline.stage import Source, Stage, Step
 from isp_sdk.pipeline.tiles import Progress, TilePool, bounds_after, split_into_tiles
 
 Applied = Mapping[str, Mapping[str, Any]]
-
-
-def accepted_domains(stages: Mapping[str, Stage]) -> list[Domain]:
-    """The inputs that get through every stage. A chain that nothing gets through is an error."""
-    reached = {domain: domain for domain in Domain}
-    for name, stage in stages.items():
-        given = " or ".join(dict.fromkeys(domain.value for domain in reached.values()))
-        reached = {
-            start: stage.domains[now] for start, now in reached.items() if now in stage.domains
-        }
-        if not reached:
-            takes = " or ".join(domain.value for domain in stage.domains)
-            raise ConfigError(
-                f"'{name}' takes {takes}, but is given {given}. Check the stages' order."
-            )
-    return list(reached)
-
-
-def inspected(stages: Mapping[str, Stage], frame: Frame) -> Frame:
-    """With all that the stages settle about the capture before any pixel is computed."""
-    frame = checked_frame(frame)
-    fitting = _stages_for(frame, stages)
-    if skipped := [name for name in stages if name not in fitting]:
-        note = f"it is monochrome, so the stages for mosaics are skipped: {', '.join(skipped)}."
-        frame = replace(frame, metadata=frame.metadata.noting(note))
-    with about(frame.metadata.source):
-        _check_input(fitting, frame)
-        for name, stage in fitting.items():
-            with blaming(name, stage):
-                frame = replace(frame, metadata=stage.inspect(frame))
-    return frame
 
 
 def run_stages(
@@ -69,7 +37,7 @@ def run_stages(
     domain, metadata, steps = frame.domain, frame.metadata, list[Step]()
     seconds: dict[str, list[float]] = {}
     with about(metadata.source):
-        for name, stage in _stages_for(frame, stages).items():
+        for name, stage in stages_for(frame, stages).items():
             started = time.perf_counter()
             so_far = (frame, tuple(steps), metadata.cfa.shape if metadata.cfa else (1, 1))
             glimpses = partial(overview, *so_far, pool), partial(probe, *so_far)
@@ -112,32 +80,3 @@ def run_stages(
 def run_alone(stage: Stage, frame: Frame) -> Frame:
     stages = {stage.default_name(): stage}
     return run_stages(stages, inspected(stages, frame), TilePool.of())
-
-
-def _stages_for(frame: Frame, stages: Mapping[str, Stage]) -> Mapping[str, Stage]:
-    """A monochrome capture has every colour at every pixel, so it passes the mosaic's stages by."""
-    if not (frame.domain is Domain.RAW_RGB and is_grey(frame.samples)):
-        return stages
-    fitting = {
-        name: stage
-        for name, stage in stages.items()
-        if not all(domain.is_mosaic for domain in stage.domains)
-    }
-    return fitting or stages
-
-
-def _check_input(stages: Mapping[str, Stage], frame: Frame) -> None:
-    accepted = accepted_domains(stages)
-    if frame.domain not in accepted:
-        remedy = "Run the stages that come before these first"
-        if {Domain.RAW_RGB, Domain.RAW_MOSAIC} & set(accepted):
-            fitting = {
-                Domain.RAW_RGB: "linear.yaml",
-                Domain.RAW_MOSAIC: "a pipeline that demosaics",
-            }
-            remedy = f"Use {fitting.get(frame.domain, 'the capture itself')}"
-        raise InputError(
-            f"it holds {frame.domain.value}, and this pipeline takes "
-            f"{' or '.join(domain.value for domain in accepted)}. "
-            f"{remedy}."
-        )

@@ -63,6 +63,8 @@ class Stage(BaseModel):
 
     domains: ClassVar[Mapping[Domain, Domain]]
     """What it gives, for each domain that it takes."""
+    keeps_statistics: ClassVar[bool] = False
+    """Whether it leaves the scene's local means alone, but for what its metadata declares."""
 
     def inspect(self, frame: Frame) -> Metadata:
         """Settles what the capture is, or refuses it. Every stage is asked before any prepares."""

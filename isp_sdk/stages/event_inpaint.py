@@ -28,6 +28,7 @@ class EventInpaint(Stage):
     """Estimates the samples at event sites. Every measured sample stays as it is."""
 
     domains: ClassVar = {Domain.MOSAIC: Domain.MOSAIC}
+    keeps_statistics: ClassVar = True
 
     sites: Literal["auto"] | tuple[Site, ...] = Field(
         "auto",

@@ -1,0 +1,71 @@
+"""Settles what a capture is, and whether the stages can take it, before any pixel is computed."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from isp_sdk.core.buffers.packing import is_grey
+from isp_sdk.core.errors import ConfigError, InputError, about
+from isp_sdk.core.frame import Domain, Frame
+from isp_sdk.pipeline.frame_checks import checked_frame
+from isp_sdk.pipeline.guard import blaming
+from isp_sdk.pipeline.stage import Stage
+
+
+def accepted_domains(stages: Mapping[str, Stage]) -> list[Domain]:
+    """The inputs that get through every stage. A chain that nothing gets through is an error."""
+    reached = {domain: domain for domain in Domain}
+    for name, stage in stages.items():
+        given = " or ".join(dict.fromkeys(domain.value for domain in reached.values()))
+        reached = {
+            start: stage.domains[now] for start, now in reached.items() if now in stage.domains
+        }
+        if not reached:
+            takes = " or ".join(domain.value for domain in stage.domains)
+            raise ConfigError(
+                f"'{name}' takes {takes}, but is given {given}. Check the stages' order."
+            )
+    return list(reached)
+
+
+def inspected(stages: Mapping[str, Stage], frame: Frame) -> Frame:
+    """With all that the stages settle about the capture before any pixel is computed."""
+    frame = checked_frame(frame)
+    fitting = stages_for(frame, stages)
+    if skipped := [name for name in stages if name not in fitting]:
+        note = f"it is monochrome, so the stages for mosaics are skipped: {', '.join(skipped)}."
+        frame = replace(frame, metadata=frame.metadata.noting(note))
+    with about(frame.metadata.source):
+        _check_input(fitting, frame)
+        for name, stage in fitting.items():
+            with blaming(name, stage):
+                frame = replace(frame, metadata=stage.inspect(frame))
+    return frame
+
+
+def stages_for(frame: Frame, stages: Mapping[str, Stage]) -> Mapping[str, Stage]:
+    """A monochrome capture has every colour at every pixel, so it passes the mosaic's stages by."""
+    if not (frame.domain is Domain.RAW_RGB and is_grey(frame.samples)):
+        return stages
+    fitting = {
+        name: stage
+        for name, stage in stages.items()
+        if not all(domain.is_mosaic for domain in stage.domains)
+    }
+    return fitting or stages
+
+
+def _check_input(stages: Mapping[str, Stage], frame: Frame) -> None:
+    accepted = accepted_domains(stages)
+    if frame.domain not in accepted:
+        remedy = "Run the stages that come before these first"
+        if {Domain.RAW_RGB, Domain.RAW_MOSAIC} & set(accepted):
+            fitting = {
+                Domain.RAW_RGB: "linear.yaml",
+                Domain.RAW_MOSAIC: "a pipeline that demosaics",
+            }
+            remedy = f"Use {fitting.get(frame.domain, 'the capture itself')}"
+        raise InputError(
+            f"it holds {frame.domain.value}, and this pipeline takes "
+            f"{' or '.join(domain.value for domain in accepted)}. "
+            f"{remedy}."
+        )
