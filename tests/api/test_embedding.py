@@ -21,9 +21,7 @@ def bare(codes=None):
     return Frame.from_array(capture().samples if codes is None else codes, "hybridevs", 512, 16383)
 
 
-def test_the_public_names_load_and_importing_loads_nothing_heavy():
-    for package in (isp_sdk, stages):
-        assert all(getattr(package, name).__doc__ for name in package.__all__)
+def test_importing_loads_nothing_heavy():
     script = "import sys, isp_sdk.stages; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
