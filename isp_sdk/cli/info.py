@@ -35,6 +35,12 @@ def info(file: Path, read_options: dict[str, Any]) -> None:
         click.echo(f"{label + ':':<15}{printable(value)}")
 
 
+def _shot(seconds: float | None, gain: float | None) -> str:
+    """Such as `1/250 s at gain 4`."""
+    time = seconds and (f"1/{1 / seconds:.5g} s" if seconds < 0.3 else f"{seconds:.4g} s")
+    return " at ".join(part for part in (time, gain and f"gain {gain:.4g}") if part)
+
+
 def _facts(frame: Frame) -> Iterator[tuple[str, object]]:
     from isp_sdk.api.develop import fitting_pipeline
     from isp_sdk.core.cfa import format_sites
@@ -45,6 +51,8 @@ def _facts(frame: Frame) -> Iterator[tuple[str, object]]:
     yield "camera", metadata.camera or "unknown"
     if metadata.sensor:
         yield "sensor", metadata.sensor
+    if shot := _shot(metadata.exposure_time, metadata.analogue_gain):
+        yield "shot", shot
     yield "size", "{1}x{0}".format(*frame.bounds.shape)
     if metadata.crop:
         yield (

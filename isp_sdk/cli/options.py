@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,15 @@ def _size(
     _context: click.Context, _option: click.Parameter, text: str | None
 ) -> tuple[int, int] | None:
     return None if text is None else parse_size(text)
+
+
+def _seconds(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
+    try:
+        return None if text is None else float(Fraction(text) if "/" in text else text)
+    except (ValueError, ArithmeticError) as error:
+        raise ConfigError(
+            f"--exposure-time can't be {text}. Give seconds: 0.01 or 1/100."
+        ) from error
 
 
 def _threads(_context: click.Context, _option: click.Parameter, count: int | None) -> int | None:
@@ -74,6 +84,7 @@ _DEVELOPING_OPTIONS = (
 )
 
 _LAYOUT_FLAGS = ("size", "format", "bits", "align", "stride", "offset", "frame")
+_SHOT_FLAGS = ("exposure_time", "analogue_gain", "event_stream")
 _CAPTURE_OPTIONS = (
     click.option("--sensor", metavar="NAME|FILE", help="A sensor profile; the flags outrank it."),
     click.option("--cfa", help="rggb, quad-rggb, hybridevs, mono, or rows: RRGG/REGG/GGBB/GGBE."),
@@ -91,6 +102,9 @@ _CAPTURE_OPTIONS = (
     click.option("--stride", type=int, help="Bytes from one row to the next."),
     click.option("--offset", type=int, help="Bytes of header to skip."),
     click.option("--frame", type=int, help="Which of several frames, from 0."),
+    click.option("--exposure-time", callback=_seconds, metavar="SECONDS", help="0.01, or 1/100."),
+    click.option("--analogue-gain", type=float, help="The sensor's gain, as a factor."),
+    click.option("--event-stream", type=PATH, metavar="FILE", help="The frame's events."),
 )
 
 
@@ -104,14 +118,17 @@ def capture_options(command: Command) -> Command:
     @functools.wraps(command)
     def gathered(**options: Any) -> None:
         from isp_sdk.core.cfa import parse_pattern, parse_sites
+        from isp_sdk.core.shot import shot_facts
 
         layout = Layout(**{name: options.pop(name) for name in _LAYOUT_FLAGS})
         stated = {name: options.pop(name) for name in ("sensor", "cfa", "events", "black", "white")}
+        shot = {name: options.pop(name) for name in _SHOT_FLAGS}
         # A typo here is the call's fault, not that of every file.
         parse_pattern(stated["cfa"])
+        shot_facts(**shot)
         if stated["events"] is not None and stated["events"].strip().lower() != "auto":
             parse_sites(stated["events"])
-        command(read_options={"layout": layout, **stated}, **options)
+        command(read_options={"layout": layout, **stated, **shot}, **options)
 
     return _with_options(gathered, _CAPTURE_OPTIONS)
 

@@ -63,6 +63,10 @@ class CaptureFacts:
     sensor: str = ""
     """The name of the profile that completed this."""
     frames_in_file: int = 1
+    exposure_time: float | None = None
+    """In seconds."""
+    analogue_gain: float | None = None
+    """As a factor: 1 is the sensor's base gain."""
     depth: int | None = None
     """The bits that the file's codes take, or 0 for floats that end at 1."""
     calibrations: tuple[Calibration, ...] = ()

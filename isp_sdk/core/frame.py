@@ -19,6 +19,7 @@ from isp_sdk.core.errors import InputError
 from isp_sdk.core.geometry import Rect
 from isp_sdk.core.levels import Levels
 from isp_sdk.core.metadata import Metadata
+from isp_sdk.core.shot import shot_facts
 from isp_sdk.core.stated_levels import Numbers, black_tile, neutral_from_gains, white_level
 
 Samples = NDArray[np.float32]
@@ -60,12 +61,17 @@ class Frame:
         *,
         gains: Numbers | None = None,
         layout: Layout | None = None,
+        exposure_time: float | None = None,
+        analogue_gain: float | None = None,
+        event_stream: object = None,
     ) -> Frame:
         """Wraps raw codes without a copy: H × W with a `cfa`, or H × W × 3 without one.
 
         With a `layout`, `samples` is any buffer of bytes, packed or with padded rows. `black` and
         `white` are in codes: one number, or one for each colour in rawpy's order. `white` defaults
         to the largest code, and to 1 for floats. `gains` is the white balance as shot.
+        `exposure_time` (seconds) and `analogue_gain` are what the sensor used for this frame, and
+        `event_stream` holds the events that go with it, or is their file.
 
         >>> frame = Frame.from_array(np.zeros((4, 6), np.uint16), "rggb", [64] * 4, 1023)
         >>> frame.domain.value, frame.bounds.shape
@@ -88,6 +94,7 @@ class Frame:
             levels=Levels(tile * scale, np.full(1, float(top * scale))),
             neutral=(1.0, 1.0, 1.0) if pattern == MONO else neutral_from_gains(gains),
             notes=(*notes, *black_notes),
+            **shot_facts(exposure_time, analogue_gain, event_stream),
         )
         return BufferFrame(
             as_grey(codes) if pattern == MONO else codes,

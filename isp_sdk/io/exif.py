@@ -1,6 +1,7 @@
 """Carries a capture's EXIF over to what we write."""
 
 import re
+import struct
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -27,6 +28,7 @@ _LAST_EXIF_TYPE = 12
 _SEARCHED_BYTES = 1 << 20
 # A TIFF header opens the file, or follows JPEG's, CR3's or PNG's marker.
 _MAIN_MARKERS = rb"(^|Exif\0\0|CMT1|eXIf)"
+_EXPOSURE_TIME = 33434
 _DATE_TIME_ORIGINAL, _SUBSECONDS, _BODY_SERIAL_NUMBER = 36867, 37521, 42033
 
 
@@ -66,6 +68,15 @@ def moment_of(path: Path) -> list[Tag | None] | None:
             if _DATE_TIME_ORIGINAL in photo:
                 return list(map(photo.get, (_DATE_TIME_ORIGINAL, _SUBSECONDS, _BODY_SERIAL_NUMBER)))
     return None
+
+
+def exposure_time_in(exif: Exif) -> float | None:
+    """In seconds. Cameras that don't know it write 0 or 0/0."""
+    kind, data = exif.photo.get(_EXPOSURE_TIME, Tag(UNDEFINED, b""))
+    if kind != RATIONAL or len(data) < 8:
+        return None
+    numerator, denominator = struct.unpack_from("<II", data)
+    return float(numerator / denominator) if numerator and denominator else None
 
 
 def marked_as_capture(exif: Exif) -> Exif:

@@ -12,8 +12,10 @@ from isp_sdk.core.cfa import CFA, MONO, Pattern, parse_pattern, parse_sites
 from isp_sdk.core.errors import InputError, about, damaged
 from isp_sdk.core.frame import Frame
 from isp_sdk.core.metadata import Metadata
+from isp_sdk.core.shot import shot_facts
 from isp_sdk.core.stated_levels import Numbers, black_tile, white_level
 from isp_sdk.io.dump import layout_hint, read_dump, read_npy
+from isp_sdk.io.exif import exposure_time_in
 from isp_sdk.io.grey_pictures import (
     PNG_SIGNATURE,
     TIFF_SIGNATURES,
@@ -50,6 +52,9 @@ def read(
     white: Numbers | None = None,
     layout: Layout | None = None,
     sensor: Sensor | str | PathLike[str] | None = None,
+    exposure_time: float | None = None,
+    analogue_gain: float | None = None,
+    event_stream: object = None,
 ) -> Frame:
     """A DNG, a maker's raw file, a MIPI 2024 `.bin`, an `.npy` array, a grey picture or a dump.
 
@@ -57,9 +62,12 @@ def read(
     the file and the pipeline. A `sensor` profile, or its path or name, outranks only the file.
     A dump needs a `layout` and a `cfa`, given or from the profile.
     `black` and `white` are in codes: one number, or one for each colour in rawpy's order.
+    `exposure_time` (seconds) and `analogue_gain` are what the sensor used, and `event_stream`
+    holds the events that go with the frame, or is their file.
     """
     check_path("path", path)
     check_type("layout", layout, Layout | None, "a Layout")
+    shot = shot_facts(exposure_time, analogue_gain, event_stream)
     pattern, stated_white = parse_pattern(cfa), white_level(white)
     mosaic = pattern if isinstance(pattern, CFA) else None
     auto = events is None or str(events).strip().lower() == "auto"
@@ -76,7 +84,8 @@ def read(
         )
         if pattern == MONO or (layout.pattern == MONO and is_grey(frame.samples)):
             frame = _as_monochrome(frame)
-        metadata = replace(frame.metadata, source=str(path))
+        own_time = frame.metadata.exposure_time or exposure_time_in(frame.metadata.exif)
+        metadata = replace(frame.metadata, source=str(path), **{"exposure_time": own_time} | shot)
         metadata = _with_levels(metadata, black, stated_white, mosaic or profile.cfa)
         if sensor:
             metadata = described(replace(frame, metadata=metadata), sensor, mosaic)

@@ -46,7 +46,14 @@ class Sensor:
             raise ConfigError(f"{path}: this profile is empty. Fill it with `isp calibrate`.")
         return cls(str(sensor), profile)
 
-    def frame(self, samples: Any, *, gains: Numbers | None = None) -> Frame:
+    def frame(
+        self,
+        samples: Any,
+        *,
+        gains: Numbers | None = None,
+        exposure_time: float | None = None,
+        analogue_gain: float | None = None,
+    ) -> Frame:
         """Wraps H × W codes, or a buffer in the profile's layout, without a copy."""
         profile = self._profile
         if not (profile.cfa and (profile.depth or profile.white)):
@@ -61,6 +68,8 @@ class Sensor:
             profile.cfa.without_events(),
             white=2**profile.depth - 1 if profile.depth else profile.white,
             gains=gains,
+            exposure_time=exposure_time,
+            analogue_gain=analogue_gain,
             layout=profile.layout_under(Layout()) if profile.format and not unpacked else None,
         )
         assert frame.metadata.levels
