@@ -1,50 +1,126 @@
 """Compiles kernels for this CPU on first use, and keeps them until their source changes."""
 
+import hashlib
 import logging
+import pickle
 import sys
+from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
-from pathlib import Path
-from types import ModuleType
 from typing import Any, TypeVar, cast
 
+import llvmlite.binding
 import numba
-from numba.core import event
+import numpy as np
+from numba.core import caching, compiler, serialize, types
+
+from isp_sdk.kernels import store
+from isp_sdk.kernels.sources import fingerprint
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
+_SLOW_TO_COMPILE = ("isp_sdk.network", "isp_sdk.filters.block_filter")
+_CODE_SETTINGS = ("OPT", "BOUNDSCHECK", "LOOP_VECTORIZE", "SLP_VECTORIZE", "DEBUGINFO_DEFAULT")
+_TOOLCHAIN = (
+    sys.implementation.cache_tag,
+    getattr(sys, "abiflags", ""),
+    numba.__version__,
+    llvmlite.__version__,
+    llvmlite.binding.llvm_version_info,
+    np.__version__,
+    [getattr(numba.config, name, None) for name in _CODE_SETTINGS],
+)
 
-class _CompileNotice(event.Listener):
-    """Explains the wait on first use."""
+tally: Counter[str] = Counter()
+"""How many kernels this process has `loaded`, `compiled`, and compiled but left `unsaved`."""
+
+_log = logging.getLogger(__name__)
+
+
+class _CompileNotice:
+    """Explains the wait on first use, and says if it will come again."""
 
     given = False
+    warned = False
 
-    def on_start(self, compilation: Any) -> None:
-        if not self.given and compilation.data["dispatcher"].py_func.__module__.startswith(
-            ("isp_sdk.network", "isp_sdk.filters.block_filter")
-        ):
-            self.given = True
-            logging.getLogger(__name__).info(
-                "compiling for this CPU, once; that can take a minute."
+    @classmethod
+    def before_compiling(cls) -> None:
+        if cls.given:
+            return
+        cls.given = True
+        if reason := store.obstacle():
+            cls.not_saved(reason)
+        elif not cls.warned:
+            _log.info("compiling for this CPU, once; that can take a minute.")
+
+    @classmethod
+    def not_saved(cls, reason: str) -> None:
+        if not cls.warned:
+            cls.warned = True
+            _log.warning(
+                f"compiling for this CPU on every run, because {reason}. "
+                "Set ISP_SDK_CACHE to a folder that can be written, or that `isp warm` has filled."
             )
 
-    def on_end(self, compilation: Any) -> None:
-        pass
+
+class _KernelCache(caching.NullCache):
+    """Takes the place of numba's cache, which watches one source file and checks nothing."""
+
+    def __init__(self, function: Any) -> None:
+        self._function = function
+        self._name = f"{function.__module__}.{function.__name__}"
+        self._sources = fingerprint(function.__module__)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        payload = self._sources and store.load(self._name, self._key(signature, context))
+        if not payload:
+            if self._name.startswith(_SLOW_TO_COMPILE):
+                _CompileNotice.before_compiling()
+            return None
+        # Setting up numba's compiler takes longer than loading every kernel. Only code that
+        # calls its runtime needs that.
+        if b"NRT_" in payload:
+            context.refresh()
+        tally["loaded"] += 1
+        return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        tally["compiled"] += 1
+        if not self._sources or result.library.has_dynamic_globals:  # this process's addresses
+            tally["unsaved"] += 1
+            return
+        key = self._key(signature, result.target_context)
+        if reason := store.save(self._name, key, serialize.dumps(result._reduce())):
+            tally["unsaved"] += 1
+            _CompileNotice.not_saved(reason)
+
+    def _key(self, signature: Any, context: Any) -> str:
+        arguments, _ = numba.core.sigutils.normalize_signature(signature)
+        captured = [cell.cell_contents for cell in self._function.__closure__ or ()]
+        facts = (
+            self._sources,
+            self._name,
+            self._function.__code__.co_firstlineno,
+            serialize.dumps(captured),
+            [_described(argument) for argument in arguments],
+            context.codegen().magic_tuple(),  # the CPU and its features
+            _TOOLCHAIN,
+        )
+        return hashlib.sha256(repr(facts).encode()).hexdigest()
 
 
-event.register("numba:compile", _CompileNotice())
+def _described(kind: Any) -> object:
+    """A type's name leaves out a named tuple's fields, whose order is compiled in."""
+    if not isinstance(kind, types.BaseTuple):
+        return str(kind)
+    home = getattr(kind, "instance_class", tuple).__module__
+    return str(kind), home, getattr(kind, "fields", ()), [_described(part) for part in kind]
 
 
 def kernel(function: _Function) -> _Function:
     """Compiles once for this CPU, and runs without the GIL or reference counting."""
-    compiled = numba.njit(nogil=True, error_model="numpy", _nrt=False)(function)
-    # Numba caches beside the source or, if that is read-only, in the user's cache folder.
-    with suppress(RuntimeError):  # neither can be written, so each process compiles
-        compiled.enable_caching()
-        # Numba watches the kernel's own file alone, and would run stale helpers after a `git pull`.
-        with suppress(AttributeError):
-            compiled._cache._cache_file._source_stamp = _source_stamp(function.__module__)
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    compiled = numba.njit(**options, _nrt=False)(function)
+    compiled._cache = _KernelCache(function)
     return cast(_Function, compiled)
 
 
@@ -52,20 +128,3 @@ def helper(function: _Function) -> _Function:
     """A function that only kernels call."""
     options = {"forceinline": True, "error_model": "numpy", "no_cpython_wrapper": True}
     return cast(_Function, numba.njit(**options, no_cfunc_wrapper=True, _nrt=False)(function))
-
-
-@cache
-def _source_stamp(name: str) -> list[tuple[float, int]]:
-    """Of a module, and of all that it draws code from within its own package."""
-    found, prefix = [name], name.partition(".")[0] + "."
-    for module in found:
-        for value in list(vars(sys.modules[module]).values()):
-            origin = value.__name__ if isinstance(value, ModuleType) else _home(value)
-            if origin.startswith(prefix) and origin not in found:
-                found.append(origin)
-    files = (Path(str(sys.modules[module].__file__)).stat() for module in found)
-    return sorted((file.st_mtime, file.st_size) for file in files)
-
-
-def _home(value: object) -> str:
-    return str(getattr(value, "__module__", ""))

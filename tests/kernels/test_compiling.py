@@ -1,44 +1,157 @@
+"""The kernel cache, on a tiny package. Importing it afresh stands for a new process."""
+
+import importlib
 import os
+import shutil
 import subprocess
 import sys
+import time
 
 import pytest
 
-KERNEL = """
+from isp_sdk.kernels import compiling, sources, store
+
+FILES = {
+    "__init__.py": "",
+    "outer.py": """
 from isp_sdk.kernels.compiling import kernel
-from package.inner import number
+from toy import (  # a comment (with brackets)
+    inner,
+)
 
 @kernel
-def outer():
-    return number()
-"""
-HELPER = "from isp_sdk.kernels.compiling import helper\n@helper\ndef number():\n    return {}\n"
+def outer(x):
+    return inner.number() + x
+""",
+    "inner.py": """
+from isp_sdk.kernels.compiling import helper
+from .constants import NUMBER
+
+@helper
+def number():
+    return NUMBER
+""",
+    "constants.py": "NUMBER = 1\n",
+    "unrelated.py": "",
+}
 
 
 @pytest.fixture
-def package(tmp_path):
-    (folder := tmp_path / "package").mkdir()
-    (folder / "outer.py").write_text(KERNEL)
-    (folder / "inner.py").write_text(HELPER.format(1))
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("ISP_SDK_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def package(tmp_path, cache):
+    (folder := tmp_path / "first" / "toy").mkdir(parents=True)
+    for name, text in FILES.items():
+        (folder / name).write_text(text)
     return folder
 
 
-def result_and_cache_hits(package):
-    script = "from package.outer import outer; print(outer(), len(outer.stats.cache_hits))"
-    environment = os.environ | {"XDG_CACHE_HOME": str(package.parent / "cache")}
-    environment.pop("NUMBA_CACHE_DIR", None)
-    command = [sys.executable, "-c", script]
-    return subprocess.check_output(command, cwd=package.parent, env=environment, text=True).split()
+@pytest.fixture
+def start(monkeypatch):
+    """Gives the kernel's result, and whether it came from the cache."""
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def run(package, started=None):
+        for function in (sources.fingerprint, sources._source, sources._file_of):
+            function.cache_clear()
+        sources._folders_of.cache_clear()
+        with monkeypatch.context() as patch:
+            patch.setattr(sources, "_STARTED", started or time.time())
+            patch.syspath_prepend(package.parent)
+            outer = importlib.import_module("toy.outer").outer
+            result = outer(0), bool(outer.stats.cache_hits)
+        for name in [name for name in sys.modules if name.partition(".")[0] == "toy"]:
+            del sys.modules[name]
+        return result
+
+    return run
 
 
-def test_a_changed_helper_is_not_served_from_the_cache(package):
-    assert result_and_cache_hits(package) == ["1", "0"]
-    (package / "inner.py").write_text(HELPER.format(22))
-    assert result_and_cache_hits(package) == ["22", "0"]
-    assert result_and_cache_hits(package) == ["22", "1"]
+def test_a_constant_two_imports_away_is_watched(package, start):
+    assert start(package) == (1, False)
+    stamp = (package / "constants.py").stat()
+    (package / "constants.py").write_text("NUMBER = 2\n")
+    os.utime(package / "constants.py", ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
+    assert start(package) == (2, False)
+    assert start(package) == (2, True)
 
 
-def test_kernels_are_cached_when_the_install_cannot_be_written(package):
-    (package / "__pycache__").touch()  # stops root too, as permissions would not
-    assert result_and_cache_hits(package) == ["1", "0"]
-    assert result_and_cache_hits(package) == ["1", "1"]
+def test_a_copy_with_other_times_and_an_unrelated_edit_shares_the_cache(package, start, tmp_path):
+    start(package)
+    copy = shutil.copytree(package, tmp_path / "second" / "toy", copy_function=shutil.copy)
+    (copy / "unrelated.py").write_text("CHANGED = True\n")
+    assert start(copy) == (1, True)
+
+
+def test_source_edited_during_a_run_is_not_vouched_for(package, start, cache):
+    (package / "constants.py").write_text("NUMBER = 2\n")
+    assert start(package, started=(package / "constants.py").stat().st_mtime - 1e-3) == (2, False)
+    assert not cache.exists()
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda b: b"", lambda b: b[: len(b) // 2], lambda b: b[:999] + bytes(999) + b[1998:]],
+    ids=["empty", "truncated", "zeroed"],
+)
+def test_a_damaged_file_is_compiled_again_and_replaced(package, start, cache, damage):
+    start(package)
+    (file,) = cache.iterdir()
+    file.write_bytes(damage(file.read_bytes()))
+    assert start(package) == (1, False)
+    assert start(package) == (1, True)
+
+
+def test_a_sound_file_under_another_key_is_refused(cache):
+    store.save("name", "a" * 64, b"code")
+    (file,) = cache.iterdir()
+    file.rename(cache / file.name.replace("a" * 32, "b" * 32))
+    assert store.load("name", "b" * 64) is None
+
+
+def test_a_cache_that_cannot_be_written_is_named_once(package, start, cache, monkeypatch):
+    cache.touch()  # stops root too, as permissions would not
+    warnings = []
+    monkeypatch.setattr(compiling._log, "warning", warnings.append)
+    monkeypatch.setattr(compiling._CompileNotice, "warned", False)
+    assert start(package) == start(package) == (1, False)
+    (warning,) = warnings
+    assert "every run" in warning and str(cache) in warning and "ISP_SDK_CACHE" in warning
+
+
+def test_a_full_disk_leaves_neither_old_code_nor_a_partial_file(package, start, cache):
+    resource = pytest.importorskip("resource")
+    start(package)
+    (package / "constants.py").write_text("NUMBER = 2\n")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        result = start(package)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert result == (2, False)
+    assert len(list(cache.iterdir())) == 1
+    assert start(package) == (2, False)
+
+
+def test_old_versions_are_removed_and_nothing_else(cache):
+    cache.mkdir()
+    (cache / "name-notes.txt").touch()
+    for number in range(store._VERSIONS_KEPT + 5):
+        store.save("name", f"{number:032}", b"code")
+    assert len(list(cache.glob("*.kernel"))) == store._VERSIONS_KEPT
+    assert (cache / "name-notes.txt").exists()
+
+
+def test_a_new_process_loads_without_setting_up_the_compiler(package, start):
+    start(package)
+    script = (
+        "import sys; from toy.outer import outer;"
+        "print(outer(4), len(outer.stats.cache_hits), 'numba.np.linalg' in sys.modules)"
+    )
+    output = subprocess.check_output([sys.executable, "-c", script], cwd=package.parent, text=True)
+    assert output.split() == ["5", "1", "False"]
