@@ -43,6 +43,7 @@ def _shot(seconds: float | None, gain: float | None) -> str:
 
 def _facts(frame: Frame) -> Iterator[tuple[str, object]]:
     from isp_sdk.api.develop import fitting_pipeline
+    from isp_sdk.core.buffers.packing import is_grey
     from isp_sdk.core.cfa import format_sites
     from isp_sdk.sensor.recognise import recognise
 
@@ -61,11 +62,12 @@ def _facts(frame: Frame) -> Iterator[tuple[str, object]]:
         )
     yield "orientation", metadata.orientation
     if cfa := metadata.cfa:
-        yield "pattern", f"{cfa} ({_FAMILIES[cfa.family]}, {_ORIGINS[metadata.cfa_origin]})"
-        origin = f" ({_ORIGINS[metadata.events_origin]})" if metadata.events_origin else ""
+        colours, events = metadata.layers.origin("cfa") or "file", metadata.layers.origin("events")
+        yield "pattern", f"{cfa} ({_FAMILIES[cfa.family]}, {_ORIGINS[colours]})"
+        origin = f" ({_ORIGINS[events]})" if events else ""
         yield "event sites", format_sites(cfa.event_sites()) + origin
     else:
-        yield "pattern", "none: already RGB"
+        yield "pattern", "none: monochrome" if is_grey(frame.samples) else "none: already RGB"
     encoding = "gamma-encoded" if metadata.gamma_encoded else "linear"
     yield (
         "samples",

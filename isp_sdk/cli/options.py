@@ -117,7 +117,7 @@ def capture_options(command: Command) -> Command:
 
     @functools.wraps(command)
     def gathered(**options: Any) -> None:
-        from isp_sdk.core.cfa import parse_pattern, parse_sites
+        from isp_sdk.core.cfa import parse_events, parse_pattern
         from isp_sdk.core.shot import shot_facts
 
         layout = Layout(**{name: options.pop(name) for name in _LAYOUT_FLAGS})
@@ -126,8 +126,7 @@ def capture_options(command: Command) -> Command:
         # A typo here is the call's fault, not that of every file.
         parse_pattern(stated["cfa"])
         shot_facts(**shot)
-        if stated["events"] is not None and stated["events"].strip().lower() != "auto":
-            parse_sites(stated["events"])
+        parse_events(stated["events"])
         command(read_options={"layout": layout, **stated, **shot}, **options)
 
     return _with_options(gathered, _CAPTURE_OPTIONS)

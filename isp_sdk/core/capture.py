@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from isp_sdk.core.cfa import Site
+from isp_sdk.core.layers import Layers
 
 Triple = tuple[float, float, float]
-Origin = Literal["caller", "profile", "file", "samples"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,12 +75,7 @@ class CaptureFacts:
     side_inputs: Mapping[str, object] = field(default_factory=dict)
     """Named data that goes with the frame, such as an event stream."""
 
-    cfa_origin: Origin = "file"
-    events_origin: Origin | None = None
-    """None while nothing has said whether there are event sites."""
-    stated_events: tuple[Site, ...] | None = None
-    """Sites from a red quad, which can be placed only once the true pattern is known."""
-    caller_levels: frozenset[str] = frozenset()
-    """Which of `black` and `white` were given on reading, and so outrank a pipeline's."""
+    layers: Layers = field(default_factory=Layers)
+    """What each source states. `cfa` and `levels` hold the outcome."""
     looked_for: frozenset[str] = frozenset()
     """What has been sought in the samples, so that it is done once."""

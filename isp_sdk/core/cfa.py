@@ -223,6 +223,18 @@ def parse_sites(text: str) -> tuple[Site, ...]:
     return tuple(zip(numbers[::2], numbers[1::2], strict=True))
 
 
+def parse_events(given: object) -> tuple[Site, ...] | None:
+    """What `--events`, a profile's `events` and `event_inpaint.sites` take. None is `auto`.
+
+    >>> parse_events("Auto"), parse_events("none"), parse_events([["1", "1"]])
+    (None, (), ((1, 1),))
+    """
+    text = str(given).replace("'", "").strip().lower()
+    if given is None or text == "auto":
+        return None
+    return () if text == "()" else parse_sites(text)
+
+
 def format_sites(sites: Iterable[Site]) -> str:
     return ";".join(f"{row},{column}" for row, column in sites) or "none"
 

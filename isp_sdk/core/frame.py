@@ -17,6 +17,7 @@ from isp_sdk.core.buffers.wrapping import check_array, lowered_to_fit, wrap_buff
 from isp_sdk.core.cfa import CFA, MONO, parse_pattern
 from isp_sdk.core.errors import InputError
 from isp_sdk.core.geometry import Rect
+from isp_sdk.core.layers import Layer, Layers
 from isp_sdk.core.levels import Levels
 from isp_sdk.core.metadata import Metadata
 from isp_sdk.core.shot import shot_facts
@@ -89,8 +90,10 @@ class Frame:
         tile, black_notes = black_tile(black, mosaic)
         metadata = Metadata(
             cfa=mosaic,
-            cfa_origin="file" if cfa is None and mosaic else "caller",
-            events_origin="caller" if mosaic and mosaic.events else None,
+            layers=Layers(
+                caller=Layer(cfa=None if cfa is None else mosaic),
+                file=Layer(white=float(top * scale)),
+            ),
             levels=Levels(tile * scale, np.full(1, float(top * scale))),
             neutral=(1.0, 1.0, 1.0) if pattern == MONO else neutral_from_gains(gains),
             notes=(*notes, *black_notes),
@@ -125,15 +128,13 @@ class BufferFrame(Frame):
 
     def check_white(self, applied: float) -> None:
         """Refuses codes of another scale than the white level that a run is about to apply."""
-        levels = self.metadata.levels
+        levels, layers = self.metadata.levels, self.metadata.layers
         if levels is None:
             return
-        own = float(levels.white.max())
         if not self.white_assumed:
-            check_stated_white(self.samples, max(own, applied))
-        elif applied == own == _largest_of(self.samples.dtype):
-            if "white" not in self.metadata.caller_levels:
-                check_assumed_white(self.samples, float(levels.black.max()))
+            check_stated_white(self.samples, max(layers.file.white or 0, applied))
+        elif applied == _largest_of(self.samples.dtype) and not layers.is_given("white"):
+            check_assumed_white(self.samples, float(levels.black.max()))
         else:
             check_stated_white(self.samples, applied)
 

@@ -12,6 +12,9 @@ from isp_sdk.core.errors import InputError
 
 Numbers = float | Sequence[float] | NDArray[Any]
 
+BALANCE_LIMITS = (0.01, 100.0)
+"""The least and the greatest gain of a white balance."""
+
 _BLACK = "a number, one for each colour (R, G, B and optionally the second G), or a 2-D tile"
 
 
@@ -62,8 +65,11 @@ def neutral_from_gains(gains: Numbers | None) -> tuple[float, float, float] | No
         and (values[3] == 0 or 0.9 < values[3] / values[1] < 1.1)
     ):
         values = values[:3] / values[1]
-    if values.shape != (3,) or values.min() < 0.01 or values.max() > 100:
-        raise InputError(f"gains can't be {gains}. Give red, green and blue, from 0.01 to 100.")
+    low, high = BALANCE_LIMITS
+    if values.shape != (3,) or values.min() < low or values.max() > high:
+        raise InputError(
+            f"gains can't be {gains}. Give red, green and blue, from {low:g} to {high:g}."
+        )
     red, green, blue = (1 / values).tolist()
     return red, green, blue
 

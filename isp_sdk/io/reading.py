@@ -8,9 +8,10 @@ from isp_sdk.color.camera import calibration_of_space
 from isp_sdk.core.arguments import check_path, check_type
 from isp_sdk.core.buffers.layout import Layout
 from isp_sdk.core.buffers.packing import as_grey, is_grey
-from isp_sdk.core.cfa import CFA, MONO, Pattern, parse_pattern, parse_sites
+from isp_sdk.core.cfa import CFA, MONO, Pattern, parse_events, parse_pattern
 from isp_sdk.core.errors import InputError, about, damaged
 from isp_sdk.core.frame import Frame
+from isp_sdk.core.layers import Layer
 from isp_sdk.core.metadata import Metadata
 from isp_sdk.core.shot import shot_facts
 from isp_sdk.core.stated_levels import Numbers, black_tile, white_level
@@ -26,6 +27,7 @@ from isp_sdk.io.mipi import read_mipi
 from isp_sdk.io.plugins import plugin_readers, read_with_plugin
 from isp_sdk.io.tiff_reader import TiffFile
 from isp_sdk.io.tiff_tags import T
+from isp_sdk.sensor.precedence import with_layer
 from isp_sdk.sensor.profile import Profile
 from isp_sdk.sensor.sensor import Sensor, depth_of, described, profile_of
 
@@ -70,8 +72,7 @@ def read(
     shot = shot_facts(exposure_time, analogue_gain, event_stream)
     pattern, stated_white = parse_pattern(cfa), white_level(white)
     mosaic = pattern if isinstance(pattern, CFA) else None
-    auto = events is None or str(events).strip().lower() == "auto"
-    sites = None if auto else parse_sites(str(events))
+    sites = parse_events(events)
     sensor = sensor if sensor is None or isinstance(sensor, Sensor) else Sensor.load(sensor)
     profile = profile_of(sensor) if sensor else Profile()
     layout = profile.layout_under(layout or Layout())
@@ -86,13 +87,12 @@ def read(
             frame = _as_monochrome(frame)
         own_time = frame.metadata.exposure_time or exposure_time_in(frame.metadata.exif)
         metadata = replace(frame.metadata, source=str(path), **{"exposure_time": own_time} | shot)
-        metadata = _with_levels(metadata, black, stated_white, mosaic or profile.cfa)
+        if pattern or profile.cfa:
+            metadata = replace(metadata, layers=metadata.layers.as_read())
+        given = Layer(cfa=mosaic, events=sites, white=stated_white)
+        metadata = _with_given(metadata, given, black, mosaic or profile.cfa)
         if sensor:
-            metadata = described(replace(frame, metadata=metadata), sensor, mosaic)
-        if mosaic and metadata.cfa:
-            metadata = _with_pattern(metadata, mosaic)
-        if sites is not None:
-            metadata = replace(metadata, stated_events=sites)
+            metadata = described(replace(frame, metadata=metadata), sensor)
     return replace(frame, metadata=metadata)
 
 
@@ -115,29 +115,16 @@ def _as_monochrome(frame: Frame) -> Frame:
     )
 
 
-def _with_levels(
-    metadata: Metadata, black: Numbers | None, white: float | None, mosaic: CFA | None
+def _with_given(
+    metadata: Metadata, given: Layer, black: Numbers | None, mosaic: CFA | None
 ) -> Metadata:
-    if (levels := metadata.levels) is None:
-        return metadata
-    depth = depth_of(levels.white.max())
-    if black is None:
-        levels = levels.overridden(None, white)
-    else:
-        tile, notes = black_tile(black, metadata.cfa and (mosaic or metadata.cfa))
-        levels = replace(levels.overridden(float(tile.max()), white), black=tile)
-        metadata = replace(metadata, notes=(*metadata.notes, *notes))
-    given = (name for name, level in (("black", black), ("white", white)) if level is not None)
-    return replace(metadata, depth=depth, levels=levels, caller_levels=frozenset(given))
-
-
-def _with_pattern(metadata: Metadata, pattern: CFA) -> Metadata:
-    """A pattern without event sites says nothing about them."""
-    if pattern.events:
-        return replace(metadata, cfa=pattern, cfa_origin="caller", events_origin="caller")
-    if metadata.cfa and metadata.cfa.events:
-        pattern = pattern.with_holes(metadata.cfa.holes(*metadata.cfa.shape))
-    return replace(metadata, cfa=pattern, cfa_origin="caller")
+    if metadata.levels:
+        metadata = replace(metadata, depth=depth_of(metadata.levels.white.max()))
+        if black is not None:
+            tile, notes = black_tile(black, metadata.cfa and (mosaic or metadata.cfa))
+            given = given._replace(black=tile)
+            metadata = replace(metadata, notes=(*metadata.notes, *notes))
+    return with_layer(metadata, "caller", given)
 
 
 def _read_file(path: Path, layout: Layout, cfa: Pattern | None, white: float | None) -> Frame:

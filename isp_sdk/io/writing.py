@@ -1,6 +1,7 @@
 """Writes a frame in the format that a file's extension names."""
 
 from dataclasses import replace
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from isp_sdk.color.icc import icc_profile
+from isp_sdk.core.arguments import check_path, check_type, whole_number
 from isp_sdk.core.capture import Exif, Tag
 from isp_sdk.core.errors import ConfigError, OutputError, suggest
 from isp_sdk.core.frame import Domain, Frame
@@ -63,7 +65,10 @@ def write(
 
     An earlier file is replaced, unless it is the capture that this picture was developed from.
     """
-    path = Path(path)
+    check_type("frame", frame, Frame, "a Frame or a Picture, and then the path")
+    check_path("path", path)
+    check_type("depth", depth, Real | str | None, "8, 16 or 'float'")
+    path, quality = Path(path), whole_number("quality", quality)
     depth = check_output(path, depth, quality)
     onto_source = identity(path) == identity(Path(frame.metadata.source))
     if onto_source and not frame.metadata.levels and (reason := refusal(path)):

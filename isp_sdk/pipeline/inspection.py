@@ -2,13 +2,24 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Protocol, runtime_checkable
 
 from isp_sdk.core.buffers.packing import is_grey
 from isp_sdk.core.errors import ConfigError, InputError, about
 from isp_sdk.core.frame import Domain, Frame
+from isp_sdk.core.layers import Layer
 from isp_sdk.pipeline.frame_checks import checked_frame
 from isp_sdk.pipeline.guard import blaming
 from isp_sdk.pipeline.stage import Stage
+from isp_sdk.sensor.precedence import with_layer
+from isp_sdk.sensor.recognise import recognise
+
+
+@runtime_checkable
+class StatesCapture(Protocol):
+    """A stage with parameters that describe the capture, such as a black level."""
+
+    def capture_layer(self) -> Layer: ...
 
 
 def accepted_domains(stages: Mapping[str, Stage]) -> list[Domain]:
@@ -36,10 +47,25 @@ def inspected(stages: Mapping[str, Stage], frame: Frame) -> Frame:
         frame = replace(frame, metadata=frame.metadata.noting(note))
     with about(frame.metadata.source):
         _check_input(fitting, frame)
+        if fitting:  # without a stage, a capture is passed on as it is
+            frame = as_stated(fitting, frame)
+            frame = replace(frame, metadata=recognise(frame))
         for name, stage in fitting.items():
             with blaming(name, stage):
                 frame = replace(frame, metadata=stage.inspect(frame))
     return frame
+
+
+def as_stated(stages: Mapping[str, Stage], frame: Frame) -> Frame:
+    """With what the stages' parameters say of the capture, below the caller's own word."""
+    layer = Layer()
+    for stage in stages.values():
+        if isinstance(stage, StatesCapture):
+            layer = layer.over(stage.capture_layer())
+    metadata = frame.metadata
+    if layer.over(metadata.layers.pipeline) != metadata.layers.pipeline:
+        metadata = with_layer(metadata, "pipeline", layer)
+    return replace(frame, metadata=metadata)
 
 
 def stages_for(frame: Frame, stages: Mapping[str, Stage]) -> Mapping[str, Stage]:

@@ -18,11 +18,13 @@ from isp_sdk.core.cfa import CFA
 from isp_sdk.core.corrections import Opcode, Shading
 from isp_sdk.core.errors import ConfigError, InputError
 from isp_sdk.core.frame import Frame
+from isp_sdk.core.layers import Layer
 from isp_sdk.core.metadata import Metadata
 from isp_sdk.core.opcodes import gain_map
 from isp_sdk.core.stated_levels import Numbers
 from isp_sdk.sensor.illuminants import calibrations_of, neutral_of
 from isp_sdk.sensor.parsing import find_profile, parse_profile, read_profile_bytes
+from isp_sdk.sensor.precedence import with_layer
 from isp_sdk.sensor.profile import Profile
 from isp_sdk.sensor.recognise import recognise_quads
 
@@ -75,7 +77,8 @@ class Sensor:
         assert frame.metadata.levels
         # Samples in a word's high bits are not shifted, so their levels are.
         depth = depth_of(frame.metadata.levels.white.max())
-        frame = replace(frame, metadata=replace(frame.metadata, depth=depth))
+        layers = frame.metadata.layers.as_read()
+        frame = replace(frame, metadata=replace(frame.metadata, depth=depth, layers=layers))
         return replace(frame, metadata=described(frame, self))
 
 
@@ -88,8 +91,8 @@ def profile_of(sensor: Sensor) -> Profile:
     return sensor._profile
 
 
-def described(frame: Frame, sensor: Sensor, given: CFA | None = None) -> Metadata:
-    """The profile outranks the capture, but for white balance. `given` is the caller's pattern."""
+def described(frame: Frame, sensor: Sensor) -> Metadata:
+    """The profile outranks the capture, but for white balance."""
     profile, shape = sensor._profile, frame.bounds.shape
     if profile.size and profile.is_tied_to_size and profile.size != shape[::-1]:
         raise InputError(
@@ -97,7 +100,7 @@ def described(frame: Frame, sensor: Sensor, given: CFA | None = None) -> Metadat
             f"{profile.size[0]}x{profile.size[1]}. Calibrate a profile for this mode."
         )
     metadata = replace(frame.metadata, sensor=sensor.name)
-    metadata = _with_pattern(replace(frame, metadata=metadata), profile, given)
+    metadata = _with_pattern(replace(frame, metadata=metadata), profile)
     metadata = _with_colour(_with_levels(metadata, profile), profile)
     if profile.camera:
         if _are_different_cameras(metadata.camera, profile.camera):
@@ -129,29 +132,33 @@ def _are_different_cameras(first: str, second: str) -> bool:
     return "unknowncamera" not in (shorter, longer) and not longer.endswith(shorter)
 
 
-def _with_pattern(frame: Frame, profile: Profile, given: CFA | None) -> Metadata:
-    metadata = frame.metadata
+def _with_pattern(frame: Frame, profile: Profile) -> Metadata:
+    metadata, given = frame.metadata, frame.metadata.layers.caller.cfa
     if metadata.cfa is None or not (profile.cfa or profile.events is not None):
         return metadata
-    if profile.cfa is None and given is None:
+    if not (profile.cfa or given):
         metadata = recognise_quads(frame)  # sites are counted from a red quad
-    tagged, cfa = metadata.cfa, given or profile.cfa or metadata.cfa
-    assert tagged and cfa
-    if profile.cfa and not given:
-        if metadata.cfa_origin == "file" and tagged.without_events() != cfa.without_events():
-            metadata = metadata.noting(f"it is tagged as {tagged}; the profile's {cfa} is used.")
-        metadata = replace(metadata, cfa_origin="profile")
-
+    elif profile.cfa and not given and not _same_colours(metadata.cfa, profile.cfa):
+        metadata = metadata.noting(
+            f"it is tagged as {metadata.cfa}; the profile's {profile.cfa} is used."
+        )
+    metadata = with_layer(metadata, "profile", Layer(cfa=profile.cfa, events=profile.events))
+    cfa = metadata.cfa
+    assert cfa
     if profile.events is not None:
         cfa = cfa.with_events(profile.events)
     elif profile.cfa and profile.cfa.events:
         moved = profile.cfa.shifted(*cfa.phase_in(profile.cfa.without_events()) or (0, 0))
         cfa = cfa.with_holes(moved.holes(*moved.shape))
-    else:
-        return replace(metadata, cfa=cfa.with_holes(tagged.holes(*tagged.shape)))
-    if given and given.events and given != cfa:
-        metadata = metadata.noting(f"--cfa replaces the profile's event sites ({cfa}).")
-    return replace(metadata, cfa=cfa, events_origin="profile")
+    if not (given and given.events):
+        return replace(metadata, cfa=cfa)
+    if given != cfa:
+        return metadata.noting(f"--cfa replaces the profile's event sites ({cfa}).")
+    return metadata
+
+
+def _same_colours(one: CFA, other: CFA) -> bool:
+    return one.without_events() == other.without_events()
 
 
 def _with_levels(metadata: Metadata, profile: Profile) -> Metadata:
@@ -161,13 +168,8 @@ def _with_levels(metadata: Metadata, profile: Profile) -> Metadata:
         metadata = metadata.noting(
             f"the profile's {profile.depth}-bit levels are scaled to fit it."
         )
-    assert metadata.levels
-    profile, changes = profile.at_depth(metadata.depth), dict[str, Any]()
-    if profile.black is not None and "black" not in metadata.caller_levels:
-        changes |= {"black": profile.black[..., None], "row_deltas": None, "column_deltas": None}
-    if profile.white is not None and "white" not in metadata.caller_levels:
-        changes["white"] = np.full(1, float(profile.white))
-    return replace(metadata, levels=replace(metadata.levels, **changes))
+    profile = profile.at_depth(metadata.depth)
+    return with_layer(metadata, "profile", Layer(black=profile.black, white=profile.white))
 
 
 def _with_colour(metadata: Metadata, profile: Profile) -> Metadata:

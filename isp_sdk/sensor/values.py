@@ -17,9 +17,10 @@ from pydantic import (
 )
 
 from isp_sdk.core.buffers.layout import Layout, parse_size
-from isp_sdk.core.cfa import CFA, MAX_PERIOD, Site, parse_sites
+from isp_sdk.core.cfa import CFA, MAX_PERIOD, Site, parse_events
 from isp_sdk.core.errors import ConfigError
 from isp_sdk.core.geometry import MAX_SIDE
+from isp_sdk.core.stated_levels import BALANCE_LIMITS
 from isp_sdk.sensor.profile import KELVINS, MAX_DEFECTS, MAX_GAIN, is_invertible
 
 LARGEST_CODE = 2.0**32
@@ -91,10 +92,6 @@ def _size(value: Any) -> tuple[int, int]:
     return size
 
 
-def _sites(value: Any) -> tuple[Site, ...] | None:
-    return None if str(value).lower() == "auto" else parse_sites(str(value).replace("'", ""))
-
-
 def _layout_word(key: str) -> PlainValidator:
     return _parsed_by(lambda value: getattr(Layout(**dict[str, Any]({key: _text(value)})), key))
 
@@ -152,7 +149,7 @@ Size = Annotated[tuple[int, int], _parsed_by(_size)]
 Format = Annotated[str, _layout_word("format")]
 Align = Annotated[str, _layout_word("align")]
 Pattern = Annotated[CFA, _parsed_by(lambda value: CFA.parse(_text(value, "/")))]
-Sites = Annotated[tuple[Site, ...] | None, _parsed_by(_sites)]
+Sites = Annotated[tuple[Site, ...] | None, _parsed_by(parse_events)]
 Depth = Annotated[int, whole(1, 32)]
 Noise = Annotated[float, Within(0, 1)]
 Kelvin = Annotated[
@@ -160,7 +157,7 @@ Kelvin = Annotated[
     Within(*KELVINS, kind=f"one of {', '.join(_NAMED_LIGHTS).upper()}, or a number"),
     BeforeValidator(_kelvin),
 ]
-_Balance = Annotated[float, Within(0.01, 100)]
+_Balance = Annotated[float, Within(*BALANCE_LIMITS)]
 Gains = Annotated[
     tuple[_Balance, _Balance, _Balance],
     BeforeValidator(_listed),

@@ -11,15 +11,12 @@ from pydantic import Field
 from isp_sdk.color.transfer import srgb_decode
 from isp_sdk.core.corrections import Opcode, Shading
 from isp_sdk.core.errors import InputError
-from isp_sdk.core.frame import Domain, Frame
+from isp_sdk.core.frame import Domain
 from isp_sdk.core.geometry import Rect
-from isp_sdk.core.metadata import Metadata
+from isp_sdk.core.layers import Layer
 from isp_sdk.filters import defects
 from isp_sdk.filters.levels import normaliser
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
-from isp_sdk.sensor.recognise import recognise_quads
-from isp_sdk.sensor.recognise.clipping import recognise_clipping
-from isp_sdk.sensor.recognise.focus import recognise_focus_pixels
 
 
 class BlackLevel(Stage):
@@ -33,19 +30,16 @@ class BlackLevel(Stage):
         "auto", description="Whether the codes are gamma-encoded; auto goes by the file's format."
     )
 
-    def inspect(self, frame: Frame) -> Metadata:
-        frame = replace(frame, metadata=recognise_quads(frame))  # the others go by true colours
-        frame = replace(frame, metadata=recognise_focus_pixels(frame))
-        return recognise_clipping(frame) if self.white == "auto" else frame.metadata
+    def capture_layer(self) -> Layer:
+        return Layer(
+            black=None if self.black == "auto" else self.black,
+            white=None if self.white == "auto" else self.white,
+        )
 
     def prepare(self, source: Source) -> Step:
-        metadata = source.metadata
-        if metadata.levels is None:
+        metadata, levels = source.metadata, source.metadata.levels
+        if levels is None:
             raise InputError("the raw codes have no levels. Make the frame with Frame.from_array.")
-        levels = metadata.levels.overridden(
-            None if self.black == "auto" or "black" in metadata.caller_levels else self.black,
-            None if self.white == "auto" or "white" in metadata.caller_levels else self.white,
-        )
         encoded = metadata.gamma_encoded if self.encoding == "auto" else self.encoding == "srgb"
         curves = list(takewhile(_precedes_shading, (o for o in metadata.opcodes if o.correction)))
         normalise = normaliser(levels)

@@ -8,17 +8,16 @@ from typing import Annotated, ClassVar, Literal
 import numpy as np
 from pydantic import Field, field_validator
 
-from isp_sdk.core.cfa import DEFAULT_EVENT_SITES, Site, format_sites, parse_sites
+from isp_sdk.core.cfa import DEFAULT_EVENT_SITES, Site, parse_events
 from isp_sdk.core.errors import ConfigError
-from isp_sdk.core.frame import Domain, Frame
+from isp_sdk.core.frame import Domain
 from isp_sdk.core.geometry import Rect
-from isp_sdk.core.metadata import Metadata
+from isp_sdk.core.layers import Layer
 from isp_sdk.filters.linear import block_shape, fill_linearly
 from isp_sdk.filters.wiener import MAX_REACH
 from isp_sdk.kernels.progress import report_progress
 from isp_sdk.network.model import load_model, shipped_model
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
-from isp_sdk.sensor.recognise import recognise
 from isp_sdk.stages.parameters import Engine, model_name
 
 _NAMES = ("inpainter", "linear")
@@ -46,36 +45,17 @@ class EventInpaint(Stage):
     @field_validator("sites", mode="before")
     @classmethod
     def _parse_sites(cls, value: object) -> object:
-        text = str(value).replace("'", "").lower()
         try:
-            return text if text == "auto" else () if value == () else parse_sites(text)
+            sites = parse_events("none" if value is None else value)
         except ConfigError as error:
             raise ValueError(str(error)) from error
+        return "auto" if sites is None else sites
 
-    def inspect(self, frame: Frame) -> Metadata:
-        metadata = frame.metadata
-        if (
-            self.sites != "auto"
-            and metadata.stated_events is None
-            and metadata.events_origin != "caller"
-        ):
-            metadata = replace(metadata, stated_events=self.sites)
-        metadata = recognise(replace(frame, metadata=metadata))
-        cfa = metadata.cfa
-        if (
-            cfa
-            and cfa.family == "quad"
-            and metadata.events_origin is None
-            and self.assume == "default"
-        ):
-            return replace(
-                metadata, cfa=cfa.with_events(DEFAULT_EVENT_SITES), events_origin="samples"
-            ).noting(
-                "no event pixels were found, so the usual sites "
-                f"({format_sites(DEFAULT_EVENT_SITES)}) "
-                "are assumed. For a sensor without any, use quad_bayer.yaml."
-            )
-        return metadata
+    def capture_layer(self) -> Layer:
+        return Layer(
+            events=None if self.sites == "auto" else self.sites,
+            assumed_events=DEFAULT_EVENT_SITES if self.assume == "default" else (),
+        )
 
     def prepare(self, source: Source) -> Step:
         metadata, cfa = source.metadata, source.metadata.cfa

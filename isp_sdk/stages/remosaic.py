@@ -9,6 +9,7 @@ from isp_sdk.core.cfa import CFA
 from isp_sdk.core.errors import InputError
 from isp_sdk.core.frame import Domain
 from isp_sdk.core.geometry import Rect
+from isp_sdk.core.layers import Layers
 from isp_sdk.kernels.bands import as_bands
 from isp_sdk.pipeline.stage import Samples, Source, Step
 from isp_sdk.stages.demosaic import Demosaic
@@ -37,5 +38,5 @@ class Remosaic(Demosaic):
                 row += len(band)
             return out
 
-        metadata = replace(demosaic.metadata, cfa=bayer, events_origin=None, stated_events=None)
+        metadata = replace(demosaic.metadata, cfa=bayer, layers=Layers())
         return replace(demosaic, metadata=metadata, apply=apply)

@@ -12,7 +12,7 @@ from scenes import develop, libraw_linear
 import isp_sdk
 from isp_sdk.color.camera import fixed_calibration
 from isp_sdk.io.photos import read_photo
-from isp_sdk.stages.black_level import BlackLevel
+from isp_sdk.sensor.recognise import recognise
 from isp_sdk.tools.training.scores import psnr
 
 CASES = [
@@ -83,7 +83,7 @@ def test_the_challenge_format(data):
 )
 def test_real_captures_have_libraws_colours(data, name):
     frame = isp_sdk.read(data / "raw" / name)
-    assert BlackLevel().inspect(frame).notes == frame.metadata.notes
+    assert recognise(frame).notes == frame.metadata.notes
     linear = libraw_linear(data / "raw" / name)
     linear = linear[frame.metadata.crop.slices()] if frame.metadata.crop else linear
     theirs = develop(isp_sdk.Frame.from_array(linear), "linear", white_balance__gains="1,1,1")

@@ -109,7 +109,7 @@ def test_a_written_dng_reads_back_whole(tmp_path, cfa, phase, orientation, extra
     second = isp_sdk.read(tmp_path / "b.dng")
 
     assert np.array_equal(second.samples, first.samples)
-    assert (second.metadata.cfa, second.metadata.events_origin) == (cfa, "file")
+    assert (second.metadata.cfa, second.metadata.layers.origin("events")) == (cfa, "file")
     assert [o.encoded for o in second.metadata.opcodes] == [
         o.encoded for o in first.metadata.opcodes
     ]

@@ -9,6 +9,7 @@ from scenes import BAYER, HYBRID, QUAD, X_TRANS, capture, develop, photo
 
 import isp_sdk
 from isp_sdk.core.cfa import repeat_tile
+from isp_sdk.core.layers import Layers, own_events
 from isp_sdk.sensor.recognise import recognise
 from isp_sdk.stages.black_level import BlackLevel
 from isp_sdk.tools.training.scores import psnr
@@ -24,7 +25,7 @@ def shot(cfa, scene=CAT, gain=1, noise=0, clip=WHITE):
     light = (frame.samples - float(BLACK)).clip(0) * gain
     light += np.random.default_rng(0).normal(0, noise * np.sqrt(light / WHITE))
     codes = np.rint(light + BLACK).clip(0, clip).astype(np.uint16)
-    return replace(frame, samples=codes, metadata=replace(frame.metadata, events_origin=None))
+    return replace(frame, samples=codes, metadata=replace(frame.metadata, layers=Layers()))
 
 
 def grid(period, sites):
@@ -80,7 +81,7 @@ def test_a_sensor_that_clips_early_gives_neutral_highlights(cfa, noise):
     gain[20:60, 20:80] = 1000
     frame = shot(cfa, photo().clip(40) // 2, gain, noise, CLIP)
     frame.samples[80, 100] = WHITE  # a hot pixel
-    assert f"clip at {CLIP}" in BlackLevel().inspect(frame).notes[0]
+    assert f"clip at {CLIP}" in recognise(frame).notes[0]
     picture, unblown = pixels(frame), pixels(shot(cfa, photo().clip(40) // 2, 1, noise))
     assert np.ptp(picture[30:50, 30:70], axis=2).max() <= 1
     assert np.abs(picture[75:, :90].mean() - unblown[75:, :90].mean()) < 0.5
@@ -89,7 +90,7 @@ def test_a_sensor_that_clips_early_gives_neutral_highlights(cfa, noise):
 
 def test_green_alone_may_clip():
     scene = np.dstack([X.astype(np.uint8)] * 3)
-    assert BlackLevel().inspect(shot(BAYER, scene, 0.95, 100, CLIP)).levels.white == CLIP
+    assert recognise(shot(BAYER, scene, 0.95, 100, CLIP)).levels.white == CLIP
 
 
 def test_a_given_white_level_stands(tmp_path):
@@ -119,4 +120,5 @@ def test_a_given_white_level_stands(tmp_path):
 )
 def test_charts_and_flat_fields_raise_no_alarm(cfa, noise, scene):
     frame = shot(cfa, np.dstack([scene] * 3).astype(np.uint8), 0.8, noise)
-    assert BlackLevel().inspect(frame).notes == ()
+    frame = replace(frame, metadata=replace(frame.metadata, layers=own_events(cfa)))
+    assert recognise(frame).notes == ()

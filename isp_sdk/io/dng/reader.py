@@ -11,6 +11,7 @@ from isp_sdk.core.corrections import Opcode
 from isp_sdk.core.errors import ConfigError, InputError, damaged
 from isp_sdk.core.frame import Frame
 from isp_sdk.core.geometry import Rect
+from isp_sdk.core.layers import own_events
 from isp_sdk.core.levels import Levels
 from isp_sdk.core.metadata import Metadata
 from isp_sdk.core.opcodes import BAD_PIXEL_OPCODES, mark_bad_pixels, read_opcodes
@@ -102,7 +103,8 @@ def _with_pattern(
     metadata = replace(metadata, cfa=cfa)
     if (holes := read_events(main.data(T.XMP))) is not None:
         try:
-            metadata = replace(metadata, cfa=cfa.with_holes(holes), events_origin="file")
+            cfa = cfa.with_holes(holes)
+            metadata = replace(metadata, cfa=cfa, layers=own_events(cfa))
         except ConfigError as error:
             raise damaged("the event sites in its XMP don't fit its pattern") from error
     return metadata, np.argsort(plane_colours).tolist()

@@ -20,6 +20,7 @@ from isp_sdk.color.transfer import srgb_decode
 from isp_sdk.core.capture import Calibration, Tag
 from isp_sdk.core.frame import Domain, Frame
 from isp_sdk.core.geometry import Rect
+from isp_sdk.core.layers import own_events
 from isp_sdk.core.levels import Levels
 from isp_sdk.core.metadata import Metadata
 from isp_sdk.core.opcodes import encode_list, stated_version
@@ -30,7 +31,8 @@ from isp_sdk.io.exif import exif_for_output
 from isp_sdk.io.tiff_reader import BYTE, DOUBLE, LONG, RATIONAL, SHORT, SRATIONAL, UNDEFINED
 from isp_sdk.io.tiff_tags import CALIBRATION_TAGS, CFA_PHOTOMETRIC, LINEAR_RAW_PHOTOMETRIC, T
 from isp_sdk.io.tiff_writer import field, text_field, write_tiff
-from isp_sdk.sensor.recognise import recognise
+from isp_sdk.sensor.recognise.cells import recognise_quads
+from isp_sdk.sensor.recognise.events import recognise_events
 
 _PEDESTAL, _WHITE = 1024, 65535  # the pedestal keeps noise below black
 _ROWS_AT_ONCE = 256
@@ -38,8 +40,9 @@ _NEWEST_MINOR_VERSION = 7
 
 
 def write_dng(stream: BinaryIO, frame: Frame) -> None:
-    if frame.metadata.stated_events is not None:
-        frame = replace(frame, metadata=recognise(frame))
+    if frame.metadata.layers.unplaced_events is not None:
+        frame = replace(frame, metadata=recognise_quads(frame))
+        frame = replace(frame, metadata=recognise_events(frame))
     codes, metadata, levels = _stored_form(frame)
     # An opcode that was stated for the frame before its crop would now act in the wrong place.
     opcodes = tuple(o for o in metadata.opcodes if o.frame_shape in (None, frame.bounds.shape))
@@ -95,7 +98,8 @@ def _stored_form(frame: Frame) -> tuple[NDArray[Any], Metadata, Levels]:
             noise=metadata.noise if metadata.noise == (0, 0) else None,  # the matrix changed it
         )
     if metadata.events_filled and metadata.cfa:
-        metadata = replace(metadata, cfa=metadata.cfa.without_events(), events_origin="file")
+        plain = metadata.cfa.without_events()
+        metadata = replace(metadata, cfa=plain, layers=own_events(plain))
     codes = np.empty(frame.samples.shape, np.uint16)
     gains = np.array(metadata.gains, np.float32)
     for top in range(0, len(codes), _ROWS_AT_ONCE):
@@ -166,7 +170,7 @@ def _pattern_tags(metadata: Metadata) -> dict[int, Tag]:
         T.CFAPlaneColor: field(BYTE, [0, 1, 2]),
         T.CFALayout: field(SHORT, 1),
     }
-    if metadata.events_origin:
+    if metadata.layers.origin("events"):
         tags[T.XMP] = Tag(BYTE, encode_events(metadata.cfa))
     return tags
 

@@ -5,14 +5,18 @@ from dataclasses import replace
 from isp_sdk.core.frame import Frame
 from isp_sdk.core.metadata import Metadata
 from isp_sdk.sensor.recognise.cells import recognise_quads
+from isp_sdk.sensor.recognise.clipping import recognise_clipping
 from isp_sdk.sensor.recognise.events import recognise_events
 from isp_sdk.sensor.recognise.focus import recognise_focus_pixels
 
 __all__ = ["recognise", "recognise_quads"]
 
+# Each rests on those before it: all go by the true colours, and focus pixels pass for events.
+_SEARCHES = (recognise_quads, recognise_focus_pixels, recognise_events, recognise_clipping)
+
 
 def recognise(frame: Frame) -> Metadata:
-    """The frame's metadata, with the sensor's true layout: cells, focus pixels and event sites."""
-    for step in (recognise_quads, recognise_focus_pixels, recognise_events):
-        frame = replace(frame, metadata=step(frame))
+    """The frame's metadata, with its true pattern, event sites, flaws and white level."""
+    for search in _SEARCHES:
+        frame = replace(frame, metadata=search(frame))
     return frame.metadata

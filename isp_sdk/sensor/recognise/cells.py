@@ -12,6 +12,7 @@ from isp_sdk.core.cfa import CFA, MAX_PERIOD
 from isp_sdk.core.corrections import Opcode, PerLine
 from isp_sdk.core.frame import Frame
 from isp_sdk.core.geometry import Rect
+from isp_sdk.core.layers import Layer
 from isp_sdk.core.metadata import Metadata
 from isp_sdk.sensor.recognise.patches import Patches, roots_in, should_look, squares
 
@@ -41,12 +42,13 @@ def recognise_quads(frame: Frame) -> Metadata:
         return metadata
     size = cells.shape[0] // 2
     name = "quads" if size == 2 else f"{size}×{size} cells"
-    if metadata.cfa_origin in ("caller", "profile"):
+    if metadata.layers.is_given("cfa"):
         return metadata.noting(
             f"the samples look like {name}, not Bayer. If the colours are wrong, use --cfa {cells}."
         )
     pattern = cells.with_holes(cfa.holes(*cfa.shape))
-    return replace(spread_over_cells(metadata, cells), cfa=pattern, cfa_origin="samples").noting(
+    layers = metadata.layers.adding("samples", Layer(cfa=cells))
+    return replace(spread_over_cells(metadata, cells), cfa=pattern, layers=layers).noting(
         f"it is tagged as Bayer, but its samples are {name} ({cells}), and are read as such."
     )
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from isp_sdk.core.corrections import Shading
 from isp_sdk.core.frame import Frame
+from isp_sdk.core.layers import Layer
 from isp_sdk.core.metadata import Metadata
 from isp_sdk.sensor.recognise.patches import should_look
 
@@ -27,7 +28,7 @@ def recognise_clipping(frame: Frame) -> Metadata:
     the next one without. Only a camera's own file is doubted, never a caller or a profile.
     """
     metadata, levels = frame.metadata, frame.metadata.levels
-    stated = metadata.sensor or "white" in metadata.caller_levels
+    stated = metadata.sensor or metadata.layers.is_given("white")
     # A file's curves are drawn for its own white level.
     curved = any(o.correction and not isinstance(o.correction, Shading) for o in metadata.opcodes)
     if (
@@ -53,6 +54,7 @@ def recognise_clipping(frame: Frame) -> Metadata:
     return replace(
         metadata,
         levels=lowered,
+        layers=metadata.layers.adding("samples", Layer(white=level)),
         baseline_exposure=metadata.baseline_exposure - math.log2(gain),
         linear_limit=min(metadata.linear_limit * gain, 1.0),
         noise=metadata.noise and (metadata.noise[0] * gain, metadata.noise[1] * gain),

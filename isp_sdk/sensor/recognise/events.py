@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from isp_sdk.core.cfa import FAMILIES, format_sites, repeat_tile
+from isp_sdk.core.cfa import CFA, FAMILIES, Site, format_sites, repeat_tile
 from isp_sdk.core.frame import Frame
+from isp_sdk.core.layers import Layer
 from isp_sdk.core.metadata import Metadata
 from isp_sdk.sensor.recognise.patches import Patches, roots_in, should_look, squares
 
@@ -15,31 +16,46 @@ _SAMPLES_A_SITE = 256
 
 
 def recognise_events(frame: Frame) -> Metadata:
-    """Places the stated event sites or, if nobody has stated any, seeks them."""
-    metadata = frame.metadata
-    cfa, stated = metadata.cfa, metadata.stated_events
+    """Places the stated event sites. If nobody has stated any, they are sought, or assumed."""
+    metadata, cfa = frame.metadata, frame.metadata.cfa
     if cfa is None:
         return metadata
-    if stated is not None:
-        return replace(metadata, cfa=cfa.with_events(stated), events_origin="caller")
+    if (stated := metadata.layers.unplaced_events) is not None:
+        return replace(metadata, cfa=cfa.with_events(stated))
     phase = cfa.phase_in(FAMILIES["quad"])
-    if phase is None or metadata.events_origin or not should_look(frame, "events"):
+    if phase is None or metadata.layers.origin("events"):
         return metadata
 
-    metadata = replace(metadata, looked_for=metadata.looked_for | {"events"})
+    if should_look(frame, "events"):
+        metadata = replace(metadata, looked_for=metadata.looked_for | {"events"})
+        if (holes := _holes(frame, phase)).any():
+            cfa = cfa.with_holes(holes)
+            return _with_events(metadata, cfa).noting(
+                f"found event pixels at {format_sites(cfa.event_sites())} "
+                "(row,column from a red quad). Use --events to say otherwise."
+            )
+    if assumed := metadata.layers.pipeline.assumed_events:
+        return _with_events(metadata, cfa.with_events(assumed)).noting(
+            f"no event pixels were found, so the usual sites ({format_sites(assumed)}) "
+            "are assumed. For a sensor without any, use quad_bayer.yaml."
+        )
+    return metadata
+
+
+def _with_events(metadata: Metadata, cfa: CFA) -> Metadata:
+    found = Layer(events=tuple(cfa.event_sites()))
+    return replace(metadata, cfa=cfa, layers=metadata.layers.adding("samples", found))
+
+
+def _holes(frame: Frame, phase: Site) -> NDArray[np.bool_]:
+    """A tile from the frame's corner, which lies at `phase` in a tile that starts at red."""
+    defects = frame.metadata.defects
     red_quad = (-phase[0] % 4, -phase[1] % 4)
     regions = squares(frame, red_quad)
     patches = roots_in(frame, regions)
-    if metadata.defects is not None:
-        _hide(patches, np.stack([metadata.defects[region.slices()] for region in regions]))
-    holes = _event_tile(patches)
-    if not holes.any():
-        return metadata
-    cfa = cfa.with_holes(np.roll(holes, red_quad, axis=(0, 1)))
-    return replace(metadata, cfa=cfa, events_origin="samples").noting(
-        f"found event pixels at {format_sites(cfa.event_sites())} (row,column from a red quad). "
-        "Use --events to say otherwise."
-    )
+    if defects is not None:
+        _hide(patches, np.stack([defects[region.slices()] for region in regions]))
+    return np.roll(_event_tile(patches), red_quad, axis=(0, 1))
 
 
 def _hide(patches: Patches, bad: NDArray[np.bool_]) -> None:

@@ -50,7 +50,7 @@ def calibrate_dark(frames: Sequence[Frame], profile: Profile) -> Finding:
         mean += codes / len(frames)
 
     # A Bayer tag may hide quads, which a dark frame can't show.
-    sure = first.metadata.cfa_origin != "file"
+    sure = first.metadata.layers.origin("cfa") is not None
     tile = cfa.without_events().shape
     if not sure and math.lcm(4, *tile) <= MAX_PERIOD:
         tile = math.lcm(4, tile[0]), math.lcm(4, tile[1])

@@ -20,14 +20,15 @@ from isp_sdk.tools.calibrate.stated import with_camera, with_levels, with_size
 
 
 def import_metadata(frame: Frame, profile: Profile) -> Finding:
-    metadata, levels = recognise(frame), levels_of(frame)
+    metadata = recognise(frame)
+    levels = levels_of(replace(frame, metadata=metadata))
     finding = Finding(profile, left_out=_left_out(metadata))
     profile = with_camera(profile, metadata.camera, finding.notes)
     profile = replace(with_size(profile, frame), camera=metadata.camera or profile.camera)
     if not profile.depth and levels.table is None and metadata.depth:
         profile = replace(profile, bits=metadata.depth)
     if cfa := metadata.cfa:
-        if metadata.events_origin:
+        if metadata.layers.origin("events"):
             profile = replace(profile, cfa=cfa, events=None if cfa.events else ())
         elif not profile.cfa or profile.cfa.without_events() != cfa:
             profile = replace(profile, cfa=cfa)
@@ -39,13 +40,14 @@ def import_metadata(frame: Frame, profile: Profile) -> Finding:
             finding.notes.append("its black level's row and column deltas are averaged.")
     else:
         finding.notes.append("its levels follow a linearization table, and are not imported.")
-    if metadata.noise:
+    if metadata.noise and any(metadata.noise):
         shot, read = (float(f"{value:.4g}") for value in metadata.noise)
         profile = replace(profile, shot_noise=shot, read_noise=read)
         finding.notes.append("its noise is that of this capture's gain.")
-    if metadata.defects is not None:
+    # Focus pixels are sought in each capture. One scene is too little to list them for good.
+    if (listed := frame.metadata.defects) is not None:
         known = np.empty((0, 2), np.intp) if profile.dead_pixels is None else profile.dead_pixels
-        dead = np.unique(np.concatenate([known, np.argwhere(metadata.defects)]), axis=0)
+        dead = np.unique(np.concatenate([known, np.argwhere(listed)]), axis=0)
         profile = replace(profile, dead_pixels=dead)
     if metadata.baseline_exposure:
         profile = replace(profile, exposure=metadata.baseline_exposure)

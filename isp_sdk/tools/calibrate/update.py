@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from isp_sdk.core.buffers.layout import Layout
-from isp_sdk.core.cfa import CFA, parse_sites
+from isp_sdk.core.cfa import CFA, parse_events
 from isp_sdk.core.errors import ConfigError, InputError, about
 from isp_sdk.core.frame import Frame
 from isp_sdk.io.atomic import replacing
@@ -44,13 +44,12 @@ class Update:
             base = base.at_depth(profile.level_bits or profile.depth)
             events = {"events": None} if profile.cfa and profile.cfa.events else {}
             profile = replace(base, **events | profile.parts)
-        self.events_given = (flags["events"] or "auto").strip().lower() != "auto"
+        self.events_given = parse_events(flags["events"]) is not None
         self.profile = self._with_pattern(with_layout(profile, flags["layout"]))
 
     def _with_pattern(self, profile: Profile) -> Profile:
         cfa = CFA.parse(self._flags["cfa"]) if self._flags["cfa"] else None
-        sites = parse_sites(self._flags["events"]) if self.events_given else None
-        return with_pattern(profile, cfa, sites, self.notes)
+        return with_pattern(profile, cfa, parse_events(self._flags["events"]), self.notes)
 
     def _with_levels(self, profile: Profile, depth: int | None) -> Profile:
         black = None if self._flags["black"] is None else np.full((1, 1), self._flags["black"])

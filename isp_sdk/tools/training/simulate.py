@@ -9,6 +9,7 @@ from isp_sdk.color.transfer import srgb_decode
 from isp_sdk.core.capture import Calibration
 from isp_sdk.core.cfa import CFA
 from isp_sdk.core.frame import Frame
+from isp_sdk.core.layers import own_events
 from isp_sdk.core.levels import Levels
 from isp_sdk.core.metadata import Metadata
 from isp_sdk.io import mipi
@@ -36,7 +37,7 @@ def challenge_capture(photo: NDArray[np.uint8], cfa: CFA) -> Frame:
     codes = sample_mosaic(photo.astype(np.float32), cfa) * (mipi.WHITE / 255)
     levels = Levels.uniform(0, mipi.WHITE)
     return _capture(
-        codes, cfa, Metadata(cfa=cfa, events_origin="file", levels=levels, gamma_encoded=True)
+        codes, cfa, Metadata(cfa=cfa, layers=own_events(cfa), levels=levels, gamma_encoded=True)
     )
 
 
@@ -52,7 +53,7 @@ def camera_capture(
     metadata = Metadata(
         camera="Simulated sensor",
         cfa=cfa,
-        events_origin="file",
+        layers=own_events(cfa),
         levels=Levels.uniform(black, white),
         calibrations=(Calibration(D65_ILLUMINANT, XYZ_TO_CAMERA),),
         neutral=tuple(srgb_to_camera.sum(axis=1).tolist()),
