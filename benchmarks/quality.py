@@ -118,7 +118,8 @@ def cameras(kodak: list[Photo], _: list[Photo]) -> None:
 def engines(kodak: list[Photo], mcmaster: list[Photo]) -> None:
     import torch
 
-    from isp_sdk.network.model import load_model, shipped_model
+    from isp_sdk.network.catalogue import shipped_model
+    from isp_sdk.network.model import load_model
     from isp_sdk.tools.training.export import import_model
 
     def scores(engine: str) -> tuple[str, str]:

@@ -9,6 +9,10 @@ stages:
     assume: none
   - type: demosaic
     model: bmtnet
+    denoise: 1
+  - type: lens_warp
   - type: color_correction
+  - type: crop
+  - type: resize
   - type: tone
     curve: standard

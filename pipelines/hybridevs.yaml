@@ -8,7 +8,11 @@ stages:
   - type: event_inpaint
   - type: demosaic
     model: bmtnet
+    denoise: 1
     expect: quad
+  - type: lens_warp
   - type: color_correction
+  - type: crop
+  - type: resize
   - type: tone
     curve: standard

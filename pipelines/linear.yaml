@@ -4,6 +4,9 @@ stages:
   - type: black_level
   - type: lens_shading
   - type: white_balance
+  - type: lens_warp
   - type: color_correction
+  - type: crop
+  - type: resize
   - type: tone
     curve: standard

@@ -8,5 +8,8 @@ stages:
   - type: demosaic
     model: bmtnet
     expect: quad
+  - type: lens_warp
+  - type: crop
+  - type: resize
   - type: tone
     curve: none

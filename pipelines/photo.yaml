@@ -5,7 +5,9 @@ stages:
   - type: stuck_pixels
   # As shot. `stops: auto` lifts a dark frame.
   - type: exposure
+  # Finds the noise, and leaves it to the network to remove.
   - type: denoise
+    method: demosaic
   - type: lens_shading
   - type: white_balance
     clip: false
@@ -14,7 +16,11 @@ stages:
     assume: none
   - type: demosaic
     model: bmtnet
+    denoise: 1
+  - type: lens_warp
   - type: color_correction
+  - type: crop
+  - type: resize
   - type: tone
     curve: standard
   - type: sharpen

@@ -5,6 +5,9 @@ stages:
   - type: lens_shading
   - type: binning
   - type: white_balance
+  - type: lens_warp
   - type: color_correction
+  - type: crop
+  - type: resize
   - type: tone
     curve: standard

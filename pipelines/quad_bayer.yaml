@@ -9,7 +9,11 @@ stages:
     assume: none
   - type: demosaic
     model: bmtnet
+    denoise: 1
     expect: quad
+  - type: lens_warp
   - type: color_correction
+  - type: crop
+  - type: resize
   - type: tone
     curve: standard

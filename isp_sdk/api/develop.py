@@ -8,11 +8,10 @@ from typing import Any
 
 from isp_sdk.api.develop_dng import develop_for_dng
 from isp_sdk.api.pipeline import Picture, Pipeline
-from isp_sdk.core.frame import Domain, Frame
+from isp_sdk.core.frame import Frame
 from isp_sdk.core.metadata import Metadata
-from isp_sdk.core.yaml_text import normal_key
 from isp_sdk.io.reading import read
-from isp_sdk.pipeline.config import built_in_pipelines
+from isp_sdk.pipeline.config import built_in_pipelines, settings_for
 from isp_sdk.pipeline.stage import Device
 from isp_sdk.pipeline.tiles import Progress
 from isp_sdk.sensor.recognise import recognise
@@ -59,23 +58,15 @@ class Developer:
             )
         paths = [built_in_pipelines()[name] for name in _PICKED]
         Pipeline.load(paths[0], settings)  # it has every stage, so it finds every mistake
-        pipelines = {}
-        for path in paths:
-            names = Pipeline.load(path).stages
-            own = {
-                key: value
-                for key, value in settings.items()
-                if normal_key(key).partition(".")[0] in names
-            }
-            pipelines[path.name] = Pipeline.load(path, own, device=device)
+        pipelines = {
+            path.name: Pipeline.load(path, settings_for(path, settings), device=device)
+            for path in paths
+        }
         return cls(pipelines, read_options)
 
     @property
     def usual_extension(self) -> str:
-        domain = Domain.RAW_MOSAIC
-        for stage in next(iter(self.pipelines.values())).stages.values():
-            domain = stage.domains.get(domain, Domain.DISPLAY)
-        return "dng" if domain.is_mosaic else "png"
+        return "dng" if next(iter(self.pipelines.values()))._result_domain().is_mosaic else "png"
 
     def read(self, path: Path) -> Frame:
         return read(path, **self.read_options)

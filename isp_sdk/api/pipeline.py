@@ -123,6 +123,11 @@ class Pipeline:
         """By name, in order. A copy, from which another pipeline can be built."""
         return dict(self._stages)
 
+    def _result_domain(self, given: Domain = Domain.RAW_MOSAIC) -> Domain:
+        """What it makes of an input, or of the first that it takes if it does not take that."""
+        results = accepted_domains(self._stages)
+        return results.get(given, next(iter(results.values())))
+
     def run(
         self,
         frame: Frame,
@@ -182,8 +187,7 @@ def _without_leftovers(result: Frame) -> Metadata:
     if result.domain not in (Domain.LINEAR_RGB, Domain.DISPLAY):
         return metadata
     for opcode in metadata.opcodes:
-        if opcode.correction:
-            metadata = metadata.noting(
-                f"its opcode {opcode.name} is skipped: no lens_shading stage."
-            )
+        if opcode.correction or opcode.warp:
+            stage = "lens_warp" if opcode.warp else "lens_shading"
+            metadata = metadata.noting(f"its opcode {opcode.name} is skipped: no {stage} stage.")
     return replace(metadata, opcodes=tuple(o for o in metadata.opcodes if not o.correction))

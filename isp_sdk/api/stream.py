@@ -20,8 +20,6 @@ from isp_sdk.pipeline.inspection import inspected
 from isp_sdk.pipeline.runner import Applied, run_stages
 from isp_sdk.pipeline.stage import Stage
 from isp_sdk.pipeline.tiles import TilePool
-from isp_sdk.stages.tone import Tone
-from isp_sdk.stages.white_balance import WhiteBalance
 
 PixelFormat = Literal["rgb", "bgr", "nv12"]
 
@@ -88,9 +86,9 @@ class Stream:
                 "This frame's size or pattern is not the first one's. Open a new stream."
             )
         stages = dict(self._stages)
-        for kind, control, value in ((WhiteBalance, "gains", gains), (Tone, "exposure", exposure)):
+        for control, value in {"gains": gains, "exposure": exposure}.items():
             if value is not None:
-                stages |= _controlled(stages, kind, control, value)
+                stages |= _controlled(stages, control, value)
         pixels, metadata = self._develop(stages, frame)
         if self._format == "nv12":
             write_nv12(pixels, out)
@@ -124,12 +122,10 @@ class Stream:
         return pixels, result.metadata
 
     def _remember(self, applied: Applied) -> None:
-        """Gains that were given, or came with a frame, must not steer later estimates."""
         self._previous = dict(self._previous) | {
             name: values
             for name, values in applied.items()
-            if not isinstance(self._stages[name], WhiteBalance)
-            or values.get("origin") == "estimated"
+            if name in self._stages and self._stages[name].remembers(values)
         }
 
 
@@ -160,12 +156,11 @@ def _findings(stated: Metadata, found: Metadata) -> dict[str, Any] | None:
     return {name: getattr(found, name) for name in changed if name != "notes"}
 
 
-def _controlled(
-    stages: Mapping[str, Stage], kind: type[Stage], control: str, value: Any
-) -> dict[str, Stage]:
+def _controlled(stages: Mapping[str, Stage], control: str, value: Any) -> dict[str, Stage]:
     for name, stage in stages.items():
-        if isinstance(stage, kind):
+        if control in stage.controls:
             return {name: type(stage)(**dict(stage) | {control: value})}
     raise ConfigError(
-        f"This pipeline has no {kind.default_name()} stage to take {control}. Add one."
+        f"This pipeline has no stage that takes {control}. "
+        "Add white_balance for gains, or tone for exposure."
     )

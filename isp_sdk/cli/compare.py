@@ -87,7 +87,7 @@ def compare(
     from isp_sdk.io.reading import read
     from isp_sdk.sensor.recognise import recognise
     from isp_sdk.tools.compare.crops import crop_around, telling_crops
-    from isp_sdk.tools.compare.entries import Entry, develop_entry, load_pipelines, picture_shape
+    from isp_sdk.tools.compare.entries import Entry, develop_entry, load_pipelines
     from isp_sdk.tools.compare.page import render, summary
 
     (target,) = plan_outputs([file], output, usual="html", overwrite=overwrite)
@@ -101,7 +101,7 @@ def compare(
     if not (pipelines or models) and frame.metadata.cfa:
         choices = [*product([choices[0][0]], _USUAL_MODELS), ("photo.yaml", None)]
     loaded = load_pipelines(choices, settings, device)
-    height, width = shape = picture_shape(frame.metadata, frame.bounds)
+    height, width = shape = frame.metadata.framing(frame.bounds.shape).shape
     crops = [crop_around(x, y, crop_size, shape) for x, y in centres]
     truth = read_photo(reference) if reference else None
     if truth is not None and truth.shape[:2] != shape:

@@ -58,7 +58,8 @@ def _installed(names: tuple[str, ...]) -> list[str]:
 
 
 def _onnxruntime() -> str:
-    from isp_sdk.network.model import load_model, shipped_model
+    from isp_sdk.network.catalogue import shipped_model
+    from isp_sdk.network.model import load_model
 
     path = shipped_model("inpainter", "quad")
     try:

@@ -13,7 +13,7 @@ from isp_sdk.core.geometry import Rect
 from isp_sdk.core.warp import Warp
 
 Floats = NDArray[np.float32]
-Positions = NDArray[np.intp]
+Positions = NDArray[np.intp] | NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -147,7 +147,9 @@ class PerLine(Correction):
         lines = ((rows, columns)[self.axis] - self.area.rect[self.axis]) // self.area.pitch[
             self.axis
         ]
-        amounts = np.expand_dims(self.amounts.take(lines, mode="clip"), 1 - self.axis)
+        amounts = np.expand_dims(
+            self.amounts.take(lines.astype(np.intp), mode="clip"), 1 - self.axis
+        )
         return values * amounts if self.multiplies else values + amounts
 
 

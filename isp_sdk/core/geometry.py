@@ -13,7 +13,11 @@ MAX_SIDE = 65_500  # the most that a JPEG encoder takes
 
 
 class Rect(NamedTuple):
-    """`bottom` and `right` lie just outside."""
+    """`bottom` and `right` lie just outside. All are in pixels.
+
+    >>> Rect(top=0, left=10, bottom=30, right=50).shape
+    (30, 40)
+    """
 
     top: int
     left: int
@@ -35,6 +39,21 @@ class Rect(NamedTuple):
 
     def intersection(self, other: Rect) -> Rect:
         return Rect(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
+
+    def held_within(self, bounds: Rect) -> Rect:
+        """The intersection or, where they don't meet, the nearest row or column of `bounds`."""
+        top, left = (min(max(self[a], bounds[a]), bounds[a + 2] - 1) for a in (0, 1))
+        bottom, right = max(self.bottom, top + 1), max(self.right, left + 1)
+        return Rect(top, left, min(bottom, bounds.bottom), min(right, bounds.right))
+
+    def moved(self, down: int, across: int) -> Rect:
+        """The same size, elsewhere."""
+        return Rect(self.top + down, self.left + across, self.bottom + down, self.right + across)
+
+    def scaled(self, shape: tuple[int, int], new_shape: tuple[int, int]) -> Rect:
+        """The same part of a picture that is resized from `shape`, to the nearest pixel."""
+        edges = (round(n * new_shape[i % 2] / shape[i % 2]) for i, n in enumerate(self))
+        return Rect(*edges).held_within(Rect(0, 0, *new_shape))
 
     def grown(self, margin: int) -> Rect:
         return Rect(

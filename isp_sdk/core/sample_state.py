@@ -1,23 +1,29 @@
 """What has been done to a frame's samples so far, and what is still to do. Stages change it."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from isp_sdk.core.capture import Triple
 from isp_sdk.core.cfa import CFA
-from isp_sdk.core.corrections import Opcode
+from isp_sdk.core.corrections import Opcode, Positions
+from isp_sdk.core.framing import Framing, Placement, Shape
 from isp_sdk.core.geometry import Rect
 from isp_sdk.core.levels import Levels
+from isp_sdk.core.shading import combined_shading
 
 ColourSpace = Literal["srgb", "display-p3", "rec2020"]
+
+_CAPTURED = Placement()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SampleState:
     cfa: CFA | None = None
+    captured_cfa: CFA | None = None
+    """The sensor's own, once a stage has demosaiced or changed `cfa`."""
     events_filled: bool = False
     defects: NDArray[np.bool_] | None = None
 
@@ -33,7 +39,7 @@ class SampleState:
     """Those that have not been applied yet."""
     baseline_exposure: float = 0.0
     noise: tuple[float, float] | None = None
-    """(shot, read) before white balance, with white at 1: variance = shot × signal + read².
+    """(shot, read) before any gain, with white at 1: variance = shot × signal + read².
 
     Zeros say that it has been removed.
     """
@@ -42,9 +48,74 @@ class SampleState:
     """The camera's response to white, before white balance."""
     gains: Triple = (1.0, 1.0, 1.0)
     """The white balance that the samples have had."""
+    balanced: bool = False
+    shading: tuple[Opcode, ...] = ()
+    """The gain maps that they have had."""
+    scale: float = 1.0
+    """Any further gain that they have had, the same for every sample."""
+    colour_matrix: NDArray[np.float64] | None = None
+    """From camera RGB to `space`, once they have had it."""
     space: ColourSpace = "srgb"
 
+    placement: Placement = _CAPTURED
     crop: Rect | None = None
+    """Still to be cut."""
     orientation: int = 1
     pixel_aspect: float = 1.0
     """A pixel's width over its height."""
+
+    @property
+    def is_as_captured(self) -> bool:
+        """Whether each sample is still the sensor's own pixel, in its own place."""
+        return self.captured_cfa is None and self.placement == _CAPTURED
+
+    @property
+    def has_gain(self) -> bool:
+        return bool(self.shading) or self.gains != (1, 1, 1) or self.scale != 1
+
+    def colour_gains(self, rows: Positions, columns: Positions) -> NDArray[np.float32]:
+        """(rows, columns, 3): all the gain so far, at these positions in the captured frame."""
+        gains = np.multiply(self.gains, self.scale, dtype=np.float32)
+        field = combined_shading(self.shading, self.captured_cfa or self.cfa)
+        if field is None:
+            return np.broadcast_to(gains, (len(rows), len(columns), 3))
+        return np.stack([field.gains(rows, columns, c) * gains[c] for c in range(3)], axis=-1)
+
+    def sample_gains(self, region: Rect) -> NDArray[np.float32]:
+        """All the gain so far on each sample of a region, and so the level at which it clipped.
+
+        The noise follows it: variance = gain × shot × signal + (gain × read)².
+        """
+        cfa = self.cfa and self.cfa.shifted(region.top, region.left)
+        if not self.is_as_captured:
+            lines = (np.arange(region[axis], region[axis + 2]) for axis in (0, 1))
+            gains = self.colour_gains(*map(self.placement.captured, lines, (0, 1)))
+            if cfa is None:
+                return gains
+            return np.take_along_axis(gains, cfa.colours(*region.shape)[..., None], 2)[..., 0]
+        even = np.multiply(self.gains, self.scale, dtype=np.float32)
+        gains = even[cfa.colours(*region.shape)] if cfa else np.tile(even, (*region.shape, 1))
+        for opcode in self.shading:
+            opcode.apply(gains, region, self.cfa)
+        return gains
+
+    @property
+    def average_noise(self) -> tuple[float, float] | None:
+        """`noise` as shading and scale have raised it over the frame, without white balance."""
+        if self.noise is None:
+            return None
+        field = combined_shading(self.shading, self.captured_cfa or self.cfa)
+        # The outermost nodes stand for half a cell each, so the cells' corners are averaged.
+        grid = np.ones((2, 2)) if field is None else field.grid.astype(np.float64)
+        gains = self.scale * (grid[1:, 1:] + grid[1:, :-1] + grid[:-1, 1:] + grid[:-1, :-1]) / 4
+        return self.noise[0] * float(gains.mean()), self.noise[1] * float(np.mean(gains**2) ** 0.5)
+
+    def framing(self, shape: Shape) -> Framing:
+        """How samples of this shape become the upright picture."""
+        return Framing(self.crop or Rect(0, 0, *shape), self.orientation, self.pixel_aspect)
+
+    def cut(self) -> Self:
+        """The state of the samples inside `crop`."""
+        if self.crop is None:
+            return self
+        return replace(self, crop=None, placement=self.placement.within(self.crop, self.crop.shape))

@@ -1,5 +1,6 @@
 """A frame's samples as a viewer should get them: upright, with square pixels, in a given type."""
 
+from dataclasses import replace
 from typing import Any
 
 import cv2
@@ -21,13 +22,10 @@ def picture_pixels(frame: Frame, dtype: DTypeLike) -> NDArray[Any]:
             f"the result is {frame.domain.value}, not a picture. "
             "Write it as .dng or .npy, or use a pipeline that develops it."
         )
-    samples, aspect = frame._compact().samples, frame.metadata.pixel_aspect
-    if abs(aspect - 1) > 1e-3:
-        size = (
-            round(samples.shape[1] * max(aspect, 1)),
-            round(samples.shape[0] * max(1 / aspect, 1)),
-        )
-        samples = cv2.resize(samples, size, interpolation=cv2.INTER_CUBIC)
+    samples = frame._compact().samples
+    stretched = replace(frame.metadata, crop=None).framing(samples.shape[:2]).stretched_shape
+    if stretched != samples.shape[:2]:
+        samples = cv2.resize(samples, stretched[::-1], interpolation=cv2.INTER_CUBIC)
     if np.dtype(dtype).kind == "f":
         return np.ascontiguousarray(upright(as_floats(samples), frame.metadata.orientation))
     codes = np.empty(samples.shape, dtype)

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
+from isp_sdk.core.sample_state import SampleState
+
 Positions = NDArray[np.intp]
 
 SHOT, READ_VARIANCE, FOOT, FAINT = slice(0, 3), slice(3, 6), 6, 7
@@ -88,6 +90,17 @@ class Noise(NamedTuple):
     read: NDArray[np.floating]
     shading: Callable[[Positions, Positions], NDArray[np.float32]] | None = None
     """From rows and columns, the (rows, columns, 3) gains that have raised it further."""
+
+    @staticmethod
+    def of(shot: float, read: float, state: SampleState) -> "Noise":
+        """From the sensor's own, through every gain that the samples have had."""
+        gains, place = np.multiply(state.gains, state.scale), state.placement
+
+        def shading(rows: Positions, columns: Positions) -> NDArray[np.float32]:
+            total = state.colour_gains(place.captured(rows, 0), place.captured(columns, 1))
+            return total / gains.astype(np.float32)
+
+        return Noise(shot * gains, read * gains, shading if state.shading else None)
 
     def moved(self, top: int, left: int) -> "Noise":
         """For the part of the mosaic that starts at this corner."""

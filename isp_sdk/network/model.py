@@ -1,8 +1,8 @@
 """A model in an engine, for a mosaic of any size and phase."""
 
+import copy
 from collections.abc import Iterator
 from functools import lru_cache
-from importlib.resources import files
 from itertools import product
 from pathlib import Path
 from typing import Literal, Protocol
@@ -63,6 +63,12 @@ class Model:
         # Views are summed in a whole tile of floats.
         return min(self.engine.largest_tile, 4096 if self.shape.views == 1 else 2048)
 
+    def on_four_views(self) -> "Model":
+        """The same weights in the same engine, averaged over the pattern's symmetries."""
+        model = copy.copy(self)
+        model.shape = self.shape.model_copy(update={"views": 4})
+        return model
+
     def halo(self, cfa: CFA, noise: Noise | None = None) -> int:
         """Windows are anchored at a red site, so another phase moves them off the tiles' grid."""
         moved = any(self._phase(cfa)) or self.shape.views > 1
@@ -81,12 +87,14 @@ class Model:
     ) -> Iterator[Floats]:
         """Rows × W × channels, from samples whose holes hold estimates.
 
-        A denoising network needs `noise`, and overwrites `mosaic`. Under strong noise it fills
-        the holes itself.
+        Given `noise`, a denoising network overwrites `mosaic` and, if the noise is strong, fills
+        the holes itself. Without it, measured samples pass through.
         """
+        if self.shape.denoising and noise is None:
+            silent = Noise(np.zeros(3), np.zeros(3))
+            return _with_measured(self.bands(mosaic, cfa, seen, silent), mosaic, cfa)
         foot = np.float32(0)
-        if self.shape.denoising:
-            assert noise
+        if self.shape.denoising and noise:
             mosaic += (foot := np.float32(self.shape.denoising.foot(noise.shot, noise.read)))
             if cfa.events and not self.is_faint(noise):
                 fill_linearly(mosaic, cfa)
@@ -142,16 +150,13 @@ class Model:
         return phase
 
 
-def shipped_model(name: str, family: str) -> Path | None:
-    """The weights that a model's name stands for on a pattern of this family."""
-    path = Path(str(files("isp_sdk.models"))) / f"{name}.{family}.onnx"
-    return path if path.is_file() else None
-
-
-def weights_for(name: str, cfa: CFA) -> Path | None:
-    """The `quad` weights take any event sites or none. `plain-quad` ones do better with none."""
-    plain = None if cfa.events else shipped_model(name, f"plain-{cfa.family}")
-    return plain or shipped_model(name, cfa.family)
+def _with_measured(bands: Iterator[Floats], mosaic: Floats, cfa: CFA) -> Iterator[Floats]:
+    top = 0
+    for band in bands:
+        local, shape = cfa.shifted(top, 0), band.shape[:2]
+        measured = (local.colours(*shape)[..., None] == range(3)) & ~local.holes(*shape)[..., None]
+        yield np.where(measured, mosaic[top : top + len(band), :, None], band)
+        top += len(band)
 
 
 def load_model(path: Path, engine: EngineName, device: str = "cpu") -> Model:

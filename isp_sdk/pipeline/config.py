@@ -10,8 +10,9 @@ from pydantic import ValidationError
 from isp_sdk.core.built_ins import built_in_files, built_in_name, find_file, has_folder
 from isp_sdk.core.errors import ConfigError, suggest
 from isp_sdk.core.yaml_text import MAX_BYTES, Section, normal_key, parse_yaml
+from isp_sdk.pipeline.parameters import explain
 from isp_sdk.pipeline.registry import stage_class
-from isp_sdk.pipeline.stage import Stage, explain
+from isp_sdk.pipeline.stage import Stage
 
 VERSION = 1
 
@@ -45,6 +46,12 @@ def load_stages(path: Path, overrides: Mapping[str, object]) -> dict[str, Stage]
     return {
         name: _build_stage(entry, changes[name], path.parent) for name, entry in entries.items()
     }
+
+
+def settings_for(path: Path, settings: Mapping[str, object]) -> dict[str, object]:
+    """Those that name a stage of this pipeline, where one set of settings serves several."""
+    names = _stage_entries(path)
+    return {k: v for k, v in settings.items() if normal_key(k).partition(".")[0] in names}
 
 
 def _stage_entries(path: Path) -> dict[str, Section]:

@@ -4,8 +4,10 @@ The compiled kernels check neither types nor bounds, so this comes before any of
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from isp_sdk.core.arguments import check_type
 from isp_sdk.core.buffers.packing import LazyCodes
@@ -38,12 +40,20 @@ def checked_frame(frame: Frame) -> Frame:
     if metadata.cfa and not domain.is_mosaic:
         metadata = replace(metadata, cfa=None)
     if domain.is_raw:
-        return replace(frame, metadata=metadata)
+        return replace(frame, samples=_read_only(samples), metadata=metadata)
     with np.errstate(over="ignore"):
         samples = samples.astype(np.float32, copy=False)
     if not np.isfinite(samples).all():
         samples = np.nan_to_num(samples, posinf=1, neginf=0)  # as in a file of floats
-    return Frame(samples, domain, replace(metadata, levels=None))
+    return Frame(_read_only(samples), domain, replace(metadata, levels=None))
+
+
+def _read_only(samples: NDArray[Any]) -> NDArray[Any]:
+    """A view, so that no stage can write into the caller's array."""
+    if isinstance(samples, np.ndarray):
+        samples = samples.view()
+        samples.flags.writeable = False
+    return samples
 
 
 def _check_metadata(metadata: Metadata, bounds: Rect) -> None:

@@ -1,5 +1,6 @@
 """Keeps a plugin's mistakes from passing as ours, or as a picture."""
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,10 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from isp_sdk.core.errors import InputError, IspError
-from isp_sdk.core.frame import Domain
-from isp_sdk.core.geometry import Rect
+from isp_sdk.core.frame import Domain, Samples
+from isp_sdk.core.geometry import Rect, check_size
 from isp_sdk.kernels.bands import as_bands
-from isp_sdk.pipeline.stage import Samples, Stage, Step
+from isp_sdk.pipeline.stage import Stage
+from isp_sdk.pipeline.step import Source, Step
+
+_BRIGHTEST_DISPLAY = 8.0  # a finished picture's mean above it is on a scale of 255
 
 
 @contextmanager
@@ -21,32 +25,82 @@ def blaming(name: str, stage: Stage) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        module = type(stage).__module__
-        if isinstance(error, IspError | MemoryError) or module.startswith("isp_sdk."):
+        if isinstance(error, IspError | MemoryError) or not _is_plugin(stage):
             raise
         raise InputError(
-            f"the stage '{name}' ({module}) failed with {error!r}. Tell its author."
+            f"the stage '{name}' ({type(stage).__module__}) failed with {error!r}. Tell its author."
         ) from error
 
 
-def guarded(name: str, stage: Stage, step: Step, gives: Domain, seconds: list[float]) -> Step:
+def guarded(name: str, stage: Stage, step: Step, source: Source, seconds: list[float]) -> Step:
     """Also adds the time of each tile to `seconds`."""
+    gives, is_plugin = stage.domains[source.domain], _is_plugin(stage)
+
+    def checked(result: object, shape: tuple[int, int], rows_so_far: int) -> Samples:
+        band, expected = np.asarray(result), shape if gives.is_mosaic else (*shape, 3)
+        if band.shape[1:] != expected[1:] or rows_so_far + len(band) > shape[0]:
+            raise ValueError(f"it gave {band.shape} in place of {expected}")
+        if is_plugin:
+            _check_values(band, gives)
+        return np.require(band, np.float32, "W")
+
+    def own(samples: NDArray[Any]) -> NDArray[Any]:
+        """A plugin may work in place, so it never gets the caller's raw codes themselves."""
+        return samples.copy() if is_plugin and source.domain.is_raw else samples
 
     def apply(samples: NDArray[Any], region: Rect) -> Iterator[Samples]:
         assert step.apply
-        shape = region.reduced(step.reduction).shape
-        expected, rows = shape if gives.is_mosaic else (*shape, 3), 0
+        shape, rows = region.reduced(step.reduction).shape, 0
         with blaming(name, stage):
             started = time.perf_counter()
-            for result in as_bands(step.apply(samples, region)):
-                band = np.asarray(result, np.float32)
+            for result in as_bands(step.apply(own(samples), region)):
+                band = checked(result, shape, rows)
                 seconds.append(time.perf_counter() - started)
-                rows += len(band) if band.ndim else 0
-                if band.shape[1:] != expected[1:] or rows > shape[0]:
-                    raise ValueError(f"it gave {band.shape} in place of {expected}")
-                yield band if band.flags.writeable else band.copy()
+                rows += len(band)
+                yield band
                 started = time.perf_counter()
             if rows < shape[0]:
                 raise ValueError(f"it gave {rows} rows in place of {shape[0]}")
 
-    return replace(step, apply=apply)
+    def resample(samples: Samples, region: Rect, wanted: Rect) -> Samples:
+        assert step.resample
+        with blaming(name, stage):
+            started = time.perf_counter()
+            band = checked(step.resample(samples, region, wanted), wanted.shape, 0)
+            seconds.append(time.perf_counter() - started)
+            if len(band) < wanted.shape[0]:
+                raise ValueError(f"it gave {len(band)} rows in place of {wanted.shape[0]}")
+            return band
+
+    def input_region(wanted: Rect) -> Rect:
+        assert step.input_region
+        with blaming(name, stage):
+            return Rect(*map(int, step.input_region(wanted)))
+
+    if step.shape:
+        check_size(*step.shape)
+    alignment, cfa = step.alignment, source.metadata.cfa
+    if is_plugin and cfa and not gives.is_mosaic:
+        alignment = math.lcm(alignment, *cfa.shape)  # a demosaicer may take the phase for granted
+    return replace(
+        step,
+        apply=step.apply and apply,
+        resample=step.resample and resample,
+        input_region=step.input_region and input_region,
+        alignment=alignment,
+    )
+
+
+def _is_plugin(stage: Stage) -> bool:
+    return not type(stage).__module__.startswith("isp_sdk.")
+
+
+def _check_values(band: NDArray[Any], gives: Domain) -> None:
+    if band.dtype.kind not in "uifb" or not np.isfinite(band).all():
+        raise ValueError("it gave samples that are not finite numbers")
+    if gives.is_raw or not band.size:
+        return
+    if band.dtype.kind != "f" and band.max() > 1:
+        raise ValueError(f"it gave {band.dtype} codes in place of floats with white at 1")
+    if gives is Domain.DISPLAY and band.mean() > _BRIGHTEST_DISPLAY:
+        raise ValueError(f"it gave values up to {band.max():g}, where white is 1")

@@ -22,8 +22,8 @@ class StatesCapture(Protocol):
     def capture_layer(self) -> Layer: ...
 
 
-def accepted_domains(stages: Mapping[str, Stage]) -> list[Domain]:
-    """The inputs that get through every stage. A chain that nothing gets through is an error."""
+def accepted_domains(stages: Mapping[str, Stage]) -> dict[Domain, Domain]:
+    """What each input that gets through becomes. A chain that nothing gets through is an error."""
     reached = {domain: domain for domain in Domain}
     for name, stage in stages.items():
         given = " or ".join(dict.fromkeys(domain.value for domain in reached.values()))
@@ -35,7 +35,7 @@ def accepted_domains(stages: Mapping[str, Stage]) -> list[Domain]:
             raise ConfigError(
                 f"'{name}' takes {takes}, but is given {given}. Check the stages' order."
             )
-    return list(reached)
+    return reached
 
 
 def inspected(stages: Mapping[str, Stage], frame: Frame) -> Frame:

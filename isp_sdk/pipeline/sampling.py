@@ -4,14 +4,25 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from isp_sdk.core.frame import Frame
+from isp_sdk.core.frame import Frame, Samples
 from isp_sdk.core.geometry import Rect
 from isp_sdk.kernels.bands import joined
-from isp_sdk.pipeline.stage import Samples, Step
+from isp_sdk.pipeline.step import Step
 from isp_sdk.pipeline.tiles import SMALLEST_TILE, TilePool, bounds_after, compute
 
 _OVERVIEW_SIDE = 512
 _PROBE_SQUARES, _PROBE_SIDE = 4, 128
+
+
+def probes_much(bounds: Rect) -> bool:
+    """Whether the probe's squares, with a network's halo, would cost as much as the whole."""
+    return bounds.bottom * bounds.right < (2 * _PROBE_SQUARES * _PROBE_SIDE) ** 2
+
+
+def overview_factor(bounds: Rect, period: tuple[int, int]) -> int:
+    """How many times smaller the overview is, on each side."""
+    most = min(bounds.bottom // period[0], bounds.right // period[1])
+    return max(min(-(-max(bounds.shape) // _OVERVIEW_SIDE), most), 1)
 
 
 def probe(frame: Frame, steps: Sequence[Step], period: tuple[int, int]) -> Samples:
@@ -35,9 +46,8 @@ def overview(
 ) -> Samples:
     """Averages each site of the pattern over blocks of whole tiles."""
     height, width = bounds_after(frame, steps).shape
-    factor = min(-(-max(height, width) // _OVERVIEW_SIDE), height // period[0], width // period[1])
-    if factor <= 1:
-        return np.asarray(compute(frame, steps, bounds_after(frame, steps)), np.float32)
+    if (factor := overview_factor(Rect(0, 0, height, width), period)) == 1:
+        return np.array(compute(frame, steps, bounds_after(frame, steps)), np.float32)
     block_height, columns = factor * period[0], width // (factor * period[1])
     bands: dict[Rect, Samples] = {}
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextvars import copy_context
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from itertools import pairwise
 from typing import Any
 
@@ -19,16 +19,17 @@ from isp_sdk.core.geometry import Rect
 from isp_sdk.core.threads import available_threads
 from isp_sdk.kernels.bands import Band, as_bands, band_height, cropped, cut, joined
 from isp_sdk.kernels.progress import listener, report_progress
-from isp_sdk.pipeline.stage import Device, Step
+from isp_sdk.pipeline.step import Device, Step
 
 Progress = Callable[[float], None]
 
 SMALLEST_TILE = 256
 _REPORT_SECONDS = 0.1
+_STRIP_ROWS = 128  # of the larger of a resampling step's input and output
 
 
 def bounds_after(frame: Frame, steps: Sequence[Step]) -> Rect:
-    return frame.bounds.reduced(math.prod(step.reduction for step in steps))
+    return reduce(lambda bounds, step: step.bounds_from(bounds), steps, frame.bounds)
 
 
 def compute(frame: Frame, steps: Sequence[Step], tile: Rect) -> NDArray[Any]:
@@ -44,14 +45,12 @@ def stream(
     """
     regions = [tile]
     for index, step in reversed(list(enumerate(steps))):
-        inner = regions[0].enlarged(step.reduction).aligned(step.alignment)
-        needed = inner.grown(step.halo).aligned(step.alignment)
-        regions.insert(0, needed.intersection(bounds_after(frame, steps[:index])))
+        regions.insert(0, step.region_for(regions[0], bounds_after(frame, steps[:index])))
     listener.set(report)
     # Bands gain a lone point step nothing, and the next step would have to join them.
     joins_at_once = not all(step.is_pointwise for step in steps[:2])
     bands = _read(frame, regions[0], whole=joins_at_once)
-    if frame.metadata.levels is None:
+    if not (frame.domain.is_raw or (steps and steps[0].resample)):
         bands = (band.copy() for band in bands)  # steps may overwrite anything but raw codes
 
     # A wide halo is the best sign of a slow step.
@@ -60,6 +59,9 @@ def stream(
         if step.is_pointwise:
             last = all(later.is_pointwise for later in steps[index:])
             bands = _band_by_band(step, cut(bands) if last else bands, region)
+            continue
+        if step.resample:
+            bands = _resampled(step, bands, region, kept)
             continue
         whole, given = joined(bands, region.shape[0]), region.reduced(step.reduction)
         span = costs[index] / costs[-1], costs[index + 1] / costs[-1]
@@ -95,15 +97,49 @@ def _band_by_band(step: Step, bands: Iterator[Band], region: Rect) -> Iterator[B
         top += len(band)
 
 
+def _resampled(step: Step, bands: Iterator[Band], region: Rect, kept: Rect) -> Iterator[Band]:
+    """A strip at a time, holding only the input rows that this strip or a later one needs."""
+    assert step.resample
+    height = max(_STRIP_ROWS * kept.shape[0] // max(region.shape[0], kept.shape[0]), 8)
+    tops = range(kept.top, kept.bottom, height if step.input_region else kept.shape[0])
+    strips = [kept._replace(top=top, bottom=min(top + tops.step, kept.bottom)) for top in tops]
+    needs = [step.region_for(strip, region) for strip in strips]
+    still_needed = np.minimum.accumulate([need.top for need in needs[::-1]])[::-1]
+    held, bottom = list[tuple[int, Band]](), region.top
+    for strip, need, first in zip(strips, needs, still_needed, strict=True):
+        while bottom < need.bottom:
+            held.append((bottom, next(bands)))
+            bottom += len(held[-1][1])
+        held = [(top, band) for top, band in held if top + len(band) > first]
+        columns = need.slices(region)[1]
+        parts = [
+            band[max(need.top - top, 0) : max(need.bottom - top, 0), columns] for top, band in held
+        ]
+        yield step.resample(np.concatenate(parts), need, strip)
+
+
 def _report_share(report: Progress, start: float, stop: float, fraction: float) -> None:
     report(start + (stop - start) * fraction)
 
 
-def split_into_tiles(area: Rect, steps: Sequence[Step], threads: int) -> list[Rect]:
-    """Equal tiles, as few as keep every thread busy, since each pays for its halo."""
-    largest = min((step.largest_tile for step in steps), default=Step.largest_tile)
-    largest //= math.prod(step.reduction for step in steps)
-    smallest = max(SMALLEST_TILE, 3 * sum(step.halo for step in steps))
+def split_into_tiles(area: Rect, bounds: Rect, steps: Sequence[Step], threads: int) -> list[Rect]:
+    """Equal tiles, as few as keep every thread busy, since each pays for its halo.
+
+    `bounds` are those of the steps' input.
+    """
+    if any(step.resample and not step.input_region for step in steps):
+        return [area]  # each tile would take the whole input
+    largest, shrinkage = float(Step.largest_tile), 1.0
+    for step in steps:
+        if step.resample:  # measured by what its whole result needs, since it may also cut
+            result = step.bounds_from(bounds)
+            factor = max(step.region_for(result, bounds).shape) / max(result.shape)
+            shrinkage *= factor
+        else:
+            factor = step.reduction
+        largest, bounds = min(largest, step.largest_tile) / factor, step.bounds_from(bounds)
+    smallest = max(SMALLEST_TILE, 3 * sum(step.halo for step in steps)) / shrinkage
+    largest, smallest = max(largest, 1), max(smallest, 1)
     counts = [math.ceil(size / largest) for size in area.shape]
     while (total := math.prod(counts)) % threads and total < 4 * threads:
         roomy = [axis for axis in (0, 1) if area.shape[axis] / (counts[axis] + 1) >= smallest]

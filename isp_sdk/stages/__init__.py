@@ -1,4 +1,4 @@
-"""One file a stage: its parameters and its arithmetic."""
+"""One file a stage: its parameters, and the call that does its work."""
 
 from typing import TYPE_CHECKING
 
@@ -8,15 +8,18 @@ if TYPE_CHECKING:
     from isp_sdk.stages.binning import Binning
     from isp_sdk.stages.black_level import BlackLevel
     from isp_sdk.stages.color_correction import ColorCorrection
+    from isp_sdk.stages.crop import Crop
     from isp_sdk.stages.demosaic import Demosaic
     from isp_sdk.stages.denoise import Denoise
     from isp_sdk.stages.event_inpaint import EventInpaint
     from isp_sdk.stages.exposure import Exposure
     from isp_sdk.stages.highlights import Highlights
     from isp_sdk.stages.lens_shading import LensShading
+    from isp_sdk.stages.lens_warp import LensWarp
     from isp_sdk.stages.lut import Lut
     from isp_sdk.stages.onnx_model import OnnxModel
     from isp_sdk.stages.remosaic import Remosaic
+    from isp_sdk.stages.resize import Resize
     from isp_sdk.stages.sharpen import Sharpen
     from isp_sdk.stages.stuck_pixels import StuckPixels
     from isp_sdk.stages.tone import Tone
@@ -29,15 +32,18 @@ else:
             "binning": ["Binning"],
             "black_level": ["BlackLevel"],
             "color_correction": ["ColorCorrection"],
+            "crop": ["Crop"],
             "demosaic": ["Demosaic"],
             "denoise": ["Denoise"],
             "event_inpaint": ["EventInpaint"],
             "exposure": ["Exposure"],
             "highlights": ["Highlights"],
             "lens_shading": ["LensShading"],
+            "lens_warp": ["LensWarp"],
             "lut": ["Lut"],
             "onnx_model": ["OnnxModel"],
             "remosaic": ["Remosaic"],
+            "resize": ["Resize"],
             "sharpen": ["Sharpen"],
             "stuck_pixels": ["StuckPixels"],
             "tone": ["Tone"],
@@ -49,15 +55,18 @@ __all__ = [
     "Binning",
     "BlackLevel",
     "ColorCorrection",
+    "Crop",
     "Demosaic",
     "Denoise",
     "EventInpaint",
     "Exposure",
     "Highlights",
     "LensShading",
+    "LensWarp",
     "Lut",
     "OnnxModel",
     "Remosaic",
+    "Resize",
     "Sharpen",
     "StuckPixels",
     "Tone",

@@ -2,28 +2,24 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import ClassVar
 
 from isp_sdk.core.cfa import MAX_PERIOD
 from isp_sdk.core.errors import InputError
-from isp_sdk.core.frame import Domain, Frame
+from isp_sdk.core.frame import Domain
 from isp_sdk.core.geometry import Rect
-from isp_sdk.core.metadata import Metadata
 from isp_sdk.filters.binning import binning_filter
 from isp_sdk.filters.borders import Extended
 from isp_sdk.kernels.bands import cropped
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
-from isp_sdk.sensor.recognise import recognise
 
 
 class Binning(Stage):
     """Averages each 2×2 block, without its event pixels. Colours that it lacks come from nearby."""
 
     domains: ClassVar = {Domain.MOSAIC: Domain.CAMERA_RGB}
-
-    def inspect(self, frame: Frame) -> Metadata:
-        return recognise(frame)
+    needs: ClassVar = frozenset()
+    keeps_statistics: ClassVar = True
 
     def prepare(self, source: Source) -> Step:
         cfa = source.metadata.cfa
@@ -43,5 +39,5 @@ class Binning(Stage):
             )
             return cropped(bands, *region.reduced(2).shape)
 
-        metadata = replace(source.metadata, cfa=None)
+        metadata = source.metadata
         return Step(metadata, apply, halo=reach, alignment=block, largest_tile=1024, reduction=2)

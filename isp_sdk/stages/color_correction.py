@@ -12,7 +12,6 @@ from isp_sdk.color.spaces import Matrix, rgb_to_xyz
 from isp_sdk.core.errors import InputError
 from isp_sdk.core.frame import Domain
 from isp_sdk.core.geometry import Rect
-from isp_sdk.core.metadata import Metadata
 from isp_sdk.core.sample_state import ColourSpace
 from isp_sdk.filters.highlights import rebuild_pixels
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
@@ -30,6 +29,7 @@ class ColorCorrection(Stage):
     """Applies the capture's colour matrices, interpolated for the white point."""
 
     domains: ClassVar = {Domain.CAMERA_RGB: Domain.LINEAR_RGB}
+    keeps_statistics: ClassVar = True
 
     matrix: Literal["auto"] | Entries = Field(
         "auto",
@@ -64,7 +64,7 @@ class ColorCorrection(Stage):
                 "no colour matrix is recorded, so the camera's colours are taken as sRGB. "
                 "To give one: --set color_correction.matrix=…"
             )
-        convert = converter(matrix, hue_sat_map, self.space, _sensor_white(metadata))
+        convert = converter(matrix, hue_sat_map, self.space, metadata.scale)
         # Left for us where there is no `highlights` stage.
         limits = clipping_limits(metadata) if metadata.linear_limit < 1 else None
 
@@ -78,9 +78,5 @@ class ColorCorrection(Stage):
         applied: dict[str, object] = {"matrix": matrix.tolist()}
         if hue_sat_map:
             applied["hue_sat_map"] = True
-        return Step(replace(metadata, space=self.space, linear_limit=1.0), apply, applied)
-
-
-def _sensor_white(metadata: Metadata) -> float:
-    """`highlights` lowers the samples by its headroom, and a map's values are from before that."""
-    return float(2 ** -sum(applied.get("headroom", 0) for applied in metadata.applied.values()))
+        after = replace(metadata, colour_matrix=matrix, space=self.space, linear_limit=1.0)
+        return Step(after, apply, applied)

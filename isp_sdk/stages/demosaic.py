@@ -13,21 +13,33 @@ from isp_sdk.core.errors import InputError
 from isp_sdk.core.frame import Domain, Frame
 from isp_sdk.core.geometry import Rect
 from isp_sdk.core.metadata import Metadata
-from isp_sdk.filters.linear import block_shape, demosaic_linearly, fill_linearly
+from isp_sdk.filters.linear import block_shape, demosaic_linearly
 from isp_sdk.filters.wiener import MAX_REACH
-from isp_sdk.network.model import Model, load_model, weights_for
+from isp_sdk.network.catalogue import denoising_model, weights_for
+from isp_sdk.network.denoising import Noise
+from isp_sdk.network.model import Model, load_model
 from isp_sdk.network.thumbnail import thumbnail_of
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
-from isp_sdk.sensor.recognise import recognise
+from isp_sdk.stages.noise import (
+    REMOVED,
+    FoundNoise,
+    NoiseSetting,
+    denoising_step,
+    estimated_noise,
+    stated_noise,
+)
 from isp_sdk.stages.parameters import Engine, model_name
 
 _NAMES = ("bmtnet", "bmtnet-fast", "bmtnet-large", "linear")
+_NEGLIGIBLE_NOISE = 0.001  # a deviation at grey: a third of an 8-bit code
 
 
 class Demosaic(Stage):
-    """Runs BMTNet, or least-squares filters, on white-balanced samples."""
+    """Runs BMTNet, or least-squares filters, on white-balanced samples. It can denoise as well."""
 
     domains: ClassVar = {Domain.MOSAIC: Domain.CAMERA_RGB}
+    needs: ClassVar = {"filled_holes", "white_balance"}
+    keeps_statistics: ClassVar = True
 
     model: Annotated[str, model_name("demosaic", _NAMES)] = Field(
         "bmtnet",
@@ -35,9 +47,17 @@ class Demosaic(Stage):
     )
     engine: Engine = "auto"
     expect: Literal["any", "quad"] = Field("any", description="quad refuses a true Bayer capture.")
+    denoise: float = Field(
+        0, ge=0, le=4, description="Times the noise's deviation; higher is smoother, and 0 is off."
+    )
+    noise: NoiseSetting = Field(
+        "auto",
+        description="shot,read with white at 1: variance = shot × signal + read²; "
+        "auto is the capture's, or none.",
+    )
 
     def inspect(self, frame: Frame) -> Metadata:
-        metadata = recognise(frame)
+        metadata = frame.metadata
         if self.expect == "quad" and metadata.cfa and metadata.cfa.family == "bayer":
             order = "".join(metadata.cfa.without_events().rows).lower()
             raise InputError(
@@ -55,35 +75,30 @@ class Demosaic(Stage):
             name = "bmtnet" if weights_for("bmtnet", cfa) else "linear"
             used = "the linear method" if name == "linear" else name
             metadata = metadata.noting(f"{self.model} has no weights for {cfa}; {used} is used.")
-        model = self._network(name, cfa, source.device)
-        unfilled = bool(cfa.events) and not metadata.events_filled
+        source, noise = replace(source, metadata=metadata), self._noise(source)
+        model = self._network(name, cfa, source.device, bool(noise))
+        if model:
+            step = _network_step(source, cfa, model, noise, self.denoise)
+        else:
+            step = _linear_step(metadata, cfa)
+        applied = {"model": name, **step.applied}
+        if noise is None:
+            return replace(step, applied=applied)
+        if not (model and model.shape.denoising):
+            step = step.preceded_by(denoising_step(source, noise, self.denoise))
+        after = replace(step.metadata, noise=REMOVED)
+        return replace(step, metadata=after, applied=applied | noise.applied)
 
-        seen = None
-        if model and model.shape.encoder:
-            seen = model.engine.look(thumbnail_of(source.overview(), cfa))
+    def _noise(self, source: Source) -> FoundNoise | None:
+        if not self.denoise:
+            return None
+        estimates = self.noise == "estimate"
+        noise = estimated_noise(source) if estimates else stated_noise(self.noise, source.metadata)
+        return noise if noise and noise.deviation * self.denoise > _NEGLIGIBLE_NOISE else None
 
-        def apply(samples: Samples, region: Rect) -> Iterator[Samples]:
-            local = cfa.shifted(region.top, region.left)
-            if model is None:
-                return demosaic_linearly(samples, local, camera=not metadata.rendered)
-            if unfilled:
-                fill_linearly(samples, local)
-            return model.bands(samples, local, seen)
-
-        block = math.lcm(*block_shape(cfa))
-        after = replace(metadata, cfa=None, events_filled=False)
-        if model is None:
-            return Step(after, apply, {"model": "linear"}, MAX_REACH, block)
-        return Step(
-            after,
-            apply,
-            applied={"model": name, "engine": model.engine.name},
-            halo=model.halo(cfa) + (MAX_REACH + block if unfilled else 0),
-            alignment=math.lcm(model.shape.alignment, block if unfilled else 1),
-            largest_tile=model.largest_tile,
-        )
-
-    def _network(self, name: str, cfa: CFA, device: str) -> Model | None:
+    def _network(self, name: str, cfa: CFA, device: str, noisy: bool) -> Model | None:
+        if name in _NAMES and noisy and (model := denoising_model(name, cfa, self.engine, device)):
+            return model
         path = weights_for(name, cfa) if name in _NAMES else Path(name)
         model = load_model(path, self.engine, device) if path else None
         if model and model.shape.family != cfa.family:
@@ -92,3 +107,38 @@ class Demosaic(Stage):
                 "Use a model that was trained for this pattern."
             )
         return model
+
+
+def _linear_step(metadata: Metadata, cfa: CFA) -> Step:
+    def apply(samples: Samples, region: Rect) -> Iterator[Samples]:
+        local = cfa.shifted(region.top, region.left)
+        return demosaic_linearly(samples, local, camera=not metadata.rendered)
+
+    block = math.lcm(*block_shape(cfa))
+    return Step(metadata, apply, halo=MAX_REACH, alignment=block, refills_holes=True)
+
+
+def _network_step(
+    source: Source, cfa: CFA, model: Model, found: FoundNoise | None, strength: float
+) -> Step:
+    seen = noise = None
+    if model.shape.encoder:
+        seen = model.engine.look(thumbnail_of(source.statistics().means))
+    if found and model.shape.denoising:
+        noise = Noise.of(found.shot * strength**2, found.read * strength, source.metadata)
+
+    def apply(samples: Samples, region: Rect) -> Iterator[Samples]:
+        corner = region.top, region.left
+        return model.bands(samples, cfa.shifted(*corner), seen, noise and noise.moved(*corner))
+
+    refills = bool(cfa.events) and not model.is_faint(noise)
+    block = math.lcm(*block_shape(cfa)) if refills else 1
+    return Step(
+        source.metadata,
+        apply,
+        applied={"engine": model.engine.name},
+        halo=model.halo(cfa, noise) + (MAX_REACH + block if refills else 0),
+        alignment=math.lcm(model.shape.alignment, block),
+        largest_tile=model.largest_tile,
+        refills_holes=refills,
+    )

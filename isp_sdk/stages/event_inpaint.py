@@ -16,7 +16,8 @@ from isp_sdk.core.layers import Layer
 from isp_sdk.filters.linear import block_shape, fill_linearly
 from isp_sdk.filters.wiener import MAX_REACH
 from isp_sdk.kernels.progress import report_progress
-from isp_sdk.network.model import load_model, shipped_model
+from isp_sdk.network.catalogue import shipped_model
+from isp_sdk.network.model import load_model
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
 from isp_sdk.stages.parameters import Engine, model_name
 

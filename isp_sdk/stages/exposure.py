@@ -13,13 +13,13 @@ from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
 _GREY = 0.18
 _UNBLOWN_SHARE = 0.99
 _LARGEST_LIFT = 4.0
-_SMOOTHING = 0.85  # in a stream, how much of the last frame's stops auto keeps
 
 
 class Exposure(Stage):
     """Brightens or darkens. On a mosaic it leaves the gain to `tone`, so nothing clips early."""
 
     domains: ClassVar = {d: d for d in (Domain.MOSAIC, Domain.CAMERA_RGB, Domain.LINEAR_RGB)}
+    keeps_statistics: ClassVar = True
 
     stops: Literal["auto"] | Annotated[float, Field(ge=-10, le=10)] = Field(
         0.0,
@@ -38,19 +38,13 @@ class Exposure(Stage):
             samples *= 2.0**stops
             return samples
 
-        return Step(metadata, apply if stops else None, {"stops": stops})
+        after = replace(metadata, scale=metadata.scale * 2.0**stops)
+        return Step(after, apply if stops else None, {"stops": stops})
 
 
 def _metered(source: Source) -> float:
     """Goes by green, which carries most of the brightness and needs no white balance."""
-    light, cfa = source.overview() * 2**source.metadata.baseline_exposure, source.metadata.cfa
-    if cfa:
-        measured = ~cfa.holes(*light.shape)
-        green, light = light[measured & (cfa.colours(*light.shape) == 1)], light[measured]
-    else:
-        green = light[..., 1]
-    if not green.size:
-        return 0.0
-    middle, top = np.maximum([np.median(green), np.quantile(light, _UNBLOWN_SHARE)], 1e-6)
-    stops = float(np.log2(min(_GREY / middle, 1 / top)).clip(0, _LARGEST_LIFT))
-    return stops + _SMOOTHING * (float(source.previous.get("stops", stops)) - stops)
+    light = source.statistics().means * 2**source.metadata.baseline_exposure
+    middle, top = np.maximum([np.median(light[..., 1]), np.quantile(light, _UNBLOWN_SHARE)], 1e-6)
+    stops = np.log2(min(_GREY / middle, 1 / top)).clip(0, _LARGEST_LIFT)
+    return float(source.smoothed("stops", stops))

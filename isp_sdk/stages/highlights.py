@@ -20,6 +20,7 @@ class Highlights(Stage):
     """Recovers what clipped in only some colours. It follows `white_balance` with `clip: false`."""
 
     domains: ClassVar = {Domain.MOSAIC: Domain.MOSAIC, Domain.CAMERA_RGB: Domain.CAMERA_RGB}
+    keeps_statistics: ClassVar = True
 
     headroom: float = Field(
         1,
@@ -28,6 +29,10 @@ class Highlights(Stage):
         description="Stops above white that the standard tone curve makes room for, "
         "as far as the white balance left any.",
     )
+
+    def for_dng(self) -> Stage:
+        """Blown samples must stay at the white level, so none is lowered."""
+        return self.model_copy(update={"headroom": 0})
 
     def prepare(self, source: Source) -> Step:
         metadata, cfa = source.metadata, source.metadata.cfa
@@ -45,7 +50,10 @@ class Highlights(Stage):
 
         return Step(
             replace(
-                metadata, baseline_exposure=metadata.baseline_exposure + stops, linear_limit=1.0
+                metadata,
+                baseline_exposure=metadata.baseline_exposure + stops,
+                linear_limit=1.0,
+                scale=metadata.scale * 2**-stops,
             ),
             apply,
             applied={"headroom": stops},
@@ -56,4 +64,4 @@ class Highlights(Stage):
 
 def clipping_limits(metadata: Metadata) -> Samples:
     """For red, green and blue, the balanced value above which the sensor can't be trusted."""
-    return np.multiply(metadata.gains, metadata.linear_limit, dtype=np.float32)
+    return np.multiply(metadata.gains, metadata.scale * metadata.linear_limit, dtype=np.float32)

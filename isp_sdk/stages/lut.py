@@ -12,8 +12,8 @@ from isp_sdk.color.lookup import through_cube, through_curves
 from isp_sdk.core.errors import ConfigError
 from isp_sdk.core.frame import Domain
 from isp_sdk.core.geometry import Rect
+from isp_sdk.pipeline.parameters import given_path
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
-from isp_sdk.stages.parameters import given_path
 
 
 class Lut(Stage):

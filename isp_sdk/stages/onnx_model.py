@@ -1,24 +1,21 @@
 """Runs a network of the user's own."""
 
 import math
-from dataclasses import replace
-from functools import lru_cache
 from os import PathLike
-from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import Field, ValidationInfo, field_validator
 
 from isp_sdk.color.transfer import srgb_decode, srgb_encode
-from isp_sdk.core.errors import ConfigError, IspError
 from isp_sdk.core.frame import Domain
 from isp_sdk.core.geometry import Rect
 from isp_sdk.filters.borders import extend
 from isp_sdk.network.cuda import uses_cuda
-from isp_sdk.network.onnx_engine import OnnxEngine, open_session
+from isp_sdk.network.foreign import load_foreign_model
+from isp_sdk.network.onnx_engine import OnnxEngine
+from isp_sdk.pipeline.parameters import given_path
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
-from isp_sdk.stages.parameters import given_path
 
 DomainName = Literal["mosaic", "camera_rgb", "linear_rgb", "display"]
 
@@ -38,6 +35,11 @@ class OnnxModel(Stage):
     alignment: int = Field(
         1, ge=1, le=256, description="Pixels that H and W must be a multiple of."
     )
+    whole_frame: Literal["auto"] | bool = Field(
+        "auto",
+        description="One call in place of tiles, as global pooling needs; "
+        "auto tries whether distant pixels matter to the model.",
+    )
 
     @field_validator("model", mode="before")
     @classmethod
@@ -54,10 +56,10 @@ class OnnxModel(Stage):
         return {Domain[self.takes.upper()]: Domain[gives.upper()]}
 
     def prepare(self, source: Source) -> Step:
-        session = _session(
-            self.model, uses_cuda(source.device), Path(self.model).stat().st_mtime_ns
+        model, cfa = load_foreign_model(self.model, uses_cuda(source.device)), source.metadata.cfa
+        takes, gives = (
+            1 if d.is_mosaic else 3 for d in (source.domain, self.domains[source.domain])
         )
-        cfa, stays_mosaic = source.metadata.cfa, self.domains[source.domain].is_mosaic
         alignment = math.lcm(self.alignment, *(cfa.shape if cfa else ()))
 
         def apply(samples: Samples, region: Rect) -> Samples:
@@ -67,42 +69,16 @@ class OnnxModel(Stage):
                 planes = extend(samples, cfa, cfa.shape, margins)[None]
             else:
                 planes = np.pad(samples, (*margins, (0, 0)), "edge").transpose(2, 0, 1)
-            planes = (
-                srgb_encode(planes) if self.encoding == "srgb" else np.ascontiguousarray(planes)
-            )
-            expected = (1, 1 if stays_mosaic else 3, *planes.shape[1:])
-            try:
-                result = session.run(None, {session.get_inputs()[0].name: planes[None]})[0]
-            except Exception as error:  # ONNX Runtime's errors share no base class
-                raise self._misfit(f"it fails on {planes[None].shape}: {error}") from error
-            if result.shape != expected:
-                raise self._misfit(f"it gives {result.shape} in place of {expected}")
-            pixels = result[0].transpose(1, 2, 0)[:height, :width]
-            pixels = (
-                srgb_decode(pixels)
-                if self.encoding == "srgb"
-                else pixels.astype(np.float32, order="C")
-            )
-            return pixels[..., 0] if stays_mosaic else pixels
+            if self.encoding == "srgb":
+                result = srgb_decode(model.run(srgb_encode(planes), gives))
+            else:
+                result = model.run(np.ascontiguousarray(planes), gives)
+            pixels = result.transpose(1, 2, 0)[:height, :width]
+            return np.ascontiguousarray(pixels[..., 0] if gives == 1 else pixels)
 
-        metadata = source.metadata if stays_mosaic else replace(source.metadata, cfa=None)
-        applied = {"provider": session.get_providers()[0]}
-        return Step(metadata, apply, applied, self.halo, alignment, OnnxEngine.largest_tile)
-
-    def _misfit(self, cause: str) -> ConfigError:
-        return ConfigError(
-            f"{self.model}: {' '.join(cause.split())}. Export it with a free height and width, "
-            "and check takes, gives and alignment."
-        )
-
-
-@lru_cache(maxsize=4)
-def _session(path: str, cuda: bool, _modified: int) -> Any:
-    try:
-        return open_session(path, cuda)
-    except IspError:
-        raise
-    except Exception as error:
-        raise ConfigError(
-            f"{path}: ONNX Runtime can't load it ({error}). Export it again."
-        ) from error
+        whole = self.whole_frame
+        if whole == "auto":
+            whole = model.sees_far(takes, gives, self.halo, alignment)
+        applied = {"provider": model.provider, "whole_frame": whole}
+        tile = OnnxEngine.largest_tile
+        return Step(source.metadata, apply, applied, self.halo, alignment, tile, whole_frame=whole)

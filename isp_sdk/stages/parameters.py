@@ -2,7 +2,6 @@
 
 import re
 from os import PathLike
-from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, ValidationInfo
@@ -10,6 +9,7 @@ from pydantic import BeforeValidator, Field, ValidationInfo
 from isp_sdk.core.errors import ConfigError, suggest
 from isp_sdk.network.model import EngineName
 from isp_sdk.network.model_file import ModelFile
+from isp_sdk.pipeline.parameters import given_path
 
 Engine = Annotated[
     EngineName,
@@ -26,12 +26,6 @@ def split_numbers(value: Any) -> Any:
     if isinstance(value, list | tuple) and all(isinstance(row, list | tuple) for row in value):
         return [number for row in value for number in row]
     return value
-
-
-def given_path(value: str | PathLike[str], info: ValidationInfo) -> Path:
-    """Absolute. One in a pipeline file starts from that file's folder."""
-    folder = (info.context or {}).get("folders", {}).get(info.field_name, Path())
-    return Path(folder, Path(value).expanduser()).absolute()
 
 
 def model_name(task: str, names: tuple[str, ...]) -> BeforeValidator:

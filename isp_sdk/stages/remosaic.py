@@ -38,5 +38,5 @@ class Remosaic(Demosaic):
                 row += len(band)
             return out
 
-        metadata = replace(demosaic.metadata, cfa=bayer, layers=Layers())
+        metadata = replace(demosaic.metadata, cfa=bayer, events_filled=False, layers=Layers())
         return replace(demosaic, metadata=metadata, apply=apply)

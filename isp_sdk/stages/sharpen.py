@@ -16,8 +16,6 @@ from isp_sdk.filters.sharpening import (
 )
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
 
-_SMOOTHING = 0.85  # in a stream, how much of the last frame's amount auto keeps
-
 
 class Sharpen(Stage):
     """An unsharp mask on brightness alone, which holds back halos and leaves faint noise be."""
@@ -36,8 +34,7 @@ class Sharpen(Stage):
 
     def prepare(self, source: Source) -> Step:
         if self.amount == "auto":
-            amount = needed_amount(luma_of(source.probe()))
-            amount += _SMOOTHING * (source.previous.get("amount", amount) - amount)
+            amount = float(source.smoothed("amount", needed_amount(luma_of(source.probe()))))
         else:
             amount = self.amount
         if not amount:

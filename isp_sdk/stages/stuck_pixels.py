@@ -23,6 +23,8 @@ class StuckPixels(Stage):
     """Replaces samples that their surroundings can't explain. Put it before any gain."""
 
     domains: ClassVar = {Domain.MOSAIC: Domain.MOSAIC}
+    needs: ClassVar = {"no_gain"}
+    keeps_statistics: ClassVar = True
 
     strength: float = Field(1, ge=0, le=4, description="Higher repairs more readily; 0 is off.")
 

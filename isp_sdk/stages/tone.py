@@ -16,6 +16,7 @@ class Tone(Stage):
     """Applies exposure, a tone curve and the sRGB transfer function, and clips to 0–1."""
 
     domains: ClassVar = {Domain.LINEAR_RGB: Domain.DISPLAY, Domain.CAMERA_RGB: Domain.DISPLAY}
+    controls: ClassVar = {"exposure"}
 
     curve: Literal["standard", "none"] = Field(
         "standard", description="standard is a photographic S-curve; none is colorimetric."

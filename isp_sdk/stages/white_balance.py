@@ -1,19 +1,19 @@
 """Makes the light's own colour neutral."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, field_validator
 
-from isp_sdk.core.cfa import CFA
 from isp_sdk.core.frame import Domain
 from isp_sdk.core.geometry import Rect
 from isp_sdk.filters.gains import multiply_lines
-from isp_sdk.network.thumbnail import tile_colours
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
+from isp_sdk.pipeline.step import SMOOTHING
 from isp_sdk.stages.parameters import split_numbers
 
 Gain = Annotated[float, Field(ge=0.01, le=100)]
@@ -28,6 +28,8 @@ class WhiteBalance(Stage):
     """Multiplies each colour by a gain, scaled so that the smallest is 1."""
 
     domains: ClassVar = {Domain.MOSAIC: Domain.MOSAIC, Domain.CAMERA_RGB: Domain.CAMERA_RGB}
+    keeps_statistics: ClassVar = True
+    controls: ClassVar = {"gains"}
 
     gains: Literal["auto", "estimate"] | tuple[Gain, Gain, Gain] = Field(
         "auto",
@@ -37,13 +39,21 @@ class WhiteBalance(Stage):
     clip: bool = Field(True, description="Clip at white, so that blown highlights stay neutral.")
 
     smoothing: float = Field(
-        0.85,
+        SMOOTHING,
         ge=0,
         lt=1,
         description="In a stream, how much of the last frame's gains an estimate keeps.",
     )
 
     _gains_as_text = field_validator("gains", mode="before")(split_numbers)
+
+    def for_dng(self) -> Stage:
+        """A blown sample must end at the white level, or it is neutral for one balance alone."""
+        return self.model_copy(update={"clip": False})
+
+    def remembers(self, applied: Mapping[str, Any]) -> bool:
+        """Gains that were given, or came with a frame, must not steer later estimates."""
+        return applied.get("origin") == "estimated"
 
     def prepare(self, source: Source) -> Step:
         metadata, cfa = source.metadata, source.metadata.cfa
@@ -75,7 +85,12 @@ class WhiteBalance(Stage):
 
         total = gains * np.array(metadata.gains)
         return Step(
-            replace(metadata, gains=tuple(total.tolist()), neutral=tuple((1 / total).tolist())),
+            replace(
+                metadata,
+                gains=tuple(total.tolist()),
+                neutral=tuple((1 / total).tolist()),
+                balanced=True,
+            ),
             apply,
             applied={"gains": tuple(gains.tolist()), "origin": origin}
             | ({} if measured else {"provisional": True}),
@@ -83,18 +98,17 @@ class WhiteBalance(Stage):
 
     def _estimate_smoothly(self, source: Source) -> tuple[NDArray[np.float64], bool]:
         """The gains, and whether this frame or an earlier one showed the light's colour."""
-        gains, lit = _estimate(source.overview(), source.metadata.cfa)
+        gains, lit = _estimate(source.statistics().means)
         if source.previous.get("origin") != "estimated":
             return gains, lit
         last, was_lit = np.array(source.previous["gains"]), "provisional" not in source.previous
         if lit != was_lit:  # a black or blown frame tells nothing, so it has no say
             return gains if lit else last, True
-        return gains ** (1 - self.smoothing) * last**self.smoothing, lit
+        return source.smoothed("gains", gains, self.smoothing), lit
 
 
-def _estimate(overview: Samples, cfa: CFA | None) -> tuple[NDArray[np.float64], bool]:
+def _estimate(colours: Samples) -> tuple[NDArray[np.float64], bool]:
     """Shades of grey (Finlayson and Trezzi, 2004), and whether there was light to go by."""
-    colours = tile_colours(overview, cfa) if cfa else overview
     # Fine detail swells the norm of whichever colour has the fewest samples, so it is pooled away.
     height, width = (min(size, _POOLED) or 1 for size in colours.shape[:2])
     rows, columns = colours.shape[0] // height, colours.shape[1] // width

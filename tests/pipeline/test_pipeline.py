@@ -21,7 +21,7 @@ from scenes import (
 import isp_sdk
 from isp_sdk.color.transfer import srgb_encode
 from isp_sdk.core.cfa import CFA
-from isp_sdk.pipeline import runner
+from isp_sdk.pipeline import chain
 from isp_sdk.tools.training.scores import psnr
 
 MODELS = ["bmtnet", "bmtnet-fast", "bmtnet-large", "linear"]
@@ -69,7 +69,7 @@ def test_tiles_leave_no_seams(monkeypatch, model, cfa):
         tiles = [
             runner.Rect(top, left, bottom, right) for top, bottom in rows for left, right in columns
         ]
-        monkeypatch.setattr(runner, "split_into_tiles", lambda *_: tiles)
+        monkeypatch.setattr(chain, "split_into_tiles", lambda *_: tiles)
         return develop(frame, "bayer", demosaic__model=model).samples
 
     whole = in_tiles([(0, 301)], [(0, 333)])

@@ -204,7 +204,7 @@ def _with_opcodes(
             if opcode.name in (BAD_PIXEL_OPCODES if number == 1 else ("FixBadPixelsList",)):
                 mark_bad_pixels(opcode, stored[region.slices()], bad[region.slices()])
                 continue
-            if opcode.correction is None:
+            if not (opcode.correction or (opcode.warp and number > 1)):
                 metadata = metadata.noting(f"its opcode {opcode.name} is skipped.")
             if number > 1:
                 pending.append(opcode)

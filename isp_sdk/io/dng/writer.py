@@ -154,8 +154,8 @@ def _version_tags(metadata: Metadata, codes: NDArray[Any]) -> dict[int, Tag]:
 def _noise_tags(metadata: Metadata) -> dict[int, Tag]:
     if metadata.noise == (0, 0):
         return {T.NoiseReductionApplied: field(RATIONAL, 1)}
-    if metadata.noise and metadata.noise[0] > 0:
-        return {T.NoiseProfile: field(DOUBLE, [metadata.noise[0], metadata.noise[1] ** 2])}
+    if (noise := metadata.average_noise) and noise[0] > 0:
+        return {T.NoiseProfile: field(DOUBLE, [noise[0], noise[1] ** 2])}
     return {}
 
 

@@ -10,14 +10,13 @@ from numpy.typing import NDArray
 
 from isp_sdk.api.pipeline import Pipeline
 from isp_sdk.core.errors import ConfigError
-from isp_sdk.core.frame import Domain, Frame
+from isp_sdk.core.frame import Frame
 from isp_sdk.core.geometry import Rect
-from isp_sdk.core.metadata import Metadata
 from isp_sdk.core.sample_state import ColourSpace
-from isp_sdk.core.yaml_text import normal_key
-from isp_sdk.pipeline.config import find_pipeline
+from isp_sdk.pipeline.config import find_pipeline, settings_for
 from isp_sdk.pipeline.stage import Device
 from isp_sdk.pipeline.tiles import Progress
+from isp_sdk.stages.crop import Crop
 from isp_sdk.stages.demosaic import Demosaic
 from isp_sdk.tools.training.scores import psnr, ssim
 
@@ -51,7 +50,7 @@ def load_pipelines(
     loaded, unused = {}, dict(settings)
     for name, model in choices:
         stages = Pipeline.load(name).stages
-        own = {k: v for k, v in settings.items() if normal_key(k).partition(".")[0] in stages}
+        own = settings_for(find_pipeline(name), settings)
         unused = {key: value for key, value in unused.items() if key not in own}
         label = name if Path(name).is_file() else find_pipeline(name).name
         demosaic = next((n for n, stage in stages.items() if isinstance(stage, Demosaic)), None)
@@ -60,26 +59,13 @@ def load_pipelines(
         elif model:
             raise ConfigError(f"{name} has no demosaic stage for --model. Compare it without one.")
         loaded[label] = Pipeline.load(name, own, device=device)
-        _check_gives_a_picture(name, loaded[label])
+        if loaded[label]._result_domain().is_mosaic:
+            raise ConfigError(
+                f"{name} gives a mosaic, not a picture. Compare pipelines that develop."
+            )
     if unused:
         Pipeline.load(choices[0][0], unused)  # names the mistake, and the nearest stage
     return loaded
-
-
-def _check_gives_a_picture(name: str, pipeline: Pipeline) -> None:
-    domain = Domain.RAW_MOSAIC
-    for stage in pipeline.stages.values():
-        domain = stage.domains.get(domain, Domain.DISPLAY)
-    if domain.is_mosaic:
-        raise ConfigError(f"{name} gives a mosaic, not a picture. Compare pipelines that develop.")
-
-
-def picture_shape(metadata: Metadata, bounds: Rect) -> tuple[int, int]:
-    """Of the upright picture at full size, known before any work."""
-    (height, width), aspect = (metadata.crop or bounds).shape, metadata.pixel_aspect
-    if abs(aspect - 1) > 1e-3:
-        height, width = round(height * max(1 / aspect, 1)), round(width * max(aspect, 1))
-    return (width, height) if metadata.orientation > 4 else (height, width)
 
 
 def develop_entry(
@@ -92,7 +78,10 @@ def develop_entry(
 ) -> Entry:
     # A corner goes first, so that the time holds no loading of models and kernels.
     corner = frame.bounds.intersection(Rect(0, 0, 16, 16))
-    pipeline.run(replace(frame, metadata=replace(frame.metadata, crop=corner)), threads=threads)
+    uncropped = {name: s for name, s in pipeline.stages.items() if not isinstance(s, Crop)}
+    Pipeline(uncropped, device=pipeline.device).run(
+        replace(frame, metadata=replace(frame.metadata, crop=corner)), threads=threads
+    )
     started = time.perf_counter()
     picture = pipeline.run(frame, threads=threads, progress=progress)
     seconds, pixels = time.perf_counter() - started, picture.to_uint8()

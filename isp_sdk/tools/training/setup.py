@@ -7,7 +7,7 @@ import torch
 from isp_sdk.core.cfa import CFA, FAMILIES
 from isp_sdk.core.errors import ConfigError
 from isp_sdk.network.architecture import TOKEN, AnyArchitecture
-from isp_sdk.network.model import shipped_model
+from isp_sdk.network.catalogue import shipped_model
 from isp_sdk.tools.training.batches import Example
 from isp_sdk.tools.training.bmtnet.network import Network
 from isp_sdk.tools.training.checkpoint import Checkpoint, untrained

@@ -1,5 +1,7 @@
 """Raw captures made from photos."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -60,6 +62,25 @@ def camera_capture(
         baseline_exposure=underexposure,
     )
     return _capture(codes.clip(0, white), cfa, metadata)
+
+
+def noisy_capture(
+    photo: NDArray[np.uint8],
+    cfa: CFA,
+    noise: tuple[float, float],
+    seed: int = 1,
+    stated: bool = True,
+) -> Frame:
+    """With Poisson shot noise and Gaussian read noise, in 14 bits with black at 1024."""
+    frame, (shot, read) = camera_capture(photo, cfa, bits=16), noise
+    assert frame.metadata.levels
+    light = frame.metadata.levels.normalise(frame.samples, frame.bounds).clip(0)
+    black, white, random = 1024, 2**14 - 1, np.random.default_rng(seed)
+    light = shot * random.poisson(light / shot) if shot else light
+    light = light + random.normal(0, read, light.shape)
+    levels = Levels.uniform(black, white)
+    metadata = replace(frame.metadata, levels=levels, noise=noise if stated else None)
+    return _capture((black + light * (white - black)).clip(0, white), cfa, metadata)
 
 
 def _capture(codes: Floats, cfa: CFA, metadata: Metadata) -> Frame:

@@ -1,0 +1,57 @@
+"""Gives a stage what it says that it needs, or notes what is wrong with the chain."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from isp_sdk.core.cfa import CFA
+from isp_sdk.core.frame import Domain, Samples
+from isp_sdk.core.geometry import Rect
+from isp_sdk.core.metadata import Metadata
+from isp_sdk.filters.linear import block_shape, fill_linearly
+from isp_sdk.filters.wiener import MAX_REACH
+from isp_sdk.pipeline.stage import Stage
+from isp_sdk.pipeline.step import Step
+
+
+def steps_to_meet(name: str, stage: Stage, domain: Domain, metadata: Metadata) -> Iterator[Step]:
+    """They run just before the stage. Each has the metadata so far."""
+    needs, cfa = stage.needs or (), metadata.cfa
+    demosaics = domain is Domain.MOSAIC and not stage.domains[domain].is_mosaic
+    if cfa and cfa.events and domain is Domain.MOSAIC and not metadata.events_filled:
+        if "filled_holes" in needs:
+            yield _filling(cfa, metadata := replace(metadata, events_filled=True))
+        elif stage.needs is None and demosaics:
+            # It may have been trained on empty holes, so they are left as they are.
+            note = f"'{name}' gets its event pixels unfilled. Put event_inpaint before it."
+            yield Step(metadata := metadata.noting(note))
+    if "white_balance" in needs and not (metadata.balanced or _is_neutral(metadata)):
+        note = f"'{name}' does best on balanced samples. Put white_balance before it."
+        yield Step(metadata := metadata.noting(note))
+    if "no_gain" in needs and metadata.has_gain:
+        note = f"'{name}' does best on the sensor's own scale. Put it before any gain."
+        yield Step(metadata := metadata.noting(note))
+    if "crop" in needs and metadata.crop and not domain.is_mosaic:
+        yield _cutting(metadata.crop, metadata)
+
+
+def _is_neutral(metadata: Metadata) -> bool:
+    return metadata.rendered or (metadata.neutral is not None and len(set(metadata.neutral)) == 1)
+
+
+def _filling(cfa: CFA, metadata: Metadata) -> Step:
+    def apply(samples: Samples, region: Rect) -> Samples:
+        fill_linearly(samples, cfa.shifted(region.top, region.left))
+        return samples
+
+    block = math.lcm(*block_shape(cfa))
+    return Step(metadata, apply, halo=MAX_REACH + block, alignment=block)
+
+
+def _cutting(crop: Rect, metadata: Metadata) -> Step:
+    return Step(
+        metadata.cut(),
+        resample=lambda samples, region, wanted: samples,
+        shape=crop.shape,
+        input_region=lambda wanted: wanted.moved(crop.top, crop.left),
+    )

@@ -1,0 +1,134 @@
+"""What a stage is given while it prepares, and what it gives back."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from isp_sdk.core.frame import Domain, Samples
+from isp_sdk.core.framing import Placement, Shape
+from isp_sdk.core.geometry import Rect
+from isp_sdk.core.metadata import Metadata
+from isp_sdk.kernels.bands import as_bands, joined
+from isp_sdk.kernels.progress import report_progress
+
+Device = Literal["auto", "cpu", "cuda"]
+
+SMOOTHING = 0.85
+"""In a stream, how much of the last frame's value an automatic setting usually keeps."""
+
+
+class Statistics(NamedTuple):
+    """The whole scene on a fixed grid, which neither a crop nor the number of threads changes."""
+
+    means: Samples
+    """(rows, columns, 3): each cell's mean colour without its event sites, as the input is now."""
+    placement: Placement
+    """Where the cells lie in the captured frame."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """A stage's input, before any of it is computed.
+
+    >>> source = Source(Domain.MOSAIC, Metadata(), list, list, {"stops": 1.0}, "cpu")
+    >>> source.smoothed("stops", 2.0, keep=0.75).item()
+    1.25
+    """
+
+    domain: Domain
+    metadata: Metadata
+    overview: Callable[[], Samples]
+    """A reduced copy of the whole input. A mosaic keeps its pattern."""
+    probe: Callable[[], Samples]
+    """Unreduced squares from all over the input, side by side, with the pattern unbroken."""
+    previous: Mapping[str, Any]
+    """In a stream, what this stage applied to the frame before; otherwise empty."""
+    device: Device
+    _: KW_ONLY
+    shape: Shape = (0, 0)
+    """The input's height and width in pixels, before any crop that is still to be cut."""
+    measure: Callable[[], Statistics] | None = None
+    """Behind `statistics`."""
+
+    def statistics(self) -> Statistics:
+        """Cheaper than `overview`: all stages share one pass over the mosaic."""
+        return self.measure() if self.measure else Statistics(self.overview(), Placement())
+
+    def smoothed(self, name: str, value: ArrayLike, keep: float = SMOOTHING) -> NDArray[np.float64]:
+        """`value`, moved towards what the stage applied as `name` to a stream's last frame."""
+        last = np.asarray(self.previous.get(name, value))
+        return np.asarray(value + keep * (last - value), np.float64)
+
+    @staticmethod
+    def progress(fraction: float) -> None:
+        """For a long `apply`: says how much of its tile is done. Raises if the run is cancelled."""
+        report_progress(fraction)
+
+
+@dataclass(frozen=True)
+class Step:
+    """A stage with its values resolved for one frame. Sizes are in pixels.
+
+    >>> Step(Metadata(), lambda samples, region: samples * 2).is_pointwise
+    True
+    """
+
+    metadata: Metadata
+    apply: Callable[[NDArray[Any], Rect], Samples | Iterator[Samples]] | None = None
+    """Takes the samples of a region and gives that region, whole or as bands of rows.
+
+    It may work in place. A built-in must not on raw codes, which are the caller's own.
+    """
+    applied: Mapping[str, Any] = field(default_factory=dict)
+    halo: int = 0
+    """How far inside a region its edge can spoil the result, except at the frame's own edge."""
+    alignment: int = 1
+    largest_tile: int = 4096
+    reduction: int = 1
+    """How many times smaller its result is, on each side."""
+    _: KW_ONLY
+    whole_frame: bool = False
+    """Whether `apply` must have the whole frame in one call."""
+    refills_holes: bool = False
+    """Whether it estimates the event sites itself, so that inpainting just before is wasted."""
+    resample: Callable[[Samples, Rect, Rect], Samples] | None = None
+    """In place of `apply`, for another geometry: (samples, their region, the region wanted)."""
+    shape: Shape | None = None
+    """Of what `resample` makes of the whole input. By default, the input's."""
+    input_region: Callable[[Rect], Rect] | None = None
+    """What `resample` needs for a wanted region. By default, the whole input."""
+
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether each pixel depends on itself alone."""
+        return (self.halo, self.alignment, self.reduction) == (0, 1, 1) and not self.resample
+
+    def preceded_by(self, first: "Step") -> "Step":
+        """Both as one, for a `first` that keeps the size."""
+
+        def apply(samples: NDArray[Any], region: Rect) -> Samples | Iterator[Samples]:
+            assert first.apply and self.apply
+            return self.apply(joined(as_bands(first.apply(samples, region)), len(samples)), region)
+
+        return replace(
+            self,
+            apply=apply,
+            halo=first.halo + self.halo,
+            alignment=math.lcm(first.alignment, self.alignment),
+            largest_tile=min(first.largest_tile, self.largest_tile),
+        )
+
+    def bounds_from(self, bounds: Rect) -> Rect:
+        """Its result's, given its input's."""
+        return Rect(0, 0, *self.shape) if self.shape else bounds.reduced(self.reduction)
+
+    def region_for(self, wanted: Rect, bounds: Rect) -> Rect:
+        """The part of its input, which has these bounds, that a part of its result needs."""
+        if self.resample:
+            return self.input_region(wanted).held_within(bounds) if self.input_region else bounds
+        inner = wanted.enlarged(self.reduction).aligned(self.alignment)
+        return inner.grown(self.halo).aligned(self.alignment).intersection(bounds)

@@ -1,0 +1,80 @@
+"""The `noise` parameter that `denoise` and `demosaic` share, and the denoising step of both."""
+
+from dataclasses import replace
+from typing import Annotated, Any, Literal, NamedTuple
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from isp_sdk.core.frame import Samples
+from isp_sdk.core.metadata import Metadata
+from isp_sdk.filters.mosaic_denoising import MosaicDenoiser
+from isp_sdk.filters.noise_model import estimate_noise
+from isp_sdk.pipeline.stage import Source, Step
+from isp_sdk.stages.parameters import split_numbers
+
+Share = Annotated[float, Field(ge=0, le=1)]
+NoiseSetting = Annotated[
+    Literal["auto", "estimate"] | tuple[Share, Share], BeforeValidator(split_numbers)
+]
+REMOVED = (0.0, 0.0)
+
+_GREY = 0.18
+_FAINTEST_ESTIMATE = 0.002  # a deviation at grey; under it, texture can't be told from noise
+
+
+class FoundNoise(NamedTuple):
+    """Before any gain, with white at 1: variance = shot × signal + read²."""
+
+    shot: float
+    read: float
+    origin: str
+    outcome: str = ""
+    """What an estimate came to, for a note."""
+
+    @property
+    def deviation(self) -> float:
+        """At 18% grey."""
+        return float(np.sqrt(self.shot * _GREY + self.read**2))
+
+    @property
+    def applied(self) -> dict[str, Any]:
+        return {"shot": self.shot, "read": self.read, "origin": self.origin}
+
+
+def stated_noise(setting: NoiseSetting, metadata: Metadata) -> FoundNoise | None:
+    if isinstance(setting, tuple):
+        return FoundNoise(*setting, "given")
+    return FoundNoise(*metadata.noise, "profile") if setting == "auto" and metadata.noise else None
+
+
+def estimated_noise(source: Source) -> FoundNoise:
+    assert source.metadata.cfa
+    if (noise := estimate_noise(_sensor_probe(source), source.metadata.cfa)) is None:
+        outcome = "the frame shows too little to estimate one, so it is left"
+        return FoundNoise(0, 0, "estimated", outcome)
+    outcome = f"it is estimated (shot {noise[0]:.2g}, read {noise[1]:.2g})"
+    if (found := FoundNoise(*noise, "estimated", outcome)).deviation < _FAINTEST_ESTIMATE:
+        return FoundNoise(0, 0, "estimated", "the noise is estimated to be too faint to remove")
+    return found
+
+
+def denoising_step(source: Source, noise: FoundNoise, strength: float) -> Step:
+    """Without a network."""
+    denoiser = MosaicDenoiser(source.metadata, noise[:2], strength, _sensor_probe(source))
+    return Step(
+        replace(source.metadata, noise=REMOVED),
+        denoiser,
+        noise.applied,
+        denoiser.halo,
+        denoiser.alignment,
+        denoiser.largest_tile,
+    )
+
+
+def _sensor_probe(source: Source) -> Samples:
+    """With the white balance taken back off."""
+    probe, metadata = source.probe(), source.metadata
+    assert metadata.cfa
+    gains = np.multiply(metadata.gains, metadata.scale, dtype=np.float32)
+    return np.asarray(probe / gains[metadata.cfa.colours(*probe.shape)])

@@ -1,0 +1,71 @@
+"""Gives the picture another size."""
+
+import re
+from dataclasses import replace
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field, field_validator
+
+from isp_sdk.color.transfer import srgb_decode, srgb_encode
+from isp_sdk.core.errors import ConfigError
+from isp_sdk.core.frame import Domain, Samples
+from isp_sdk.core.framing import Shape
+from isp_sdk.core.geometry import MAX_SIDE, Rect, check_size
+from isp_sdk.filters.resizing import Resizer
+from isp_sdk.pipeline.stage import Source, Stage, Step
+
+Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
+
+
+class Resize(Stage):
+    """Fits the cropped picture inside a size, keeping its shape. It filters linear light."""
+
+    domains: ClassVar = {d: d for d in (Domain.CAMERA_RGB, Domain.LINEAR_RGB, Domain.DISPLAY)}
+    keeps_statistics: ClassVar = True
+
+    size: Literal["none"] | Side | tuple[Side, Side] = Field(
+        "none", description="WxH of the upright picture, or one number for its longer side."
+    )
+
+    @field_validator("size", mode="before")
+    @classmethod
+    def _size_as_text(cls, value: object) -> object:
+        sides = re.fullmatch(r"\s*(\d+)\s*[xX×,]\s*(\d+)\s*", str(value))
+        return sides.groups() if sides else value
+
+    def for_dng(self) -> None:
+        if self.size != "none":
+            raise ConfigError(
+                "A DNG keeps the sensor's pixels. Leave resize.size out, or write TIFF."
+            )
+
+    def prepare(self, source: Source) -> Step:
+        if self.size == "none":
+            return Step(source.metadata)
+        framing = source.metadata.framing(source.shape)
+        room = self.size[::-1] if isinstance(self.size, tuple) else (self.size, self.size)
+        scale = min(most / now for most, now in zip(room, framing.shape, strict=True))
+        height, width = (max(round(side * scale), 1) for side in framing.shape)
+        step = resizing_step(source, framing.turned((height, width)))
+        return replace(step, applied={"size": (width, height)})
+
+
+def resizing_step(source: Source, shape: Shape) -> Step:
+    """From the input's crop to square pixels of this stored shape."""
+    check_size(*shape)
+    metadata, crop = source.metadata, source.metadata.framing(source.shape).crop
+    resizer = Resizer(crop.shape, shape)
+
+    def resample(samples: Samples, region: Rect, wanted: Rect) -> Samples:
+        region = region.moved(-crop.top, -crop.left)
+        if source.domain is not Domain.DISPLAY:
+            return resizer.resample(samples, region, wanted)
+        return srgb_encode(resizer.resample(srgb_decode(samples), region, wanted).clip(0, 1))
+
+    placement = metadata.placement.within(crop, shape)
+    return Step(
+        replace(metadata, crop=None, pixel_aspect=1.0, placement=placement),
+        resample=resample,
+        shape=shape,
+        input_region=lambda wanted: resizer.input_region(wanted).moved(crop.top, crop.left),
+    )
