@@ -1,18 +1,25 @@
 """The packed engine's two kinds of layer, against their instructions with nothing else to do."""
 
+import time
 import timeit
 from collections.abc import Callable
+from typing import Any
 
 import numba
 import numpy as np
+from numba.core import cgutils
+from numba.extending import intrinsic
 
-from isp_sdk.kernels import simd
-from isp_sdk.kernels.lanes import get, put, vectors, words
+from isp_sdk.kernels import instructions, simd
+from isp_sdk.kernels.cpu import TARGET
+from isp_sdk.kernels.lanes import vectors, words
 from isp_sdk.network.packed import products
 from isp_sdk.network.packed.binary import WORD, Binary, weigh
-from isp_sdk.network.packed.dense import Dense, codes_for, multiply
+from isp_sdk.network.packed.dense import COARSE, Dense, codes_for, multiply
 
-TURNS = 20_000
+TURNS = 2000
+CHAINS = 12 if TARGET.register_bits == 512 else 4
+BARE_STEPS = 1200 * TURNS
 
 
 @numba.njit(_nrt=False)
@@ -27,48 +34,48 @@ def binary_layers(layer, bits, out):
         weigh(layer, bits, out)
 
 
-@numba.njit(_nrt=False)
-def bare_popcounts(state):
-    """Twelve chains of XOR, popcount and add that never leave the registers."""
-    key = get(state, 12)
-    a, b, c, d = get(state, 0), get(state, 1), get(state, 2), get(state, 3)
-    e, f, g, h = get(state, 4), get(state, 5), get(state, 6), get(state, 7)
-    i, j, k, m = get(state, 8), get(state, 9), get(state, 10), get(state, 11)
-    for _ in range(100 * TURNS):
-        a, b = a + simd.count_bits(a ^ key), b + simd.count_bits(b ^ key)
-        c, d = c + simd.count_bits(c ^ key), d + simd.count_bits(d ^ key)
-        e, f = e + simd.count_bits(e ^ key), f + simd.count_bits(f ^ key)
-        g, h = g + simd.count_bits(g ^ key), h + simd.count_bits(h ^ key)
-        i, j = i + simd.count_bits(i ^ key), j + simd.count_bits(j ^ key)
-        k, m = k + simd.count_bits(k ^ key), m + simd.count_bits(m ^ key)
-    put(state, 0, a + b + c + d + e + f + g + h + i + j + k + m)
+def bare_loop(step: Callable[..., Any], start: Callable[..., Any]) -> Callable[[], None]:
+    """Repeats `step` on sums that never leave the registers."""
+
+    @intrinsic
+    def repeat(_, state):
+        def generate(context, builder, signature, operands):
+            data = context.make_array(state)(context, builder, operands[0]).data
+            first = builder.bitcast(data, simd.WORD_LANES.as_pointer())
+            places = [builder.gep(first, [cgutils.intp_t(n)]) for n in range(CHAINS + 1)]
+            key, *chains = (builder.load(place, align=4) for place in places)
+            sums = [cgutils.alloca_once_value(builder, start(builder, x)) for x in chains]
+            with cgutils.for_range(builder, cgutils.intp_t(BARE_STEPS // CHAINS)) as loop:
+                # An input that changes, so that LLVM can't move the products out of the loop.
+                turn = simd.broadcast(builder, builder.trunc(loop.index, cgutils.int32_t))
+                changed = builder.xor(key, turn)
+                for total, weights in zip(sums, chains, strict=True):
+                    builder.store(step(builder, builder.load(total), changed, weights), total)
+            for total, place in zip(sums, places, strict=False):
+                builder.store(builder.load(total), builder.bitcast(place, total.type), align=4)
+
+        return numba.none(state), generate
+
+    run, state = numba.njit(_nrt=False)(lambda state: repeat(state)), words(2 * CHAINS)
+    return lambda: run(state)
 
 
-@numba.extending.intrinsic
-def add_product(_, values, weights, total):
-    def generate(context, builder, signature, operands):
-        return products._add_product(builder, products.PACKING, *operands)
-
-    return total(values, weights, total), generate
+def add_popcount(builder, total, values, _weights):
+    counts = instructions.count_bits(builder, TARGET, builder.xor(values, total))
+    return builder.add(total, counts)
 
 
-@numba.njit(_nrt=False)
-def bare_products(state):
-    """Twelve chains of the widest multiply-add, likewise."""
-    key = get(state, 12)
-    a, b, c, d = get(state, 0), get(state, 1), get(state, 2), get(state, 3)
-    e, f, g, h = get(state, 4), get(state, 5), get(state, 6), get(state, 7)
-    i, j, k, m = get(state, 8), get(state, 9), get(state, 10), get(state, 11)
-    for _ in range(100 * TURNS):
-        a, b, c = add_product(a, key, a), add_product(b, key, b), add_product(c, key, c)
-        d, e, f = add_product(d, key, d), add_product(e, key, e), add_product(f, key, f)
-        g, h, i = add_product(g, key, g), add_product(h, key, h), add_product(i, key, i)
-        j, k, m = add_product(j, key, j), add_product(k, key, k), add_product(m, key, m)
-    put(state, 0, a + b + c + d + e + f + g + h + i + j + k + m)
+def add_product(builder, total, values, weights):
+    return products.add_product(builder, TARGET, COARSE, total, values, weights)
+
+
+def product_sums(builder, start):
+    return instructions.int8_sums(builder, TARGET, start) if COARSE == 4 else start
 
 
 def rate(each_turn: int, work: Callable[[], None]) -> float:
-    return simd.LANES * TURNS * each_turn / min(timeit.repeat(work, number=1, repeat=7))
+    seconds = min(timeit.repeat(work, timer=time.thread_time, number=1, repeat=7))
+    return simd.LANES * TURNS * each_turn / seconds
 
 
 def peak() -> dict[str, tuple[float, float]]:
@@ -82,15 +89,14 @@ def peak() -> dict[str, tuple[float, float]]:
         },
         "a",
     )
-    bits, state = words(18), words(13)
-    kind = {4: "int8", 2: "int16", 1: "float32"}[products.PACKING]
+    bits, kind = words(18), "int8" if COARSE == 4 else "float32"
     return {
         f"{kind} filters, 144 to 128": (
             rate(128 * 144, lambda: dense_layers(dense, codes, out)),
-            rate(1200 * products.PACKING, lambda: bare_products(state)),
+            rate(BARE_STEPS // TURNS * COARSE, bare_loop(add_product, product_sums)),
         ),
         "binary 3×3 convolution, 64 to 64": (
             rate(64 * 9 * 64, lambda: binary_layers(binary, bits, out)),
-            rate(1200 * WORD, lambda: bare_popcounts(state)),
+            rate(BARE_STEPS // TURNS * WORD, bare_loop(add_popcount, lambda _, start: start)),
         ),
     }

@@ -6,8 +6,6 @@ from importlib.metadata import PackageNotFoundError, version
 
 import click
 
-_FEATURES = ("avx2", "fma", "avx512f", "avx512bw", "avx512vnni", "avx512vpopcntdq", "neon")
-_FILTER_TYPES = {1: "float32", 2: "int16", 4: "int8"}
 # The wheels of a group write to the same folder, so the last one installed breaks the others.
 _CLASHING = (
     ("onnxruntime", "onnxruntime-gpu", "onnxruntime-directml", "onnxruntime-openvino"),
@@ -22,22 +20,18 @@ _CLASHING = (
 
 @click.command()
 def doctor() -> None:
-    """Report the CPU, the engines that work here, and wheels that clash."""
-    from llvmlite.binding import get_host_cpu_name
-
+    """Report the CPU, the engines that work here, the kernel cache, and wheels that clash."""
     from isp_sdk.core.threads import available_threads
-    from isp_sdk.kernels.simd import CPU_FEATURES
+    from isp_sdk.kernels.cpu import CPU_NAME, TARGET
     from isp_sdk.network.cuda import cuda_obstacle
-    from isp_sdk.network.packed.products import PACKING
 
-    features = (
-        " ".join(name for name in _FEATURES if name in CPU_FEATURES) or "no vector extensions"
-    )
+    filters = f"int8 filters ({TARGET.int8_product})" if TARGET.int8_product else "float32 filters"
     clashes = [found for group in _CLASHING if len(found := _installed(group)) > 1]
     facts = {
         "isp-sdk": f"{version('isp-sdk')}, Python {platform.python_version()}",
-        "CPU": f"{get_host_cpu_name()}, {available_threads()} threads, {features}",
-        "packed": f"{_FILTER_TYPES[PACKING]} filters, numba {version('numba')}",
+        "CPU": f"{CPU_NAME}, {available_threads()} threads, {TARGET.name}",
+        "packed": f"{filters}, numba {version('numba')}",
+        "cache": _cache(),
         "onnxruntime": _onnxruntime(),
         "CUDA": f"no: {obstacle}." if (obstacle := cuda_obstacle()) else "loads",
         "clashes": "; ".join(
@@ -47,6 +41,12 @@ def doctor() -> None:
     }
     for label, value in facts.items():
         click.echo(f"{label + ':':<13}{value}")
+
+
+def _cache() -> str:
+    from isp_sdk.kernels import store
+
+    return store.obstacle() or " and ".join(map(str, store.folders()))
 
 
 def _installed(names: tuple[str, ...]) -> list[str]:

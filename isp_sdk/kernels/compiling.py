@@ -6,6 +6,7 @@ import pickle
 import sys
 from collections import Counter
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeVar, cast
 
 import llvmlite.binding
@@ -81,7 +82,7 @@ class _KernelCache(caching.NullCache):
         if b"NRT_" in payload:
             context.refresh()
         tally["loaded"] += 1
-        return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
+        return _restored(context, *pickle.loads(payload))
 
     def save_overload(self, signature: Any, result: Any) -> None:
         tally["compiled"] += 1
@@ -106,6 +107,17 @@ class _KernelCache(caching.NullCache):
             _TOOLCHAIN,
         )
         return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+
+def _restored(context: Any, library: tuple[str, str, Any], function: Any, *rest: Any) -> Any:
+    """Numba would also parse the kernel's LLVM bitcode, which only a caller's compilation needs."""
+    name, kind, (machine_code, bitcode) = library
+    entry_point = f'@"{function.llvm_cpython_wrapper_name}" = global i8 0'
+    outline = llvmlite.binding.parse_assembly(entry_point).as_bitcode()
+    library = name, kind, (machine_code, outline)
+    result = compiler.CompileResult._rebuild(context, library, function, *rest)
+    result.library._get_module_for_linking = cache(lambda: llvmlite.binding.parse_bitcode(bitcode))
+    return result
 
 
 def _described(kind: Any) -> object:

@@ -7,30 +7,23 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
+from isp_sdk.kernels import instructions
 from isp_sdk.kernels.compiling import helper as helper
 from isp_sdk.kernels.compiling import kernel as kernel
+from isp_sdk.kernels.cpu import CPU_FEATURES as CPU_FEATURES
+from isp_sdk.kernels.cpu import TARGET
 
 LANES = 16
 Vector: TypeAlias = Any
 
-_TARGET = numba.config.CPU_FEATURES
-CPU_FEATURES = frozenset(
-    name[1:]
-    for name in (get_host_cpu_features() if _TARGET is None else _TARGET).split(",")
-    if name.startswith("+")
-)
-
 _I32 = ir.IntType(32)
 FLOAT_LANES = ir.VectorType(ir.FloatType(), LANES)
 WORD_LANES = ir.VectorType(_I32, LANES)
-_BYTE_LANES = ir.VectorType(ir.IntType(8), 4 * LANES)
 
 
 class _VectorType(types.Type):
@@ -129,24 +122,6 @@ def _larger(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-def _count_bits(builder: Any, words: Any) -> Any:
-    if "avx512vpopcntdq" in CPU_FEATURES:
-        return call_llvm(builder, "ctpop", words)
-    return builder.bitcast(
-        call_llvm(builder, "ctpop", builder.bitcast(words, _BYTE_LANES)), WORD_LANES
-    )
-
-
-def _total_count(builder: Any, counts: Any) -> Any:
-    if "avx512vpopcntdq" not in CPU_FEATURES:
-        for shift, mask in ((8, 0x00FF00FF), (16, 0x0000FFFF)):
-            upper = builder.lshr(counts, WORD_LANES(shift))
-            counts = builder.add(
-                *(builder.and_(part, WORD_LANES(mask)) for part in (counts, upper))
-            )
-    return builder.sitofp(counts, FLOAT_LANES)
-
-
 def _at_least_bits(builder: Any, a: Any, b: Any) -> Any:
     return builder.zext(builder.bitcast(builder.fcmp_ordered(">=", a, b), ir.IntType(LANES)), _I32)
 
@@ -165,6 +140,9 @@ def _overload(symbol: Any, vector: _VectorType, instruction: str) -> None:
 
     def implementation(x: Any, y: Any) -> Any:
         return operation(x, y)
+
+    # Symbols are named after functions, and code from several processes gets linked together.
+    implementation.__qualname__ = f"vector_{instruction}"
 
     def select(x: Any, y: Any) -> Any:
         return implementation if vector in (x, y) else None
@@ -211,9 +189,11 @@ lane_sum = _lanewise(_FLOATS, types.float32, lambda b, x: _reduce(b, x, b.fadd))
 lane_max = _lanewise(
     _FLOATS, types.float32, lambda b, x: _reduce(b, x, lambda p, q: _larger(b, p, q))
 )
-count_bits = _lanewise(_WORDS, _WORDS, _count_bits)
+count_bits = _lanewise(_WORDS, _WORDS, lambda b, x: instructions.count_bits(b, TARGET, x))
 """Partial counts, by byte unless the CPU counts whole words. At most 31 may be added up."""
-total_count = _lanewise(_WORDS, _FLOATS, _total_count)
+total_count = _lanewise(
+    _WORDS, _FLOATS, lambda b, x: b.sitofp(instructions.total_count(b, TARGET, x), FLOAT_LANES)
+)
 truncated = _lanewise(_FLOATS, _WORDS, lambda b, x: b.fptosi(x, WORD_LANES))
 as_words = _lanewise(_FLOATS, _WORDS, lambda b, x: b.bitcast(x, WORD_LANES))
 as_floats = _lanewise(_WORDS, _FLOATS, lambda b, x: b.bitcast(x, FLOAT_LANES))

@@ -87,6 +87,15 @@ def test_a_copy_with_other_times_and_an_unrelated_edit_shares_the_cache(package,
     assert start(copy) == (1, True)
 
 
+def test_a_new_kernel_can_call_one_from_the_cache(package, start):
+    (package / "inner.py").write_text(FILES["inner.py"].replace("helper", "kernel"))
+    start(package)
+    (package / "outer.py").write_text(FILES["outer.py"].replace("+ x", "+ x + 10"))
+    loaded = compiling.tally["loaded"]
+    assert start(package) == (11, False)
+    assert compiling.tally["loaded"] == loaded + 1
+
+
 def test_source_edited_during_a_run_is_not_vouched_for(package, start, cache):
     (package / "constants.py").write_text("NUMBER = 2\n")
     assert start(package, started=(package / "constants.py").stat().st_mtime - 1e-3) == (2, False)

@@ -1,21 +1,36 @@
 """Float layers, in the narrowest type that the CPU multiplies quickly.
 
 Each token is scaled on its own and summed in one fixed order, so tiling changes no result.
+
+Without a dot-product instruction, int8 products are quick only if they are summed in int16. A
+word's first two bytes feed one such sum, and its last two another. Inputs and weights are then
+scaled by the length of each half too, besides their largest value: a dot product is at most the
+product of the lengths, so no sum can overflow.
 """
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from isp_sdk.kernels import simd
+from isp_sdk.kernels.cpu import TARGET
 from isp_sdk.kernels.lanes import Floats, Words, get, prefetch, put, words
 from isp_sdk.kernels.simd import Vector, helper, kernel
-from isp_sdk.network.packed.products import PACKING, PANEL, UNROLLED, panel_product
+from isp_sdk.network.packed.products import UNROLLED, panel_product, panel_size
 
-COARSE, FINE = PACKING, min(PACKING, 2)
-"""Packings, good to at least two digits and four."""
+PANEL = panel_size(TARGET)
+COARSE = 4 if TARGET.int8_product else 1
+"""How many values share a word where two digits suffice: 4 int8, or 1 float32."""
+FINE = 2 if TARGET.family == "x86" else 1
+"""Likewise for four digits: 2 int16, where that is quicker than 1 float32."""
+SUMS_IN_INT16 = TARGET.int8_product in ("vpmaddubsw", "smlal")
 
+_ZERO_POINT = 128 if TARGET.family == "x86" else 0  # x86 multiplies unsigned bytes by signed ones
+_SIGN_BITS = 0 if _ZERO_POINT else 0x80808080
 _LARGEST_INT8, _LARGEST_INT16 = 127, 8191
+_LONGEST_INPUT = 240  # in steps. Weights get the rest of int16's range: their rounding costs less
 _ROUNDER = 12582912.0  # adding 1.5·2²³ leaves a whole number in the mantissa
 _ROUNDER_BITS = 0x4B400000 + 0x40000000  # what four of them leave, shifted and summed
 
@@ -29,25 +44,22 @@ class Dense(NamedTuple):
     depths: Words
     """Of each panel, without the zeros that end it."""
     starts: Words
-    """int8 inputs are stored plus 128, and each sum starts by taking that away."""
+    """Where int8 inputs are stored plus 128, each sum starts by taking that away."""
     scales: Floats
 
     @staticmethod
     def of(weights: Floats, packing: int = COARSE) -> "Dense":
         """From (outputs, ...), with outputs in whole panels."""
-        matrix = weights.reshape(len(weights), -1).astype(np.float64)
+        matrix = weights.reshape(len(weights), -1).astype(np.float32)
         matrix = np.pad(matrix, ((0, 0), (0, -matrix.shape[1] % (packing * UNROLLED))))
-        sizes, starts = np.abs(matrix) + 1e-30, np.zeros(len(matrix), np.int32)
-        if packing == 1:
-            steps, codes = np.ones(len(matrix)), matrix.astype(np.float32)
-        elif packing == 2:  # as fine as int16 allows, provided that no sum can overflow int32
-            room = 2**31 / _LARGEST_INT16 - matrix.shape[1]
-            steps = np.maximum(sizes.max(axis=1) / 32767, sizes.sum(axis=1) / room)
-            codes = np.rint(matrix / steps[:, None]).astype(np.int16)
-        else:
-            steps = sizes.max(axis=1) / _LARGEST_INT8
-            codes = np.rint(matrix / steps[:, None]).astype(np.int8)
-            starts = -128 * codes.sum(axis=1, dtype=np.int32)
+        steps = np.maximum(_weight_steps(matrix, packing), 1e-30)
+        starts, codes = np.zeros(len(matrix), np.int32), matrix
+        if packing > 1:
+            codes = np.rint(matrix / steps[:, None]).astype(f"i{4 // packing}")
+        if packing == 4:
+            halves = -_ZERO_POINT * _by_half(codes).sum(axis=2, dtype=np.int32)
+            # An int16 sum may wrap around on its way, as long as it ends within range.
+            starts = halves.astype(np.int16) if SUMS_IN_INT16 else halves.sum(1, dtype=np.int32)
         packed = np.ascontiguousarray(codes).view(np.uint32)
         panels = packed.reshape(-1, PANEL, packed.shape[1]).swapaxes(1, 2).copy()
         used = panels.reshape(len(panels), -1, UNROLLED * PANEL).max(axis=2) > 0
@@ -60,14 +72,37 @@ class Dense(NamedTuple):
         )
 
 
+def _by_half(matrix: NDArray[Any]) -> NDArray[Any]:
+    """(outputs, 2, inputs / 2): the weights that feed each of a word's int16 sums."""
+    return matrix.reshape(len(matrix), -1, 2, 2).swapaxes(1, 2).reshape(len(matrix), 2, -1)
+
+
+def _weight_steps(matrix: Floats, packing: int) -> NDArray[Any]:
+    """For each output, the finest step with which no sum can overflow."""
+    sizes, inputs = np.abs(matrix), matrix.shape[1]
+    largest: NDArray[Any] = sizes.max(axis=1)
+    if packing == 1:
+        return np.ones_like(largest)
+    if packing == 2:
+        room = 2**31 / _LARGEST_INT16 - inputs
+        return np.asarray(np.maximum(largest / 32767, sizes.sum(axis=1) / room))
+    if not SUMS_IN_INT16:
+        return np.asarray(largest / _LARGEST_INT8)
+    rounding = 0.51 * math.sqrt(inputs / 2)  # the most that it can add to a length
+    room = 32767 / (_LONGEST_INPUT + rounding) - rounding
+    # `vpmaddubsw` saturates, so two neighbours times 255 must fit as well.
+    largest = np.maximum(largest, np.abs(matrix[:, ::2] + matrix[:, 1::2]).max(axis=1))
+    lengths = np.linalg.norm(_by_half(matrix), axis=2).max(axis=1)
+    return np.asarray(np.maximum(largest / _LARGEST_INT8, lengths / room))
+
+
 def codes_for(channels: int, packing: int, *shape: int) -> Words:
     """Room for a layer's input: the value of one step, and then the packed steps."""
     return words(*shape, 1 + UNROLLED * -(-channels // (packing * UNROLLED)))
 
 
 @helper
-def largest_magnitude(values: Floats) -> Vector:
-    """The channels come in fours."""
+def _largest_magnitude(values: Floats) -> Vector:
     a = b = simd.floats(1e-20)
     for four in range(len(values) // 4):
         a = simd.maximum(a, _larger_magnitude(values, 4 * four))
@@ -75,14 +110,45 @@ def largest_magnitude(values: Floats) -> Vector:
     return simd.maximum(a, b)
 
 
+@helper
+def _longer_half(values: Floats) -> Vector:
+    a = b = c = d = simd.floats(1e-30)
+    for four in range(len(values) // 4):
+        a, b = _add_square(a, values, 4 * four), _add_square(b, values, 4 * four + 1)
+        c, d = _add_square(c, values, 4 * four + 2), _add_square(d, values, 4 * four + 3)
+    return simd.square_root(simd.maximum(a + b, c + d))
+
+
+@helper
+def _add_square(total: Vector, values: Floats, channel: int) -> Vector:
+    return simd.multiply_add(get(values, channel), get(values, channel), total)
+
+
+@helper
+def full_scale(values: Floats, packing: int) -> Vector:
+    """The value that the largest code will stand for. The channels come in fours."""
+    largest = _largest_magnitude(values)
+    if SUMS_IN_INT16 and packing == 4:
+        return simd.maximum(largest, _longer_half(values) * (_LARGEST_INT8 / _LONGEST_INPUT))
+    return largest
+
+
+@helper
+def joint_scale(a: Vector, b: Vector, c: Vector) -> Vector:
+    """A full scale of three inputs end to end, from those of each."""
+    if SUMS_IN_INT16:
+        return simd.square_root(a * a + b * b + c * c)
+    return simd.maximum(simd.maximum(a, b), c)
+
+
 @kernel
 def quantise(values: Floats, packing: int, codes: Words) -> None:
-    quantise_part(values, largest_magnitude(values), packing, codes, simd.variable_int(0))
+    quantise_part(values, full_scale(values, packing), packing, codes, simd.variable_int(0))
 
 
 @helper
 def quantise_part(values: Floats, largest: Vector, packing: int, codes: Words, first: int) -> None:
-    """The channels from `first` on, of an input whose largest magnitude is known."""
+    """The channels from `first` on, of an input whose full scale is known."""
     if COARSE == 4 and packing == 4:
         put(codes, 0, simd.as_words(largest * (1 / _LARGEST_INT8)))
         scale = _LARGEST_INT8 / largest
@@ -91,7 +157,7 @@ def quantise_part(values: Floats, largest: Vector, packing: int, codes: Words, f
             for byte in range(4):
                 rounded = simd.multiply_add(get(values, 4 * word + byte), scale, _ROUNDER + 128)
                 packed = packed + (simd.as_words(rounded) << (8 * byte))
-            put(codes, 1 + first // 4 + word, packed)
+            put(codes, 1 + first // 4 + word, packed ^ _SIGN_BITS)
     elif FINE == 2:
         put(codes, 0, simd.as_words(largest * (1 / _LARGEST_INT16)))
         scale = _LARGEST_INT16 / largest

@@ -12,7 +12,7 @@ from isp_sdk.kernels.lanes import Floats, get, prefetch, put
 from isp_sdk.kernels.simd import Vector, helper, kernel
 from isp_sdk.network.architecture import CONTRAST_FLOOR, TOKEN, Architecture
 from isp_sdk.network.packed.binary import Weights
-from isp_sdk.network.packed.dense import COARSE, FINE, Dense, multiply, quantise, rescale
+from isp_sdk.network.packed.dense import FINE, Dense, multiply, quantise, rescale
 from isp_sdk.network.packed.passes import Signals
 from isp_sdk.network.packed.wavefront import Rows, slot
 
@@ -128,7 +128,7 @@ def store_detail(signals: Signals, place: int, column: int, count: int, contrast
     """Keeps the detail in `signals.first`, divided by its contrast, for every pass."""
     put(signals.contrast, place, column, 0, contrast)
     put(signals.contrast, place, column, 1, simd.log(contrast))
-    quantise(signals.first[:count], simd.variable_int(COARSE), signals.detail[place, column])
+    quantise(signals.first[:count], signals.packing, signals.detail[place, column])
     rescale(signals.detail[place, column], 1.0 / contrast)
 
 

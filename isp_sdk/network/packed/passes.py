@@ -12,10 +12,13 @@ from isp_sdk.network.architecture import FULL_PASSES, TRUNK_WIDTH, Architecture
 from isp_sdk.network.packed.binary import Weights, normalise
 from isp_sdk.network.packed.dense import (
     COARSE,
+    FINE,
+    SUMS_IN_INT16,
     Dense,
     add_product,
     codes_for,
-    largest_magnitude,
+    full_scale,
+    joint_scale,
     multiply,
     quantise,
     quantise_part,
@@ -24,16 +27,22 @@ from isp_sdk.network.packed.dense import (
 from isp_sdk.network.packed.wavefront import Operation, Rows, slot, slots_around
 
 
+def pass_packing(shape: Architecture) -> int:
+    """What int8 with int16 sums costs in quality has been measured for clean networks alone."""
+    return FINE if shape.denoising and SUMS_IN_INT16 else COARSE
+
+
 class Signals(NamedTuple):
     """The float side's rings, and room to work on one column."""
 
+    packing: int
     detail: Words
     feedback: Words
     contrast: Floats
     """Then its logarithm and, in a denoising network, the deviation of the noise."""
     base: Floats
     correction: Floats
-    """Has a margin of one column, and a last channel for the largest magnitude."""
+    """Has a margin of one column, and a last channel for the full scale of the others."""
     triples: Words
     first: Floats
     second: Floats
@@ -43,13 +52,15 @@ class Signals(NamedTuple):
     def of(shape: Architecture, rows: Rows) -> "Signals":
         ring, outputs = rows.trunk.shape[:2], shape.unmeasured().size
         widest = max(shape.patch**2 + outputs, shape.filters, shape.probes, shape.feedback)
+        packing = pass_packing(shape)
         return Signals(
-            detail=codes_for(shape.patch**2, COARSE, *ring),
-            feedback=codes_for(shape.feedback, COARSE, *ring),
+            packing=packing,
+            detail=codes_for(shape.patch**2, packing, *ring),
+            feedback=codes_for(shape.feedback, packing, *ring),
             contrast=vectors(*ring, 3),
             base=vectors(*ring, outputs),
             correction=vectors(ring[0], ring[1] + 2, outputs + 1),
-            triples=codes_for(3 * outputs, COARSE, *ring),
+            triples=codes_for(3 * outputs, packing, *ring),
             first=vectors(widest),
             second=vectors(widest),
             codes=codes_for(widest, 1),
@@ -94,36 +105,35 @@ class Pass:
             for name, value in weights.items()
             if name.startswith(f"passes.{index}.")
         }
+        dense = partial(Dense.of, packing=pass_packing(shape))
         details, absent = shape.patch**2 - 3, np.zeros((16, 1), np.float32)
         filters, probes = (
             _Response(
-                Dense.of(part[:, :details]),
-                Dense.of(part[:, details:] if index else absent),
+                dense(part[:, :details]),
+                dense(part[:, details:] if index else absent),
                 len(part),
             )
             for part in np.split(own["respond"][:, 0, 0], [shape.filters])
         )
         common = shape.flat_contrast * (index >= FULL_PASSES), shape.feedback if index else 0
-        above, level, below = (
-            Dense.of(own["feedback"][:, y] if index else absent) for y in range(3)
-        )
+        above, level, below = (dense(own["feedback"][:, y] if index else absent) for y in range(3))
         self._sensing = _Sensing(
             *common,
             from_above=above,
             from_own=level,
             from_below=below,
             probes=probes,
-            sense=Dense.of(own["sense"]),
+            sense=dense(own["sense"]),
             contrast_weight=own["contrast_weight"],
         )
         shares = np.linalg.norm(own["gate"][:, 0, 0], axis=0) + np.float32(1e-12)
         self._steering = _Steering(
             *common,
             filters=filters,
-            gate=Dense.of(own["gate"] / shares),
+            gate=dense(own["gate"] / shares),
             gate_shares=shares,
             gate_bias=own["gate_bias"],
-            correct=Dense.of(own["correct"]),
+            correct=dense(own["correct"]),
         )
 
     def around(self, blocks: list[Operation], rows: Rows, signals: Signals) -> list[Operation]:
@@ -153,16 +163,15 @@ def _respond(
 
 
 @helper
-def _quantise_triples(correction: Floats, triples: Words) -> None:
+def _quantise_triples(correction: Floats, packing: int, triples: Words) -> None:
     """A row's corrections in threes, which the next pass's 3×3 feedback uses for three rows."""
     channels, last = correction.shape[1] - 1, len(triples)
     for channel in range(channels + 1):
         put(correction, 0, channel, from_left(get(correction, last, channel)))
         put(correction, last + 1, channel, from_right(get(correction, 1, channel)))
     for column in range(last):
-        largest, packing = simd.floats(1e-20), simd.variable_int(COARSE)
-        for x in range(3):
-            largest = simd.maximum(largest, get(correction, column + x, channels))
+        left, right = get(correction, column, channels), get(correction, column + 2, channels)
+        largest = joint_scale(left, get(correction, column + 1, channels), right)
         for x in range(3):
             values = correction[column + x][:channels]
             quantise_part(values, largest, packing, triples[column], x * channels)
@@ -170,12 +179,12 @@ def _quantise_triples(correction: Floats, triples: Words) -> None:
 
 @kernel
 def _quantise_corrections(rows: Rows, signals: Signals, start: int, stop: int) -> None:
-    outputs = signals.base.shape[2]
+    outputs, packing = signals.base.shape[2], signals.packing
     for y in range(start, stop):
         correction = signals.correction[slot(rows, y)]
         for column in range(1, rows.columns + 1):
-            put(correction, column, outputs, largest_magnitude(correction[column][:outputs]))
-        _quantise_triples(correction, signals.triples[slot(rows, y)])
+            put(correction, column, outputs, full_scale(correction[column][:outputs], packing))
+        _quantise_triples(correction, packing, signals.triples[slot(rows, y)])
 
 
 @helper

@@ -2,43 +2,70 @@
 
 from typing import Any
 
-from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from isp_sdk.kernels.simd import CPU_FEATURES, FLOAT_LANES, LANES, WORD_LANES, broadcast, call_llvm
+from isp_sdk.kernels import instructions
+from isp_sdk.kernels.cpu import TARGET, Target
+from isp_sdk.kernels.simd import FLOAT_LANES, WORD_LANES, broadcast, call_llvm
 
-PANEL = 16 if "avx512f" in CPU_FEATURES else 4  # as many sums as the registers hold
 UNROLLED = 4
 """A layer's depth, in words, is a multiple of it."""
-PACKING = 4 if "avx512vnni" in CPU_FEATURES else 2 if "avx2" in CPU_FEATURES else 1
-"""The most values in a word that this CPU multiplies quickly: 4 int8, 2 int16 or 1 float."""
-
-# Given several steps of plain additions, LLVM reorders them and runs out of registers.
-_STEPS = 1 if PACKING == 2 else UNROLLED
-_HALVES = ir.VectorType(ir.IntType(16), 2 * LANES)
-_BYTES = ir.VectorType(ir.IntType(8), 4 * LANES)
 
 
-def _add_product(builder: Any, packing: int, values: Any, weights: Any, total: Any) -> Any:
-    if packing == 1:
-        operands = (builder.bitcast(x, FLOAT_LANES) for x in (values, weights, total))
-        return builder.bitcast(call_llvm(builder, "fmuladd", *operands), WORD_LANES)
-    if PACKING == 4:
-        name = f"llvm.x86.avx512.{'vpdpbusd' if packing == 4 else 'vpdpwssd'}.512"
-        signature = ir.FunctionType(WORD_LANES, [WORD_LANES] * 3)
-        function = cgutils.get_or_insert_function(builder.module, signature, name)
-        return builder.call(function, [total, values, weights])
-    # LLVM makes `pmaddwd` of this, at any vector width.
-    wide = ir.VectorType(ir.IntType(32), 2 * LANES)
-    products = builder.mul(
-        *(builder.sext(builder.bitcast(x, _HALVES), wide) for x in (values, weights))
-    )
-    even, odd = (
-        builder.shuffle_vector(products, products, WORD_LANES(list(range(start, 2 * LANES, 2))))
-        for start in (0, 1)
-    )
-    return builder.add(total, builder.add(even, odd))
+def panel_size(target: Target) -> int:
+    """As many outputs as the registers hold sums for."""
+    return 16 if target.register_bits == 512 else 2 if target.int8_product == "smlal" else 4
+
+
+def add_product(
+    builder: Any, target: Target, packing: int, sums: Any, values: Any, weights: Any
+) -> Any:
+    """A word holds `packing` values: 4 int8, 2 int16 or 1 float32."""
+    if packing == 4:
+        return instructions.add_int8_products(builder, target, sums, values, weights)
+    if packing == 2:
+        return instructions.add_int16_products(builder, target, sums, values, weights)
+    operands = (builder.bitcast(x, FLOAT_LANES) for x in (values, weights, sums))
+    return builder.bitcast(call_llvm(builder, "fmuladd", *operands), WORD_LANES)
+
+
+def sum_panel(
+    builder: Any, target: Target, packing: int, weights: Any, depth: Any, starts: Any, inputs: Any
+) -> list[Any]:
+    """A vector of floats for each output. `weights`, `starts` and `inputs` point to words."""
+    panel, index = panel_size(target), depth.type
+    # Given several steps of plain additions, LLVM reorders them and runs out of registers.
+    fused = packing == 1 or target.int8_product in ("vpdpbusd", "sdot")
+    steps = UNROLLED if fused else 1
+
+    sums = [_spread(builder, starts, output) for output in range(panel)]
+    if packing == 4:
+        sums = [instructions.int8_sums(builder, target, start) for start in sums]
+    sums = [cgutils.alloca_once_value(builder, start) for start in sums]
+    with cgutils.for_range_slice(builder, index(0), depth, index(steps)) as (start, _):
+        first = builder.gep(weights, [builder.mul(start, index(panel))])
+        for step in range(steps):
+            place = _vector(builder, inputs, WORD_LANES, builder.add(start, index(step)))
+            values = builder.load(place, align=4)
+            for output, total in enumerate(sums):
+                weight = _spread(builder, first, step * panel + output)
+                so_far = builder.load(total)
+                builder.store(add_product(builder, target, packing, so_far, values, weight), total)
+
+    totals = [builder.load(total) for total in sums]
+    if packing == 4:
+        totals = [instructions.int8_totals(builder, total) for total in totals]
+    convert = builder.bitcast if packing == 1 else builder.sitofp
+    return [convert(total, FLOAT_LANES) for total in totals]
+
+
+def _spread(builder: Any, pointer: Any, offset: int) -> Any:
+    return broadcast(builder, builder.load(builder.gep(pointer, [cgutils.intp_t(offset)])))
+
+
+def _vector(builder: Any, pointer: Any, lanes: Any, offset: Any) -> Any:
+    return builder.gep(builder.bitcast(pointer, lanes.as_pointer()), [offset])
 
 
 def panel_product(packing: int) -> Any:
@@ -49,33 +76,15 @@ def panel_product(packing: int) -> Any:
             context.make_array(kind)(context, builder, value)
             for kind, value in zip(signature.args[:5], values[:5], strict=True)
         )
-        index = ir.IntType(64)
-
-        def spread(pointer: Any, offset: int) -> Any:
-            return broadcast(builder, builder.load(builder.gep(pointer, [index(offset)])))
-
-        def vector(array: Any, lanes: Any, offset: Any) -> Any:
-            return builder.gep(builder.bitcast(array.data, lanes.as_pointer()), [offset])
-
-        sums = [cgutils.alloca_once_value(builder, spread(starts.data, n)) for n in range(PANEL)]
-        depth = builder.extract_value(weights.shape, 0)
-        with cgutils.for_range_slice(builder, index(0), depth, index(_STEPS)) as (start, _):
-            first = builder.gep(weights.data, [builder.mul(start, index(PANEL))])
-            for step in range(_STEPS):
-                place = builder.add(start, index(step + 1))
-                inputs = builder.load(vector(codes, WORD_LANES, place), align=4)
-                for number, total in enumerate(sums):
-                    weight = spread(first, step * PANEL + number)
-                    product = _add_product(builder, packing, inputs, weight, builder.load(total))
-                    builder.store(product, total)
-
-        unit = builder.load(vector(codes, FLOAT_LANES, index(0)), align=4)
-        convert = builder.bitcast if packing == 1 else builder.sitofp
+        index, depth = cgutils.intp_t, builder.extract_value(weights.shape, 0)
+        inputs = _vector(builder, codes.data, WORD_LANES, index(1))
+        totals = sum_panel(builder, TARGET, packing, weights.data, depth, starts.data, inputs)
+        unit = builder.load(_vector(builder, codes.data, FLOAT_LANES, index(0)), align=4)
         results = [
-            builder.fmul(convert(builder.load(total), FLOAT_LANES), spread(scales.data, number))
-            for number, total in enumerate(sums)
+            builder.fmul(total, _spread(builder, scales.data, output))
+            for output, total in enumerate(totals)
         ]
-        places = [vector(out, FLOAT_LANES, index(number)) for number in range(PANEL)]
+        places = [_vector(builder, out.data, FLOAT_LANES, index(n)) for n in range(len(totals))]
         with builder.if_else(values[5]) as (adding, replacing):
             with adding:
                 for result, place in zip(results, places, strict=True):
