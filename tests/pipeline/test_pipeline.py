@@ -67,7 +67,9 @@ def test_tiles_leave_no_seams(monkeypatch, model, cfa):
 
     def in_tiles(rows, columns):
         tiles = [
-            runner.Rect(top, left, bottom, right) for top, bottom in rows for left, right in columns
+            isp_sdk.Rect(top, left, bottom, right)
+            for top, bottom in rows
+            for left, right in columns
         ]
         monkeypatch.setattr(chain, "split_into_tiles", lambda *_: tiles)
         return develop(frame, "bayer", demosaic__model=model).samples

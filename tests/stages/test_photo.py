@@ -12,7 +12,7 @@ import isp_sdk
 from isp_sdk import Domain, Frame, Pipeline, stages
 from isp_sdk.core.corrections import Area, GainMap, Opcode
 from isp_sdk.core.metadata import Metadata
-from isp_sdk.pipeline import runner
+from isp_sdk.pipeline import chain
 from isp_sdk.tools.training.scores import psnr
 from isp_sdk.tools.training.simulate import camera_capture
 
@@ -92,9 +92,14 @@ def test_denoising_leaves_a_quads_imbalance_for_lens_shading_to_correct():
     assert np.abs(result.samples[::2, ::2] / result.samples[1::2, 1::2] - 1).max() < 0.02
 
 
-def test_denoising_after_white_balance_is_refused():
-    with pytest.raises(isp_sdk.InputError, match="before white_balance"):
-        Pipeline([stages.BlackLevel(), stages.WhiteBalance(), stages.Denoise()]).run(capture())
+def test_denoising_is_the_same_before_and_after_white_balance():
+    frame = noisy_capture(photo(), BAYER, (5e-3, 8e-3))
+    steps = [stages.Denoise(), stages.WhiteBalance(clip=False)]
+    before, after = (
+        isp_sdk.Pipeline([stages.BlackLevel(), *order]).run(frame).samples
+        for order in (steps, steps[::-1])
+    )
+    assert np.allclose(before, after, atol=1e-3)
 
 
 @pytest.mark.parametrize("cfa", [HYBRID.shifted(1, 2), X_TRANS], ids=str)
@@ -103,8 +108,8 @@ def test_tiles_leave_no_seams(monkeypatch, cfa):
     frame = noisy(bright, HIGH_GAIN)
 
     def in_tiles(rows, columns):
-        tiles = [runner.Rect(t, left, b, right) for t, b in rows for left, right in columns]
-        monkeypatch.setattr(runner, "split_into_tiles", lambda *_: tiles)
+        tiles = [isp_sdk.Rect(t, left, b, right) for t, b in rows for left, right in columns]
+        monkeypatch.setattr(chain, "split_into_tiles", lambda *_: tiles)
         linear = {"demosaic__model": "linear", "event_inpaint__model": "linear"}
         return develop(frame, "photo", sharpen__amount=1, **linear).samples
 
