@@ -1,6 +1,7 @@
 """Checks what a training run is asked to do, and gathers what it starts from."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
@@ -8,12 +9,92 @@ from isp_sdk.core.cfa import CFA, FAMILIES
 from isp_sdk.core.errors import ConfigError
 from isp_sdk.network.architecture import TOKEN, AnyArchitecture
 from isp_sdk.network.catalogue import shipped_model
-from isp_sdk.tools.training.batches import Example
+from isp_sdk.tools.training.batches import MARGIN, Example
 from isp_sdk.tools.training.bmtnet.network import Network
-from isp_sdk.tools.training.checkpoint import Checkpoint, untrained
+from isp_sdk.tools.training.checkpoint import Checkpoint, Recipe, Run, untrained
 from isp_sdk.tools.training.distil import distil
+from isp_sdk.tools.training.examples import load_examples
 from isp_sdk.tools.training.export import import_model
+from isp_sdk.tools.training.growth import grown
+from isp_sdk.tools.training.presets import denoising_form, preset_architecture
 from isp_sdk.tools.training.statistics import measure_covariance
+
+_USUAL_SIDE = 80
+_FRESH_RATE, _FINE_TUNING_RATE = 4e-3, 5e-4
+
+
+class Request(NamedTuple):
+    """A new run, as the options of `isp train` state it. None stands for one that was left out."""
+
+    command: str
+    preset: str | None
+    init: str | None
+    teacher: str | None
+    denoise: bool
+    cfa: str
+    minutes: float | None
+    steps: int | None
+    seed: int
+    rate: float | None
+    crops: int
+    side: int | None
+    camera_share: float
+    noise: tuple[float, float] | None
+    other_sites_share: float
+
+
+def new_run(
+    request: Request, photos: Path, output: Path, held_out: list[Example]
+) -> tuple[Checkpoint, list[Example]]:
+    """A checkpoint whose last run is at step 0, and the examples to train it on."""
+    if not (request.minutes or request.steps):
+        raise ConfigError("Give a budget: --minutes or --steps.")
+    if output.exists():
+        raise ConfigError(f"{output} exists. Continue its run with --resume, or name another.")
+    cfa = CFA.parse(request.cfa)
+    start = trained_checkpoint(request.init, cfa.family) if request.init else None
+    shape = _architecture(request, cfa, start)
+    recipe = _recipe(request, shape)
+    if request.teacher and not shape.encoder:
+        raise ConfigError("This network has no encoder to teach. Leave --teacher out.")
+
+    examples = load_examples(photos, recipe.side + 2 * MARGIN)
+    seed = request.seed
+    checkpoint = grown(start, shape, seed) if start else fresh_checkpoint(shape, examples, seed)
+    if request.teacher or (shape.encoder and not (start and start.architecture.encoder)):
+        fit_encoder(checkpoint, request.teacher, examples, held_out)
+    checkpoint.runs.append(Run(command=request.command, recipe=recipe))
+    check_pairs(checkpoint, examples)
+    return checkpoint, examples
+
+
+def resumed_run(photos: Path, output: Path) -> tuple[Checkpoint, list[Example]]:
+    """The checkpoint of an interrupted run, and the examples to go on with."""
+    checkpoint = Checkpoint.load(output)
+    if checkpoint.runs[-1].progress >= 1:
+        raise ConfigError(f"{output}: its run is finished. Train on from it with --init.")
+    examples = load_examples(photos, checkpoint.runs[-1].recipe.side + 2 * MARGIN)
+    check_pairs(checkpoint, examples)
+    return checkpoint, examples
+
+
+def _architecture(request: Request, cfa: CFA, start: Checkpoint | None) -> AnyArchitecture:
+    if start and not request.preset:
+        shape = start.architecture
+    else:
+        shape = preset_architecture(request.preset or "bmtnet", pattern_family(cfa))
+    shape = denoising_form(shape) if request.denoise else shape
+    check_pattern(shape, cfa)
+    return shape
+
+
+def _recipe(request: Request, shape: AnyArchitecture) -> Recipe:
+    side = request.side or _USUAL_SIDE + -_USUAL_SIDE % shape.alignment
+    if side % (multiple := max(16, shape.alignment)):
+        raise ConfigError(f"--side must be a multiple of {multiple} for this network.")
+    rate = request.rate or (_FINE_TUNING_RATE if request.init else _FRESH_RATE)
+    stated = {name: getattr(request, name) for name in Recipe.model_fields}
+    return Recipe(**stated | {"side": side, "rate": rate})
 
 
 def pattern_family(cfa: CFA) -> str:
@@ -41,9 +122,9 @@ def check_pattern(architecture: AnyArchitecture, cfa: CFA) -> None:
         )
 
 
-def check_pairs(checkpoint: Checkpoint) -> None:
-    cfa = CFA.parse(checkpoint.pattern)
-    if checkpoint.architecture.task == "inpaint" or not cfa.events:
+def check_pairs(checkpoint: Checkpoint, examples: list[Example]) -> None:
+    cfa, paired = CFA.parse(checkpoint.pattern), any(e.capture is not None for e in examples)
+    if paired and (checkpoint.architecture.task == "inpaint" or not cfa.events):
         raise ConfigError(
             "A .bin trains a HybridEVS demosaicer only. Name a folder of photos alone."
         )
