@@ -19,6 +19,7 @@ from isp_sdk.tools.training.batches import CropSource, Example
 from isp_sdk.tools.training.checkpoint import Checkpoint
 from isp_sdk.tools.training.distil import distil
 from isp_sdk.tools.training.examples import load_examples
+from isp_sdk.tools.training.objective import crop_errors
 from isp_sdk.tools.training.scores import psnr, ssim
 from isp_sdk.tools.training.simulate import challenge_capture, sample_mosaic
 
@@ -73,11 +74,23 @@ def test_a_time_budget_and_a_second_run(isp):
     assert second.step == 1
 
 
-@pytest.mark.parametrize("preset", ["inpainter", "bmtnet"])
-def test_training_in_bfloat16(isp, monkeypatch, preset):
+@pytest.mark.parametrize("network", ["inpainter", "bmtnet-fast", "bmtnet-fast --denoise"])
+def test_training_in_bfloat16_learns(isp, monkeypatch, network):
+    """On one small batch, over and over: most CPUs emulate bfloat16, slowly."""
+    batches, errors, autocast = [], [], []
+
+    def on_the_first_batch(batch, *networks):
+        batches.append(batch)
+        errors.append(crop_errors(batches[0], *networks))
+        autocast.append(torch.is_autocast_enabled(errors[0].device.type))
+        return errors[-1]
+
     monkeypatch.setattr(loop, "_has_fast_bfloat16", lambda device: True)
-    isp(*SMALL, "--preset", preset, "--steps", 2, "--validation", "photos", "-o", "a.pt")
-    assert Checkpoint.load(Path("a.pt")).runs[0].validation_psnr > 30
+    monkeypatch.setattr(loop, "crop_errors", on_the_first_batch)
+    budget = "--crops", 1, "--steps", 12, "--rate", 0.2  # all of it is within the warm-up
+    isp(*SMALL, "--preset", *network.split(), *budget, "--other-sites-share", 0, "-o", "a.pt")
+    assert autocast == [True] * 12
+    assert errors[-1].item() < 0.85 * errors[0].item()
 
 
 @pytest.mark.parametrize(
@@ -131,18 +144,21 @@ def test_a_grown_network_starts_with_the_same_picture(isp):
 
 
 def test_the_paper_preset_learns_exports_and_runs(isp):
-    scores, scene = [], photo(64, 96)
+    scores, outputs, scene = [], [], photo(64, 96)
     for steps in (1, 25):
         budget = "--crops", 2, "--rate", 0.03, "--steps", steps  # all of it is within the warm-up
         isp(*SMALL, "--preset", "paper", *budget, "-o", f"{steps}.pt")
         source = CropSource([Example(scene)], HYBRID, covariance_of(False), 0, 1, 32, 0)
-        networks = Checkpoint.load(Path(f"{steps}.pt")).network(), None
-        scores.append(loop._psnr([source.whole(Example(scene))], *networks))
+        network = Checkpoint.load(Path(f"{steps}.pt")).network()
+        network.register_forward_hook(lambda _, inputs, output: outputs.append(output[0].numpy()))
+        scores.append(loop._psnr([source.whole(Example(scene))], network, None))
     assert scores[1] > scores[0] + 2
     isp("export", "25.pt", "-o", "paper.onnx")
-    frame, settings = challenge_capture(scene, HYBRID), {"demosaic__model": "paper.onnx"}
+    frame = challenge_capture(scene, HYBRID)
+    settings = {"demosaic__model": "paper.onnx", "event_inpaint__model": "linear"}
     pixels = develop(frame, "mipi2024", **settings).to_uint8()
-    assert -0.1 < psnr(pixels, scene) - scores[1] < 0.5  # a pipeline clips, which helps a little
+    in_torch = np.rint(255 * outputs[-1].clip(0, 1)).astype(np.uint8)
+    assert psnr(pixels, scene) == pytest.approx(psnr(in_torch, scene), abs=0.2)
     with pytest.raises(isp_sdk.ConfigError, match="packed engine can't"):
         develop(frame, "mipi2024", demosaic__engine="packed", **settings)
 
