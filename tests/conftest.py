@@ -3,7 +3,10 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.dispatcher import Dispatcher
 
 from isp_sdk.cli.main import isp as isp_command
 from isp_sdk.kernels import compiling
@@ -21,6 +24,28 @@ settings.load_profile("seeded")
 compiling._CompileNotice.given = True  # whether it appears depends on the order of the tests
 
 _DATA = os.environ.get("ISP_TEST_DATA") and Path(os.environ["ISP_TEST_DATA"]).absolute()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compile_each_kernel_once(tmp_path_factory):
+    """A worker waits for a kernel that another is compiling, and then finds it in the cache."""
+    locks = tmp_path_factory.getbasetemp().parent  # under xdist, the folder that workers share
+    compile_unlocked = Dispatcher.compile
+
+    def compile_locked(dispatcher, signature):
+        function = dispatcher.py_func
+        if not function.__module__.startswith("isp_sdk") or not dispatcher.targetoptions.get(
+            "nogil"
+        ):
+            return compile_unlocked(dispatcher, signature)  # not a kernel, so it is never cached
+        # Numba's own lock comes first, or two threads could each hold the one that the other needs.
+        with global_compiler_lock, FileLock(locks / f"{function.__module__}.{function.__name__}"):
+            return compile_unlocked(dispatcher, signature)
+
+    with pytest.MonkeyPatch.context() as patch:
+        if "PYTEST_XDIST_WORKER" in os.environ:
+            patch.setattr(Dispatcher, "compile", compile_locked)
+        yield
 
 
 @pytest.fixture
