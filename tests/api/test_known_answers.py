@@ -1,4 +1,7 @@
-"""Files from other writers and real cameras, and the published floors. Needs ISP_TEST_DATA."""
+"""Files from other writers and real cameras, and the published floors. Needs ISP_TEST_DATA.
+
+`test_generated_answers.py` has small cases that need no data.
+"""
 
 from dataclasses import replace
 from pathlib import Path
