@@ -1,4 +1,7 @@
-"""Between display values and the 8-bit or 16-bit codes that stand for them."""
+"""Between display values and the 8-bit or 16-bit codes that stand for them.
+
+Reference: `tests/references/color/codes.py`.
+"""
 
 from typing import Any
 
@@ -13,7 +16,13 @@ def as_floats(samples: NDArray[Any]) -> NDArray[np.float32]:
 
 
 def quantise(out: NDArray[Any], samples: NDArray[Any]) -> None:
-    """From floats, which are clipped to 0–1, or from 16-bit codes."""
+    """Fills `out` with the nearest codes to floats, which are clipped to 0–1, or to 16-bit codes.
+
+    >>> codes = np.empty(4, np.uint8)
+    >>> quantise(codes, np.float32([-1, 0.5, 2, np.nan]))
+    >>> codes.tolist()
+    [0, 128, 255, 0]
+    """
     largest = np.iinfo(out.dtype).max
     scale = largest / 65535 if samples.dtype == np.uint16 else largest
     codes = out if out.flags.c_contiguous else np.empty(out.shape, out.dtype)
@@ -26,5 +35,5 @@ def quantise(out: NDArray[Any], samples: NDArray[Any]) -> None:
 def _round(values: NDArray[Any], scale: np.float32, largest: np.float32, out: NDArray[Any]) -> None:
     for index in range(len(values)):
         scaled = np.float32(values[index]) * scale + np.float32(0.5)
-        scaled = scaled if scaled > 0 else np.float32(0)
+        scaled = scaled if scaled > 0 else np.float32(0)  # NaN fails this, and becomes 0
         out[index] = np.int32(scaled if scaled < largest else largest)

@@ -1,4 +1,7 @@
-"""Applies a colour matrix, and a hue and saturation map where there is one."""
+"""Applies a colour matrix, and a hue and saturation map where there is one.
+
+Reference: `tests/references/color/conversion.py`.
+"""
 
 from collections.abc import Callable
 
@@ -16,24 +19,27 @@ from isp_sdk.kernels.spans import load_rgb, store_rgb
 def converter(
     matrix: Matrix, hue_sat_map: HueSatMap | None, space: ColourSpace, white: float
 ) -> Callable[[Samples], None]:
-    """Works in place on interleaved RGB."""
+    """A function that takes a flat array of interleaved camera RGB to linear `space`, in place.
+
+    `matrix` gives that space directly. The map works in ProPhoto RGB, with white at `white`.
+    """
     if hue_sat_map is None:
         entries = matrix.astype(np.float32)
-        return lambda pixels: _mix(pixels, entries)
+        return lambda pixels: _apply_matrix(pixels, entries)
     from_prophoto = prophoto_to_rgb(space).astype(np.float32)
     to_prophoto = np.linalg.solve(prophoto_to_rgb(space), matrix).astype(np.float32)
     apply_map = hue_sat_mapper(hue_sat_map, white)
 
     def convert(pixels: Samples) -> None:
-        _mix(pixels, to_prophoto)
+        _apply_matrix(pixels, to_prophoto)
         apply_map(pixels)
-        _mix(pixels, from_prophoto)
+        _apply_matrix(pixels, from_prophoto)
 
     return convert
 
 
 @kernel
-def _mix(pixels: Samples, matrix: Samples) -> None:
+def _apply_matrix(pixels: Samples, matrix: Samples) -> None:
     (rr, rg, rb), (gr, gg, gb), (br, bg, bb) = matrix[0], matrix[1], matrix[2]
     for start in range(0, len(pixels), 3 * LANES):
         red, green, blue = load_rgb(pixels, start)

@@ -2,7 +2,8 @@
 
 Adobe's reader clips to 0–1 first. Here what lies below 0 passes through and what lies above 1 is
 mapped like white, so that noise keeps its mean and highlights keep their headroom.
-`tests/test_hue_sat_map.py` has the same steps in plain NumPy.
+
+Reference: `tests/references/color/hue_sat_map.py`.
 """
 
 from collections.abc import Callable

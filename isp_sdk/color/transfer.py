@@ -1,4 +1,7 @@
-"""The sRGB transfer function, continued below 0 and above 1 so that nothing is clipped."""
+"""The sRGB transfer function, continued below 0 and above 1 so that nothing is clipped.
+
+Reference: `tests/references/color/transfer.py`.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +14,7 @@ Floats = NDArray[np.float32]
 
 @helper
 def encoded(linear: Vector) -> Vector:
+    """Every lane computes both branches, so the logarithm's operand is kept above 0."""
     curved = exp(log(maximum(linear, 0.003)) * (1 / 2.4)) * 1.055 - 0.055
     return if_at_least(linear, 0.0031308, curved, linear * 12.92)
 
@@ -22,11 +26,16 @@ def decoded(code: Vector) -> Vector:
 
 
 def srgb_encode(linear: Floats, out: Floats | None = None) -> Floats:
-    """`out` is C-contiguous, and may be the input itself."""
+    """From linear light to sRGB, both with white at 1. `out` is C-contiguous, and may be the input.
+
+    >>> round(float(srgb_encode(np.float32([0.18]))[0]), 3)
+    0.461
+    """
     return _transfer(linear, out, encode=True)
 
 
 def srgb_decode(encoded: Floats, out: Floats | None = None) -> Floats:
+    """The inverse of `srgb_encode`."""
     return _transfer(encoded, out, encode=False)
 
 

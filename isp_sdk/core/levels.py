@@ -65,7 +65,10 @@ class Levels:
         return np.asarray(self.white - largest.max(axis=(0, 1)))
 
     def normalise(self, codes: NDArray[Any], region: Rect) -> NDArray[np.float32]:
-        """The codes of a region, with black at 0 and white at 1. Nothing is clipped."""
+        """The codes of a region, with black at 0 and white at 1. Nothing is clipped.
+
+        This is also the reference of the quicker kernel in `filters/levels.py`.
+        """
         linear = codes if self.table is None else self.table.take(codes, mode="clip")
         values = linear.astype(np.float32, order="C")
         planes = values.reshape(*region.shape, -1)

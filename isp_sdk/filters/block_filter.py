@@ -1,4 +1,10 @@
-"""Linear filters that repeat with a pattern's blocks. Weights of zero cost nothing."""
+"""Linear filters that repeat with a pattern's blocks. Weights of zero cost nothing.
+
+Each output value of a block is a weighted sum over the patch around it: the block and `reach`
+pixels on every side. A lane works along its own stretch of the line (see `kernels/lanes.py`).
+
+Reference: `tests/references/filters/block_filter.py`.
+"""
 
 import math
 from collections.abc import Iterator
@@ -24,8 +30,9 @@ class BlockFilter(NamedTuple):
     result: tuple[int, int]
     """Lines of values, and values in each, that one block gives."""
     starts: NDArray[np.intp]
-    """Of each value's taps."""
+    """Where each output value's entries begin in `taps` and `weights`."""
     taps: NDArray[np.intp]
+    """The row and column in the patch of each weight that is not zero."""
     weights: Floats
 
     @staticmethod
@@ -68,12 +75,13 @@ def _filter(
     line: Floats,
     band: Floats,
 ) -> None:
+    """Fills `band` from block row `top` on. `offsets`, `values` and `line` are room to work in."""
     (height, width), (lines_each, values_each) = bank.block, bank.result
     ring, first_line = lines.ring, lines.ring[0]
     for index in range(len(band) // lines_each):
         y = (top + index) * height
         read_lines(samples, lines, y + 2 * bank.reach if y else 0, y + len(ring))
-        for tap in range(len(offsets)):
+        for tap in range(len(offsets)):  # where each tap lies in the ring, for this row of blocks
             offsets[tap] = (y + bank.taps[tap, 0]) % len(ring) * ring.shape[1] + bank.taps[tap, 1]
         for row in range(lines_each):
             for column in range(0, len(values) // values_each, _TOGETHER):

@@ -1,4 +1,7 @@
-"""Repairs pixels that are known to be bad."""
+"""Repairs pixels that are known to be bad.
+
+Reference: `tests/references/filters/defects.py`.
+"""
 
 from functools import lru_cache
 
@@ -23,12 +26,14 @@ def repair(samples: Samples, bad: NDArray[np.bool_], cfa: CFA | None) -> None:
         colours = cfa.colours(*bad.shape) if cfa else np.zeros(bad.shape, np.uint8)
         usable = ~(bad | cfa.holes(*bad.shape)) if cfa else ~bad
         sites = np.column_stack(np.divmod(np.flatnonzero(bad), bad.shape[1]))
-        _interpolate(samples.reshape(*bad.shape, -1), sites, usable, colours.copy())
+        _fill_from_own_colour(samples.reshape(*bad.shape, -1), sites, usable, colours.copy())
         if cfa:
-            _predict(samples, bad, sites, cfa)
+            _refine_from_all_colours(samples, bad, sites, cfa)
 
 
-def _predict(mosaic: Samples, bad: NDArray[np.bool_], sites: NDArray[np.intp], cfa: CFA) -> None:
+def _refine_from_all_colours(
+    mosaic: Samples, bad: NDArray[np.bool_], sites: NDArray[np.intp], cfa: CFA
+) -> None:
     """Improves on the nearest pixels' mean: the other colours show where an edge runs."""
     inside = (sites >= _FILTER_REACH) & (sites < np.subtract(bad.shape, _FILTER_REACH))
     rows, columns = sites[inside.all(axis=1)].T
@@ -53,9 +58,10 @@ def _filters(cfa: CFA) -> Samples:
 
 
 @kernel
-def _interpolate(
+def _fill_from_own_colour(
     samples: Samples, sites: NDArray[np.intp], usable: NDArray[np.bool_], colours: NDArray[np.uint8]
 ) -> None:
+    """Each site becomes a mean of the usable pixels of its colour, weighted by 1 / distance⁸."""
     (height, width, planes), reach = samples.shape, _NEAREST_REACH
     for site in range(len(sites)):
         row, column = sites[site, 0], sites[site, 1]
@@ -64,7 +70,7 @@ def _interpolate(
             for y in range(max(row - reach, 0), min(row + reach + 1, height)):
                 for x in range(max(column - reach, 0), min(column + reach + 1, width)):
                     if usable[y, x] and colours[y, x] == colours[row, column]:
-                        # So steep that the nearest good ring decides.
+                        # So steep that the nearest usable pixels decide.
                         weight = 1 / float((y - row) ** 2 + (x - column) ** 2) ** 4
                         total += weight * samples[y, x, plane]
                         weights += weight

@@ -1,4 +1,7 @@
-"""Multiplies each colour by its gain."""
+"""Multiplies each colour by its gain.
+
+Reference: `tests/references/filters/gains.py`.
+"""
 
 import numpy as np
 
@@ -8,7 +11,11 @@ from isp_sdk.kernels.simd import LANES, kernel, load, minimum, store
 
 @kernel
 def multiply_lines(rows: Samples, lines: Samples, top: int, limit: np.float32) -> None:
-    """Each of the rows is contiguous, though there may be gaps between them."""
+    """Multiplies `rows` by their gains in place, and clips the result at `limit`.
+
+    `lines` has a whole line of gains for each row of the pattern, and `top` is the pattern's row at
+    which `rows` start. Each row is contiguous, though there may be gaps between them.
+    """
     whole = rows.shape[1] - rows.shape[1] % LANES
     for y in range(len(rows)):
         gains = lines[(top + y) % len(lines)]

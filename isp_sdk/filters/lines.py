@@ -1,4 +1,9 @@
-"""Between lines of pixels and the lanes."""
+"""Transposes lines of pixels into the layout of `kernels/lanes.py`, and back.
+
+A line is cut into 16 stretches, and vector x holds pixel x of each.
+
+Reference: `tests/references/filters/lines.py`.
+"""
 
 from typing import NamedTuple
 
@@ -12,15 +17,19 @@ from isp_sdk.kernels.simd import LANES, kernel, load, store
 
 
 class Lines(NamedTuple):
-    """The last few lines of a mosaic. Each lane has its stretch, and the margin that follows."""
+    """A ring buffer of the last few lines of a mosaic. The first three fields are `Extended`'s."""
 
     rows: NDArray[np.intp]
     columns: NDArray[np.intp]
     left: int
     stretch: int
+    """Pixels from one lane to the next."""
     encode: bool
+    """Whether samples are gamma-encoded as they are read."""
     line: Floats
+    """Room for one line, with its borders."""
     ring: Floats
+    """(lines, pixels, lanes). Each lane has its stretch, and the margin that follows."""
 
     @staticmethod
     def of(mosaic: Extended, stretch: int, margin: int, kept: int, encode: bool) -> "Lines":
@@ -32,6 +41,7 @@ class Lines(NamedTuple):
 
 @kernel
 def read_lines(samples: Floats, lines: Lines, start: int, stop: int) -> None:
+    """Puts each line y of the extended mosaic, from `start` up to `stop`, in slot y of the ring."""
     line, ring, length = lines.line, lines.ring, lines.ring.shape[1]
     whole = samples.shape[1] - samples.shape[1] % LANES
     for y in range(start, stop):
@@ -51,7 +61,10 @@ def read_lines(samples: Floats, lines: Lines, start: int, stop: int) -> None:
 
 @kernel
 def write_line(values: Floats, decode: bool, line: Floats, skipped: int, out: Floats) -> None:
-    """`values` holds a stretch in whole blocks of 16. `out` gets what follows the skipped ones."""
+    """Lays the lanes of `values` end to end in `line`, and copies it to `out` from `skipped` on.
+
+    `values` has a multiple of 16 vectors. `decode` first takes them from gamma, in place.
+    """
     if decode:
         for x in range(len(values)):
             put(values, x, decoded(get(values, x)))

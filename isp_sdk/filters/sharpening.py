@@ -1,4 +1,7 @@
-"""An unsharp mask on brightness, and how much of it a picture needs."""
+"""An unsharp mask on brightness, and how much of it a picture needs.
+
+Reference: `tests/references/filters/sharpening.py`.
+"""
 
 import cv2
 import numpy as np
@@ -16,7 +19,7 @@ def luma_of(pixels: Samples) -> Samples:
 
 
 def needed_amount(luma: Samples) -> float:
-    """By how much of an edge's contrast a typical edge climbs in a single pixel."""
+    """1 for soft edges and 0 for sharp ones, by the share of an edge that one pixel climbs."""
     steepness = []
     for lines in (luma, np.ascontiguousarray(luma.T)):
         span = np.ones((1, _EDGE_SPAN), np.uint8)
@@ -39,12 +42,17 @@ def unsharp(
     lines: Samples,
     pixels: Samples,
 ) -> None:
-    """Not OpenCV's blur, whose rounding depends on where in a tile a pixel lies."""
+    """Sharpens display `pixels` in place, by adding the same change to all three channels.
+
+    `luma` has a margin of half the blur's `taps`, and `lines` is room for two of its lines. The
+    blur is not OpenCV's, whose rounding depends on where in a tile a pixel lies.
+    """
     reach, width, zero, one = len(taps) // 2, pixels.shape[1], np.float32(0), np.float32(1)
-    down, change = lines[0], lines[1]
+    down, blurred = lines[0], lines[1]
+    change = blurred  # which it replaces, pixel by pixel
     for y in range(len(pixels)):
         for x in range(len(down)):
-            down[x], change[x] = 0, 0
+            down[x], blurred[x] = 0, 0
         for tap in range(len(taps)):
             line, weight = luma[y + tap], taps[tap]
             for x in range(len(down)):
@@ -52,13 +60,15 @@ def unsharp(
         for tap in range(len(taps)):
             line, weight = down[tap:], taps[tap]
             for x in range(width):
-                change[x] += weight * line[x]
+                blurred[x] += weight * line[x]
         above, below = luma[y + reach - 1][reach:], luma[y + reach + 1][reach:]
         line = luma[y + reach][reach - 1 :]
         for x in range(width):
             own = line[x + 1]
-            detail = own - change[x]
+            detail = own - blurred[x]
+            # Coring: the detail loses `threshold`, so that faint noise is not sharpened.
             wanted = own + amount * (detail - min(max(detail, -threshold), threshold))
+            # Halos are overshoot past the four neighbours.
             low = min(own, line[x], line[x + 2], above[x], below[x])
             high = max(own, line[x], line[x + 2], above[x], below[x])
             held = min(max(wanted, low), high)

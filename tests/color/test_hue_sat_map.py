@@ -1,6 +1,5 @@
 """A DNG profile's hue and saturation map: the kernel, the tags and a real camera's colours."""
 
-import colorsys
 from dataclasses import replace
 
 import cv2
@@ -10,13 +9,12 @@ import tifffile
 from dng_builder import build
 from hypothesis import given
 from hypothesis import strategies as st
+from references.color.hue_sat_map import map_hue_and_saturation
 from scenes import develop
-from scipy.ndimage import map_coordinates
 
 import isp_sdk
 from isp_sdk.color.camera import CameraColour
 from isp_sdk.color.hue_sat_map import hue_sat_mapper
-from isp_sdk.color.transfer import srgb_decode, srgb_encode
 from isp_sdk.core.capture import HueSatMap
 from isp_sdk.stages import BlackLevel, ColorCorrection, Highlights, WhiteBalance
 
@@ -25,23 +23,6 @@ PROPHOTO_TO_XYZ = [[0.7977, 0.1352, 0.0313], [0.2880, 0.7119, 0.0001], [0, 0, 0.
 SRGB_TO_XYZ = [[0.4361, 0.3851, 0.1431], [0.2225, 0.7169, 0.0606], [0.0139, 0.0971, 0.7141]]
 PROPHOTO_TO_SRGB = np.linalg.solve(SRGB_TO_XYZ, PROPHOTO_TO_XYZ)
 PIXELS = np.random.default_rng(0).uniform(0.1, 0.9, (6, 7, 3)).astype(np.float32)
-
-
-def reference(pixels, table, srgb_values=False):
-    """The specification's steps, on linear ProPhoto RGB."""
-    rgb = pixels.reshape(-1, 3)
-    hue, saturation, value = np.transpose([colorsys.rgb_to_hsv(*p) for p in rgb.clip(0).tolist()])
-    values, hues, saturations, _ = table.shape
-    encode = srgb_values and values > 1
-    value = srgb_encode(value) if encode else value
-    places = [value.clip(max=1) * (values - 1), hue * hues, saturation * (saturations - 1)]
-    shift, saturation_scale, value_scale = (
-        map_coordinates(table[..., n], places, order=1, mode="grid-wrap") for n in range(3)
-    )
-    hue, saturation = (hue + shift / 360) % 1, (saturation * saturation_scale).clip(max=1)
-    value = srgb_decode(value * value_scale) if encode else value * value_scale
-    mapped = [colorsys.hsv_to_rgb(*p) for p in zip(hue, saturation, value, strict=True)]
-    return (mapped + rgb.clip(max=0)).reshape(pixels.shape)
 
 
 def random_table(values, hues, saturations, seed=0):
@@ -61,7 +42,7 @@ def test_the_kernel_follows_the_reference(shape, srgb_values, seed):
     corners = np.indices((2, 2, 2)).reshape(3, -1).T
     pixels = np.random.default_rng(seed).uniform(-0.1, 1.5, (seed, 3))
     pixels = np.concatenate([corners, pixels]).astype(np.float32, order="C")
-    expected = reference(pixels, table, srgb_values)
+    expected = map_hue_and_saturation(pixels, table, srgb_values)
     hue_sat_mapper(HueSatMap(table, srgb_values))(pixels)
     assert np.allclose(pixels, expected, atol=1e-4)
 
@@ -69,7 +50,7 @@ def test_the_kernel_follows_the_reference(shape, srgb_values, seed):
 def test_values_that_are_not_numbers_spoil_only_their_own_pixel():
     table = random_table(3, 6, 4)
     pixels = np.float32([[np.nan, 0, 1], [np.inf, np.inf, 0], [-np.inf, 1, 0], [0.2, 0.4, 0.1]])
-    expected = reference(pixels[3], table)
+    expected = map_hue_and_saturation(pixels[3], table)
     hue_sat_mapper(HueSatMap(table))(pixels)
     assert np.allclose(pixels[3], expected, atol=1e-5)
 
@@ -103,7 +84,9 @@ def test_the_map_is_applied_and_written(tmp_path, mapped, values, encoding):
     frame = mapped(table, tags={51107: (4, [encoding])})
     isp_sdk.write(frame, tmp_path / "b.dng")
     for capture in (frame, isp_sdk.read(tmp_path / "b.dng")):
-        assert np.allclose(prophoto(capture), reference(PIXELS, table, encoding), atol=2e-3)
+        assert np.allclose(
+            prophoto(capture), map_hue_and_saturation(PIXELS, table, encoding), atol=2e-3
+        )
 
 
 def test_the_map_is_applied_once_through_any_dng(isp, mapped):
@@ -120,7 +103,7 @@ def test_maps_are_interpolated_for_the_white(mapped, second_map):
     second = {50722: (10, np.linalg.inv(PROPHOTO_TO_XYZ)), 50779: (3, [17])}
     frame = mapped(*[daylight, tungsten][: 1 + second_map], tags=second)
     share = second_map * (1 / 5000 - 1 / 6500) / (1 / 2850 - 1 / 6500)  # its white is D50
-    expected = reference(PIXELS, share * tungsten + (1 - share) * daylight)
+    expected = map_hue_and_saturation(PIXELS, share * tungsten + (1 - share) * daylight)
     assert np.allclose(prophoto(frame), expected, atol=3e-3)
 
 
@@ -128,7 +111,7 @@ def test_an_early_profile_leaves_out_grey_and_the_value_divisions(mapped):
     table = random_table(1, 6, 4)
     table[:, :, 0, :2] = table[:, :, 1, :2]
     frame = mapped(table[:, :, 1:], tags={50937: (4, [6, 4])})
-    assert np.allclose(prophoto(frame), reference(PIXELS, table), atol=2e-3)
+    assert np.allclose(prophoto(frame), map_hue_and_saturation(PIXELS, table), atol=2e-3)
 
 
 def test_headroom_does_not_move_the_maps_values(mapped):

@@ -8,26 +8,21 @@ import onnx
 import pytest
 import skimage.data
 import torch
-from scenes import BAYER, HYBRID, ROOT, photo
+from scenes import BAYER, HYBRID, ROOT
 
 import isp_sdk
 from isp_sdk.color.transfer import srgb_decode, srgb_encode
 from isp_sdk.core.geometry import Rect
 from isp_sdk.filters.borders import Extended
-from isp_sdk.filters.linear import covariance_of
+from isp_sdk.filters.linear import covariance_of, fill_linearly
 from isp_sdk.kernels.lanes import vectors, words
 from isp_sdk.kernels.simd import CPU_FEATURES
 from isp_sdk.network.architecture import GRIDS, Grid
 from isp_sdk.network.model import load_model
 from isp_sdk.network.model_file import ModelFile
 from isp_sdk.network.packed.binary import pack
-from isp_sdk.network.packed.encoder import Encoder as PackedEncoder
-from isp_sdk.network.packed.engine import block_parts
-from isp_sdk.network.packed.wavefront import Rows, advance
 from isp_sdk.network.thumbnail import shrunk
 from isp_sdk.tools.training.bmtnet.binary import sign
-from isp_sdk.tools.training.bmtnet.blocks import make_block
-from isp_sdk.tools.training.bmtnet.encoder import Encoder
 from isp_sdk.tools.training.bmtnet.mamba import precedence_in, selective_scan
 from isp_sdk.tools.training.bmtnet.network import Network
 from isp_sdk.tools.training.bmtnet.paper import long_scan
@@ -58,7 +53,11 @@ def in_engine(engine, mosaic, cfa, thumbnail):
 
 @pytest.mark.parametrize("name", SHIPPED)
 def test_torch_and_both_engines_agree(name):
-    """The trainable weights, too, must be those of the shipped model."""
+    """The trainable weights, too, must be those of the shipped model.
+
+    Holes are filled as in a pipeline. With the true samples left in them, the inpainter's "error"
+    would be its own small correction, which int8 rounding moves by 0.04 dB.
+    """
     network = Checkpoint.load(ROOT / f"models/trainable/{name}.pt").network()
     cfa = {"bayer": BAYER, "quad": HYBRID, "plain-quad": HYBRID.without_events()}[
         name.split(".")[1]
@@ -68,6 +67,10 @@ def test_torch_and_both_engines_agree(name):
         scene = unit_range(picture[:296, :424])
         mosaic, thumbnail = sample_mosaic(scene, cfa).copy(), shrunk(scene)
         truth = (mosaic[..., None] if name.startswith("inpainter") else scene)[4:-4, 4:-4]
+        if cfa.events:
+            light = srgb_decode(mosaic)
+            fill_linearly(light, cfa)
+            mosaic = np.where(cfa.holes(*mosaic.shape), srgb_encode(light), mosaic)
         expected = in_torch(network, mosaic, cfa.holes(288, 416), thumbnail)
         for kind, decibels in losses.items():
             engine = load_model(ROOT / f"models/{name}.onnx", kind).engine
@@ -78,34 +81,8 @@ def test_torch_and_both_engines_agree(name):
     for decibels in losses.values():
         assert abs(decibels[0]) < 0.02, losses
         assert abs(np.mean(decibels)) < 0.02, losses
-
-
-@pytest.mark.parametrize("kind", GRIDS)
-def test_each_block_is_the_same_packed_as_in_torch(kind):
-    """With strong random weights and no rounding, so that a wrong order or window shows."""
-    torch.manual_seed(0)
-    block = make_block(kind, 64, guided=True)
-    with torch.no_grad():
-        for parameter in block.parameters():
-            parameter.add_(0.3 * torch.randn_like(parameter))
-        features, embedding = torch.randn(1, 24, 136, 64), torch.randn(1, 64)
-        expected = block(features, embedding)[0].numpy()
-    weights = {name: value.numpy() for name, value in block.state_dict(prefix="b.").items()}
-    rows = Rows.of(height=24, tokens=136, margin=8, ring=25)
-    by_lane = np.pad(features[0], ((0, 1), (0, 16 * rows.columns - 136), (0, 0)))
-    rows.trunk[:] = by_lane.reshape(25, 16, -1, 64).transpose(0, 2, 3, 1)
-    parts = block_parts(kind, weights, "b")
-    list(advance([o for part in parts for o in part.operations(rows, embedding[0].numpy())], 24, 5))
-    result = rows.trunk.transpose(0, 3, 1, 2).reshape(25, -1, 64)[:24, :136]
-    assert np.mean(np.abs(result - expected).max(axis=-1) > 1e-4) < 0.005
-
-
-def test_the_encoder_is_the_same_packed_as_in_torch():
-    torch.manual_seed(0)
-    encoder, thumbnail = Encoder(), shrunk(unit_range(photo()))
-    weights = {name: value.numpy() for name, value in encoder.state_dict(prefix="encoder.").items()}
-    expected = encoder(torch.tensor(thumbnail)[None])[0].numpy()
-    assert np.allclose(PackedEncoder(weights)(thumbnail), expected, atol=0.01)
+        # Over a demosaicer's many passes, int8 costs up to 0.03 dB on a single picture.
+        assert np.abs(decibels).max() < (0.02 if name.startswith("inpainter") else 0.05), losses
 
 
 @pytest.mark.parametrize("kind", ["conv", *GRIDS])
@@ -147,20 +124,19 @@ def test_a_long_scan_is_one_sequence():
 def test_the_engine_is_right_on_a_lesser_cpu(tmp_path, cpu, features):
     if features and "avx512f" not in CPU_FEATURES:
         pytest.skip("this CPU is no better")
+    raw, settings = ROOT / "examples/raw.dng", {"demosaic.model": "bmtnet-fast"}
     script = (
         "import sys, isp_sdk; frame = isp_sdk.read(sys.argv[1]);"
-        "isp_sdk.Pipeline.load('hybridevs', "
-        "{'demosaic.model': 'bmtnet-fast'}).run(frame).save(sys.argv[2])"
+        f"isp_sdk.Pipeline.load('hybridevs', {settings}).run(frame).save(sys.argv[2])"
     )
-    lesser = {
-        "NUMBA_CPU_NAME": cpu,
-        "NUMBA_CPU_FEATURES": features,
-        "NUMBA_CACHE_DIR": str(tmp_path),
-    }
-    for name, changes in (("native.npy", {}), ("lesser.npy", lesser)):
-        command = [sys.executable, "-c", script, ROOT / "examples/raw.dng", tmp_path / name]
-        subprocess.run(command, env=os.environ | changes, check=True)
-    assert np.abs(np.load(tmp_path / "native.npy") - np.load(tmp_path / "lesser.npy")).mean() < 1e-3
+    lesser = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}  # part of the cache's key
+    command = [sys.executable, "-c", script, raw, tmp_path / "lesser.npy"]
+    subprocess.run(command, env=os.environ | lesser, check=True)
+    isp_sdk.Pipeline.load("hybridevs", settings).run(isp_sdk.read(raw)).save(
+        tmp_path / "native.npy"
+    )
+    difference = np.abs(np.load(tmp_path / "native.npy") - np.load(tmp_path / "lesser.npy"))
+    assert 0 < difference.mean() < 1e-3  # with no difference, the same code would have run twice
 
 
 def test_the_sign_of_zero_is_plus_one():
@@ -191,14 +167,6 @@ def test_the_mixing_matrix_is_the_selective_scan():
         expected,
         atol=1e-5,
     )
-
-
-@pytest.mark.parametrize("count", [1, 15, 16, 10007])
-def test_the_transfer_function(count):
-    x = np.linspace(-0.1, 4, count) ** 3
-    exact = np.where(x <= 0.0031308, 12.92 * x, 1.055 * np.abs(x) ** (1 / 2.4) - 0.055)
-    assert np.allclose(srgb_encode(x), exact, rtol=2e-6, atol=1e-6)
-    assert np.allclose(srgb_decode(exact), x, rtol=5e-6, atol=1e-7)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,7 @@
-"""How strongly its surroundings say that a suspect is stuck, and what it should have been."""
+"""What its neighbourhood says of each suspect: whether it is stuck, and its true value.
+
+A *patch* holds a suspect's 36 neighbours, in the order of `OFFSETS`, and then the suspect.
+"""
 
 from typing import NamedTuple
 
@@ -6,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from isp_sdk.core.frame import Samples
-from isp_sdk.filters.stuck.model import OFFSETS, PEERS, WIDE_REACH, Tables
-from isp_sdk.filters.stuck.screen import BLACK, WHITE, Pair, are_fellows, neighbour
+from isp_sdk.filters.stuck.model import NO_COLOUR, OFFSETS, PEERS, WIDE_REACH, Tables
+from isp_sdk.filters.stuck.screen import BLACK, WHITE, Pair, neighbour, on_same_rail
 from isp_sdk.kernels.simd import (
     LANES,
     Vector,
@@ -27,117 +30,145 @@ from isp_sdk.kernels.simd import (
 
 Sites = NDArray[np.int32]
 
-_COUNT = len(OFFSETS)
-_RING = 12  # from this neighbour on, a star's glow has faded
-_LEAST_RISE = 0.12
+_NEIGHBOURS = len(OFFSETS)
+_UP, _LEFT, _RIGHT, _DOWN = range(4)
+_ADJACENT = 8
+_FIRST_OUTER = 12  # from this neighbour on, a star's glow has faded
+_LEAST_EXCESS = 0.12  # keeps the glow of a faint suspect from being magnified
 _DARK, _BRIGHT = np.float32(0.02), np.float32(0.7)
-_QUIETEST = 0.005**2  # about an 8-bit code
-# Samples are weighed in a gamma encoding whose toe is soft enough to leave noise its shape.
+_MISFIT_FLOOR = 0.005**2  # about an 8-bit code
+# Samples are compared in a gamma encoding whose toe is soft enough to leave noise its shape.
 _TOE, _GAMMA = 0.004, 2.4
 _TOE_SLOPE = _TOE ** (1 / _GAMMA - 1) / _GAMMA
 
 
-class Surroundings(NamedTuple):
-    """Of each suspect, as stored. Its fellows are the samples that are black or white with it."""
+class Neighbourhoods(NamedTuple):
+    """Measures of each suspect, taken before any repair. Values and gaps are gamma-encoded.
+
+    Means and gaps leave out neighbours on the suspect's own rail, which may be stuck too.
+    """
 
     value: Samples
-    typical: Samples
-    """The mean of its peers. This and the next two leave out fellows, which may be stuck too."""
-    gap: Samples
+    peer_mean: Samples
+    peer_gap: Samples
     """To the peer that is most like it."""
-    nearest: Samples
-    """The same, to the eight adjacent samples of any colour."""
-    company: Samples
-    """How many neighbours are fellows; near ones count more."""
-    kin: Samples
-    """The same, among those of its own colour."""
+    adjacent_gap: Samples
+    """To the most alike of the eight adjacent samples, of any colour."""
+    railed_neighbours: Samples
+    """How many are on its rail. Those that are not adjacent count less."""
+    railed_own_colour: Samples
+    """The same, among the neighbours of its own colour."""
     glow: Samples
-    """The share of its rise that its neighbours have, as a lens gives them around a star."""
-    crowd: Samples
-    """Fellows in a wider square: a scene's come in crowds, and stuck ones alone."""
-    line: Samples
-    """The same, in its row or its column."""
-    near_crowd: Samples
-    near_line: Samples
-    """The last two again, with samples that are merely dark or bright."""
+    """The share of its excess that adjacent samples have too, as a lens spreads a star's light."""
+    railed_in_square: Samples
+    """Within `WIDE_REACH`. A scene's black and white come in areas, and stuck pixels alone."""
+    railed_in_line: Samples
+    """The same, in its row or its column, whichever has more."""
+    extreme_in_square: Samples
+    extreme_in_line: Samples
+    """The last two again, counting samples that are merely dark or bright."""
 
     @classmethod
-    def empty(cls, suspects: int) -> "Surroundings":
+    def empty(cls, suspects: int) -> "Neighbourhoods":
         return cls(*np.empty((len(cls._fields), suspects), np.float32))
 
 
 def decoded(values: Samples) -> Samples:
-    """No darker than black, and no brighter than white."""
+    """Back to linear light, clipped to 0–1."""
     return np.asarray((values.clip(0) ** _GAMMA - _TOE).clip(0, 1))
 
 
 def scratch() -> Samples:
+    """Room for a patch in three vectors, and a fourth for sums."""
     return np.zeros(4 * LANES, np.float32)
 
 
 @helper
-def _gather(mosaic: Samples, y: int, x: int, period: Pair, patch: Samples) -> None:
-    """The neighbours, and then the sample itself."""
-    for index in range(_COUNT):
+def _read_patch(mosaic: Samples, y: int, x: int, period: Pair, patch: Samples) -> None:
+    for index in range(_NEIGHBOURS):
         patch[index] = neighbour(mosaic, y, x, index, period)
-    patch[_COUNT] = mosaic[y, x]
+    patch[_NEIGHBOURS] = mosaic[y, x]
 
 
 @helper
 def _encode(patch: Samples) -> None:
-    for start in range(0, _COUNT + 1, LANES):
+    """To gamma, in place. Below black the curve goes on straight."""
+    for start in range(0, _NEIGHBOURS + 1, LANES):
         light = load(patch, (start,))
         curved = exp(log(maximum(light, 0.0) + _TOE) * (1 / _GAMMA))
         store(patch, (start,), curved + if_at_least(light, 0.0, 0.0, light * _TOE_SLOPE))
 
 
 @kernel
-def survey(
+def measure(
     mosaic: Samples,
     tables: Tables,
     phase: Pair,
     period: Pair,
-    sites: Sites,
+    suspects: Sites,
     patch: Samples,
-    out: Surroundings,
+    out: Neighbourhoods,
 ) -> None:
+    """`suspects` holds rows and columns, and `patch` is from `scratch`."""
     rows, columns, _ = tables.colours.shape
-    for suspect in range(len(sites)):
-        y, x = sites[suspect, 0], sites[suspect, 1]
+    for n in range(len(suspects)):
+        y, x = suspects[n, 0], suspects[n, 1]
         site = (y + phase[0]) % rows, (x + phase[1]) % columns
-        colours, peers = tables.colours[site], tables.peers[site]
-        _gather(mosaic, y, x, period, patch)
-        stored, fellows, company, kin = patch[_COUNT], 0, 0.0, 0.0
-        for index in range(_COUNT):
-            if colours[index] < 3 and are_fellows(stored, patch[index]):
-                weight, fellows = 1.0 if index < 8 else 0.4, fellows | 1 << index
-                company, kin = company + weight, kin + weight * (colours[index] == colours[_COUNT])
-        _encode(patch)
-        value, total, count, gap, nearest = patch[_COUNT], 0.0, 0, 1.0, 1.0
-        for peer in range(PEERS):
-            if not fellows >> peers[peer] & 1:
-                other = patch[peers[peer]]
-                total, count, gap = total + other, count + 1, min(gap, abs(value - other))
-        for index in range(8):
-            if colours[index] < 3 and not fellows >> index & 1:
-                nearest = min(nearest, abs(value - patch[index]))
-        typical = total / count if count else value
-        down = max(_rise(patch, colours, 0), _rise(patch, colours, 3))
-        across = max(_rise(patch, colours, 1), _rise(patch, colours, 2))
-        out.glow[suspect] = min(down, across) / max(value - typical, _LEAST_RISE)
-        out.value[suspect], out.typical[suspect] = value, typical
-        out.gap[suspect], out.nearest[suspect] = gap, nearest
-        out.company[suspect], out.kin[suspect] = company, kin
+        colours = tables.colours[site]
+        _read_patch(mosaic, y, x, period, patch)
+        same_rail, out.railed_neighbours[n], out.railed_own_colour[n] = _railed(patch, colours)
 
-        bright = value > typical
-        exact, near = (WHITE, _BRIGHT) if bright else (BLACK, _DARK)
-        place = (y, x), site, tables.measured
-        out.crowd[suspect], out.line[suspect] = _beyond(mosaic, place, exact, bright)
-        out.near_crowd[suspect], out.near_line[suspect] = _beyond(mosaic, place, near, bright)
+        _encode(patch)
+        value = out.value[n] = patch[_NEIGHBOURS]
+        peer_mean, out.peer_gap[n] = _compare_peers(patch, tables.peers[site], same_rail)
+        out.peer_mean[n], out.adjacent_gap[n] = peer_mean, _adjacent_gap(patch, colours, same_rail)
+        # A lens spreads light along both axes; a thin line does so along one.
+        vertical = max(_excess(patch, colours, _UP), _excess(patch, colours, _DOWN))
+        horizontal = max(_excess(patch, colours, _LEFT), _excess(patch, colours, _RIGHT))
+        out.glow[n] = min(vertical, horizontal) / max(value - peer_mean, _LEAST_EXCESS)
+
+        bright, place = value > peer_mean, ((y, x), site, tables.measured)
+        rail, extreme = (WHITE, _BRIGHT) if bright else (BLACK, _DARK)
+        out.railed_in_square[n], out.railed_in_line[n] = _count_past(mosaic, place, rail, bright)
+        counts = _count_past(mosaic, place, extreme, bright)
+        out.extreme_in_square[n], out.extreme_in_line[n] = counts
 
 
 @helper
-def _beyond(
+def _railed(patch: Samples, colours: NDArray[np.int8]) -> tuple[int, float, float]:
+    """The neighbours on the suspect's rail: a bit for each, their count, and that in its colour."""
+    bits, every, own_colour = 0, 0.0, 0.0
+    for index in range(_NEIGHBOURS):
+        if colours[index] != NO_COLOUR and on_same_rail(patch[_NEIGHBOURS], patch[index]):
+            weight = 1.0 if index < _ADJACENT else 0.4
+            bits |= 1 << index
+            every += weight
+            own_colour += weight * (colours[index] == colours[_NEIGHBOURS])
+    return bits, every, own_colour
+
+
+@helper
+def _compare_peers(patch: Samples, peers: NDArray[np.intp], left_out: int) -> tuple[float, float]:
+    """Their mean, and the least gap to one. `left_out` has a bit for each neighbour."""
+    value, total, count, gap = patch[_NEIGHBOURS], 0.0, 0, 1.0
+    for peer in range(PEERS):
+        if not left_out >> peers[peer] & 1:
+            other = patch[peers[peer]]
+            total, count, gap = total + other, count + 1, min(gap, abs(value - other))
+    return total / count if count else value, gap
+
+
+@helper
+def _adjacent_gap(patch: Samples, colours: NDArray[np.int8], left_out: int) -> float:
+    gap = 1.0
+    for index in range(_ADJACENT):
+        if colours[index] != NO_COLOUR and not left_out >> index & 1:
+            gap = min(gap, abs(patch[_NEIGHBOURS] - patch[index]))
+    return gap
+
+
+@helper
+def _count_past(
     mosaic: Samples, place: tuple[Pair, Pair, NDArray[np.bool_]], limit: np.float32, above: bool
 ) -> Pair:
     """Counts the others at or past a limit: in the square, and in the fuller of row and column."""
@@ -157,14 +188,17 @@ def _beyond(
 
 
 @helper
-def _rise(patch: Samples, colours: NDArray[np.int8], index: int) -> float:
-    """Above its colour further out, by more than that varies, so edges and texture give none."""
+def _excess(patch: Samples, colours: NDArray[np.int8], index: int) -> float:
+    """How far a neighbour lies above the outer ones of its colour, less twice their range.
+
+    So edges and texture give none. The brightest and the darkest are left out: they may be stuck.
+    """
     brightest, high, low, darkest = -np.inf, -np.inf, np.inf, np.inf
-    for other in range(_RING, _COUNT):
-        if colours[other] == colours[index]:  # the extremes could be stuck themselves
+    for other in range(_FIRST_OUTER, _NEIGHBOURS):
+        if colours[other] == colours[index]:
             brightest, high = max(brightest, patch[other]), max(high, min(brightest, patch[other]))
             darkest, low = min(darkest, patch[other]), min(low, max(darkest, patch[other]))
-    if colours[index] == 3 or low == np.inf:
+    if colours[index] == NO_COLOUR or low == np.inf:
         return 0.0
     return float(patch[index] - high - 2 * abs(high - low))
 
@@ -175,28 +209,30 @@ def predict(
     tables: Tables,
     phase: Pair,
     period: Pair,
-    sites: Sites,
+    suspects: Sites,
     patch: Samples,
     out: Samples,
 ) -> None:
-    """`out` gets each suspect's prediction, and the deviation to expect of it.
+    """Fills `out`, (2, suspects), with each gamma-encoded prediction and its standard deviation.
 
-    The guesses at the scene, in two vectors, are blended by how well each explains the neighbours.
+    The hypotheses' predictions are averaged, weighted by how well each explains the neighbours.
+    A lane is a hypothesis, and the 32 of them fill two vectors, a and b.
     """
     rows, columns, _ = tables.colours.shape
-    for suspect in range(len(sites)):
-        y, x = sites[suspect, 0], sites[suspect, 1]
+    for suspect in range(len(suspects)):
+        y, x = suspects[suspect, 0], suspects[suspect, 1]
         site = (y + phase[0]) % rows, (x + phase[1]) % columns
-        _gather(mosaic, y, x, period, patch)
+        _read_patch(mosaic, y, x, period, patch)
         _encode(patch)
-        level, freedom = _centre(patch, tables.colours[site])
+        level, freedom = _remove_means(patch, tables.colours[site])
         misfit_a, misfit_b = _misfits(patch, tables.precisions[site])
-        mean_a, variance_a, score_a = _guesses(patch, tables, site, 0, misfit_a, freedom)
-        mean_b, variance_b, score_b = _guesses(patch, tables, site, LANES, misfit_b, freedom)
+        mean_a, variance_a, score_a = _hypotheses(patch, tables, site, 0, misfit_a, freedom)
+        mean_b, variance_b, score_b = _hypotheses(patch, tables, site, LANES, misfit_b, freedom)
         best = lane_max(maximum(score_a, score_b))
         a, b = exp(maximum(score_a - best, -20.0)), exp(maximum(score_b - best, -20.0))
         total = lane_sum(a + b)
         mean = lane_sum(a * mean_a + b * mean_b) / total
+        # Disagreement among the hypotheses adds to the doubt within each.
         variance_a = multiply_add(mean_a - mean, mean_a - mean, variance_a)
         variance_b = multiply_add(mean_b - mean, mean_b - mean, variance_b)
         out[0, suspect] = level + mean
@@ -204,25 +240,28 @@ def predict(
 
 
 @helper
-def _centre(patch: Samples, colours: NDArray[np.int8]) -> tuple[np.float32, np.float32]:
-    """Takes each colour's mean out. Gives the sample's own, and the degrees of freedom left."""
+def _remove_means(patch: Samples, colours: NDArray[np.int8]) -> tuple[np.float32, np.float32]:
+    """Subtracts each colour's mean. Returns the suspect's, and the degrees of freedom left."""
     sums, counts = patch[3 * LANES :], patch[3 * LANES + 4 :]
     store(sums, (0,), floats(0.0))
-    for index in range(_COUNT):
+    for index in range(_NEIGHBOURS):
         sums[colours[index]] += patch[index]
         counts[colours[index]] += 1
     for colour in range(3):
         sums[colour] /= max(counts[colour], np.float32(1))
-    for index in range(_COUNT):
-        patch[index] = patch[index] - sums[colours[index]] if colours[index] < 3 else 0
-    return sums[colours[_COUNT]], np.float32(_COUNT - 3 - counts[3])
+    for index in range(_NEIGHBOURS):
+        patch[index] = 0 if colours[index] == NO_COLOUR else patch[index] - sums[colours[index]]
+    return sums[colours[_NEIGHBOURS]], np.float32(_NEIGHBOURS - 3 - counts[NO_COLOUR])
 
 
 @helper
 def _misfits(patch: Samples, precisions: Samples) -> tuple[Vector, Vector]:
-    """Each guess's quadratic form. Both vectors go together, to hide each other's latency."""
+    """The neighbours' squared Mahalanobis distance under each hypothesis.
+
+    Both vectors go together, to hide each other's latency.
+    """
     total_a, total_b, start = floats(0.0), floats(0.0), 0
-    for row in range(_COUNT):
+    for row in range(_NEIGHBOURS):
         a, b = floats(0.0), floats(0.0)
         for column in range(row + 1):
             entry, value = np.uintp(start + column), patch[np.uintp(column)]
@@ -235,39 +274,50 @@ def _misfits(patch: Samples, precisions: Samples) -> tuple[Vector, Vector]:
 
 
 @helper
-def _guesses(
+def _hypotheses(
     patch: Samples, tables: Tables, site: Pair, first: int, misfit: Vector, freedom: np.float32
 ) -> tuple[Vector, Vector, Vector]:
-    """Predictions, their variances and their log weights. The scene's contrast is left free."""
+    """The predictions, their variances and the log weights of 16 hypotheses, from `first` on.
+
+    The scene's contrast is unknown, so each estimates it as the misfit per degree of freedom.
+    """
     weights, mean = tables.weights[site], floats(0.0)
-    for row in range(_COUNT):
+    for row in range(_NEIGHBOURS):
         mean = multiply_add(load(weights, (row, first)), patch[row], mean)
-    misfit = maximum(misfit, 0.0) + _QUIETEST
+    misfit = maximum(misfit, 0.0) + _MISFIT_FLOOR
     score = load(tables.log_priors[site], (first,)) - log(misfit) * (tables.temper / 2 * freedom)
     return mean, load(tables.variances[site], (first,)) * misfit / freedom, score
 
 
-def features(around: Surroundings, predicted: Samples, railed: NDArray[np.bool_]) -> Samples:
-    """(suspects, features), each of about unit size."""
+def features(around: Neighbourhoods, predicted: Samples, railed: NDArray[np.bool_]) -> Samples:
+    """The classifier's input, (suspects, features). The constants bring each to about unit size."""
     prediction, deviation = predicted
-    distances = (around.value - prediction, around.value - around.typical, deviation)
-    counts = (around.crowd, around.line, around.near_crowd, around.near_line)
+    distances = (around.value - prediction, around.value - around.peer_mean, deviation)
+    gaps = (around.peer_gap, around.adjacent_gap)
+    counts = (
+        *(around.railed_neighbours, around.railed_own_colour),
+        *(around.railed_in_square, around.railed_in_line),
+        *(around.extreme_in_square, around.extreme_in_line),
+    )
     columns = [
-        *(np.log(np.abs(d) + 0.003) + 2.5 for d in (*distances, around.gap, around.nearest)),
-        *(np.log1p(count) for count in (around.company, around.kin, *counts)),
+        *(np.log(np.abs(d) + 0.003) + 2.5 for d in (*distances, *gaps)),
+        *(np.log1p(count) for count in counts),
         3 * around.glow.clip(-0.3, 1),
         *(3 * level.clip(-0.2, 1.2) - 1.5 for level in (around.value, prediction)),
-        around.value < _TOE ** (1 / _GAMMA) - 0.01,
+        around.value < _TOE ** (1 / _GAMMA) - 0.01,  # below black
         around.value > prediction,
         railed,
-        np.ones_like(railed),
+        np.ones_like(railed),  # for the bias
     ]
     return np.stack(columns, axis=1, dtype=np.float32)
 
 
 @kernel
-def weigh(terms: Samples, weights: Samples, log_odds: Samples) -> None:
-    """On a sensor like those of the fit. Not numpy's product, which rounds by the row count."""
+def classify(terms: Samples, weights: Samples, log_odds: Samples) -> None:
+    """One hidden layer with ReLU, from features to log odds on a sensor like those of the fit.
+
+    NumPy's product would round differently with the number of suspects, and so with the tiling.
+    """
     for suspect in range(len(terms)):
         total = floats(0.0)
         for first in range(0, weights.shape[1], LANES):

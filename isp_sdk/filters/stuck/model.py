@@ -1,7 +1,8 @@
-"""What a sample's neighbours predict, under each of several guesses at the scene around it.
+"""Predicts a sample from its neighbours of every colour, by kriging.
 
-A guess is a variogram: an edge in one direction, or plain texture, with little or much change of
-colour.
+The best weights depend on the scene, so there is a set for each of several hypotheses: an edge in
+one of 14 directions, or plain texture, with little or much change of colour. A hypothesis is a
+variogram, which gives the expected squared difference of two samples from their offset.
 """
 
 import json
@@ -17,42 +18,48 @@ from isp_sdk.core.cfa import CFA
 from isp_sdk.core.frame import Samples
 
 REACH = 3
-WIDE_REACH = 6  # of the search for more samples that are black or white
+WIDE_REACH = 6  # of the square in which other railed samples are counted
 PEERS = 6
+NO_COLOUR = 3  # after red, green and blue: an event site, which measures no light
 
 _SQUARE = np.indices((2 * REACH + 1,) * 2).reshape(2, -1).T - REACH
 OFFSETS = np.array(sorted(_SQUARE.tolist(), key=lambda offset: math.hypot(*offset))[1:37], np.intp)
-"""Nearest first: up, left, right and down lead."""
+"""Of the 36 neighbours, nearest first. The first four are up, left, right and down."""
 
-_DIRECTIONS, _TEXTURES = 14, 4
-GUESSES = 2 * _DIRECTIONS + _TEXTURES
+_DIRECTIONS, TEXTURES = 14, 4
+HYPOTHESES = 2 * _DIRECTIONS + TEXTURES
 
 
 class Scenes(NamedTuple):
-    """The constants of the guesses. Chromas are relative to the change of brightness."""
+    """The fitted constants of the variograms."""
 
     blur: float
+    """Added to squared distances, in pixels², for the lens's blur."""
     edge_roughness: float
+    """A variogram grows as the squared distance to the power 1 / (1 + roughness)."""
     colour_roughness: float
     texture_roughness: float
     edge_length: float
+    """Divides squared distances along an edge, where the scene changes more slowly."""
     colour_length: float
     grey_edge_chroma: float
+    """How much colour changes, relative to brightness."""
     coloured_edge_chroma: float
     grey_texture_chroma: float
     coloured_texture_chroma: float
     texture_prior: float
+    """How much likelier a texture is than an edge, before the neighbours are seen."""
     near_noise: float
     far_noise: float
     """Far neighbours are trusted less, as if they were noisier."""
     temper: float
-    """Under 1, since neighbours are less independent than any one guess has it."""
+    """The likelihood's exponent. Under 1, as real scenes follow no hypothesis exactly."""
 
 
 class Fit(NamedTuple):
     scenes: Scenes
     weights: Samples
-    """(features + 1, units): a hidden layer, and then the output's weights."""
+    """The classifier, (features + 1, units): its hidden layer, and then its output's weights."""
 
 
 @cache
@@ -63,24 +70,30 @@ def shipped_fit() -> Fit:
 
 
 class Tables(NamedTuple):
-    """For each site of the pattern. The guesses lie along the last axis."""
+    """The kriging solutions for each site of the pattern. Hypotheses lie along the last axis."""
 
     colours: NDArray[np.int8]
-    """Of each neighbour and then of the site itself; 3 at an event site, or without peers."""
+    """Of each neighbour and then of the site itself; all `NO_COLOUR` if it can't be judged."""
     peers: NDArray[np.intp]
     """The nearest neighbours of its own colour, as indices into `OFFSETS`."""
     weights: Samples
+    """Of each neighbour in the prediction."""
     precisions: Samples
-    """The lower triangle, of which all but the diagonal is doubled."""
+    """The neighbours' inverse covariance: its lower triangle, doubled off the diagonal."""
     variances: Samples
+    """Of the prediction's error, in a scene of unit contrast."""
     log_priors: Samples
+    """With the likelihood's normalising term."""
     measured: NDArray[np.bool_]
     """Where there is no event site, in the pattern with `WIDE_REACH` more on every side."""
     temper: float
 
 
-def _variograms(scenes: Scenes) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Of brightness, and within one colour: (guesses, points, points), the site itself last."""
+def variograms(scenes: Scenes) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Of brightness, and of each colour's own part: (hypotheses, points, points).
+
+    The points are the neighbours, and then the site itself.
+    """
     points = np.vstack([OFFSETS, (0, 0)])
     dy, dx = np.moveaxis(points[:, None] - points, 2, 0)
     angles = (np.pi / _DIRECTIONS * np.arange(_DIRECTIONS))[:, None, None]
@@ -93,9 +106,9 @@ def _variograms(scenes: Scenes) -> tuple[NDArray[np.float64], NDArray[np.float64
     edges = variogram(scenes.edge_length, scenes.edge_roughness)
     colour_edges = variogram(scenes.colour_length, scenes.colour_roughness)
     texture = variogram(1, scenes.texture_roughness)[:1]
-    chromas = np.geomspace(scenes.grey_texture_chroma, scenes.coloured_texture_chroma, _TEXTURES)
+    chromas = np.geomspace(scenes.grey_texture_chroma, scenes.coloured_texture_chroma, TEXTURES)
     noise = np.diag(scenes.near_noise + scenes.far_noise * np.square(points).sum(axis=1))
-    return np.vstack([edges] * 2 + [texture] * _TEXTURES) - noise, np.vstack(
+    return np.vstack([edges] * 2 + [texture] * TEXTURES) - noise, np.vstack(
         [
             scenes.grey_edge_chroma * colour_edges,
             scenes.coloured_edge_chroma * colour_edges,
@@ -106,34 +119,35 @@ def _variograms(scenes: Scenes) -> tuple[NDArray[np.float64], NDArray[np.float64
 
 @lru_cache(maxsize=8)
 def tables_for(cfa: CFA, scenes: Scenes) -> Tables:
-    count, (brightness, chroma) = len(OFFSETS), _variograms(scenes)
+    count, (brightness, chroma) = len(OFFSETS), variograms(scenes)
     lower, pattern = np.tril_indices(count), cfa.colours(*cfa.shape).copy()
-    pattern[cfa.holes(*cfa.shape)] = 3
+    pattern[cfa.holes(*cfa.shape)] = NO_COLOUR
     tables = Tables(
-        np.full((*cfa.shape, count + 1), 3, np.int8),
+        np.full((*cfa.shape, count + 1), NO_COLOUR, np.int8),
         np.zeros((*cfa.shape, PEERS), np.intp),
-        np.zeros((*cfa.shape, count, GUESSES), np.float32),
-        np.zeros((*cfa.shape, len(lower[0]), GUESSES), np.float32),
-        np.zeros((*cfa.shape, GUESSES), np.float32),
-        np.zeros((*cfa.shape, GUESSES), np.float32),
-        np.pad(pattern < 3, WIDE_REACH, "wrap"),
+        np.zeros((*cfa.shape, count, HYPOTHESES), np.float32),
+        np.zeros((*cfa.shape, len(lower[0]), HYPOTHESES), np.float32),
+        np.zeros((*cfa.shape, HYPOTHESES), np.float32),
+        np.zeros((*cfa.shape, HYPOTHESES), np.float32),
+        np.pad(pattern != NO_COLOUR, WIDE_REACH, "wrap"),
         float(scenes.temper),
     )
     for site in np.ndindex(*cfa.shape):
         colours = pattern[tuple(((np.vstack([OFFSETS, (0, 0)]) + site) % cfa.shape).T)]
         peers = np.flatnonzero(colours[:-1] == colours[-1])
-        if colours[-1] == 3 or not peers.size:
+        if colours[-1] == NO_COLOUR or not peers.size:
             continue
         tables.colours[site], tables.peers[site] = colours, np.resize(peers, PEERS)
-        # Each colour's level is all but free. Event sites stand alone, and hold 0.
-        same, measured = colours[:, None] == colours, np.outer(colours < 3, colours < 3)
+        # The large variance leaves each colour's mean free. Event sites correlate with nothing.
+        same, measured = colours[:, None] == colours, np.outer(*[colours != NO_COLOUR] * 2)
         covariance = np.where(measured, same * (1000 - chroma) - brightness, np.eye(count + 1))
+        # The joint precision holds both the site given its neighbours, and the neighbours alone.
         joint = np.linalg.inv(covariance)
         variance = 1 / joint[:, -1, -1]
         weights = -joint[:, -1, :-1] * variance[:, None]
         precision = joint[:, :-1, :-1] + joint[:, :-1, -1:] * weights[:, None]
         log_prior = -scenes.temper / 2 * (np.linalg.slogdet(covariance)[1] - np.log(variance))
-        log_prior[-_TEXTURES:] += np.log(scenes.texture_prior)
+        log_prior[-TEXTURES:] += np.log(scenes.texture_prior)
         tables.weights[site], tables.variances[site] = weights.T, variance
         tables.precisions[site] = (precision * (2 - np.eye(count)))[:, *lower].T
         tables.log_priors[site] = log_prior

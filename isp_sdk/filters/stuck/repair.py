@@ -13,11 +13,13 @@ from isp_sdk.filters.stuck.model import REACH, WIDE_REACH, Fit, tables_for
 from isp_sdk.filters.stuck.screen import BLACK, WHITE, Pair, find_suspects
 
 _ROUNDS = 2
-# With more fellows, as on a black line, or more glow, a suspect waits for the evidence.
-_CROWD, _LINE, _GLOW = 6, 2, 0.25
+# Past these, a railed suspect may well belong to the scene: a black line, say, or a star.
+_MOST_IN_SQUARE, _MOST_IN_LINE, _MOST_GLOW = 6, 2, 0.25
 
 
 class Verdicts(NamedTuple):
+    """For each suspect. `log_odds` that it is stuck are the classifier's, without the priors."""
+
     sites: evidence.Sites
     railed: NDArray[np.bool_]
     features: Samples
@@ -36,9 +38,11 @@ def repair(
     priors: NDArray[np.float64],
     thorough: bool,
 ) -> Verdicts:
-    """In place. `phase` is where in the frame it starts, and `priors` are added to the log odds.
+    """Repairs a C-contiguous mosaic of linear samples in place.
 
-    `thorough` is for a sensor with many: it takes faint cases too, and judges each twice.
+    `phase` is the row and column of the frame at which the mosaic starts. The two `priors` are
+    added to the log odds of suspects that are not railed, and of those that are. `thorough` is for
+    a sensor with many stuck pixels: it takes faint cases too, and judges each twice.
     """
     period, step = block_shape(cfa), block_shape(cfa.without_events())
     scene, patch = (mosaic, tables_for(cfa, fit.scenes), phase, period), evidence.scratch()
@@ -48,18 +52,19 @@ def repair(
     where = sites[:, 0], sites[:, 1]
     stored = mosaic[where]
     railed = (stored <= BLACK) | (stored >= WHITE)
-    around = evidence.Surroundings.empty(len(sites))
-    evidence.survey(*scene, sites, patch, around)
+    around = evidence.Neighbourhoods.empty(len(sites))
+    evidence.measure(*scene, sites, patch, around)
 
-    # Likely ones are replaced as it goes, so that two near each other can't hide one another.
-    lone = railed & (around.crowd <= _CROWD) & (around.line <= _LINE) & (around.glow < _GLOW)
-    mosaic[where] = np.where(lone, evidence.decoded(around.typical), stored)
+    # Likely ones get a rough repair first, so that they don't spoil each other's predictions.
+    lone = (around.railed_in_square <= _MOST_IN_SQUARE) & (around.railed_in_line <= _MOST_IN_LINE)
+    lone &= railed & (around.glow < _MOST_GLOW)
+    mosaic[where] = np.where(lone, evidence.decoded(around.peer_mean), stored)
     predicted, log_odds = np.empty((2, len(sites)), np.float32), np.empty(len(sites), np.float32)
     for _ in range(_ROUNDS if thorough else 1):
         evidence.predict(*scene, sites, patch, predicted)
         features = evidence.features(around, predicted, railed)
-        evidence.weigh(features, fit.weights, log_odds)
-        # In doubt, going part of the way errs least.
+        evidence.classify(features, fit.weights, log_odds)
+        # Going the probability's share of the way errs least. It is stretched to reach 0 and 1.
         odds = np.exp((log_odds + np.where(railed, priors[1], priors[0])).clip(-20, 20))
         share = (1.1 * odds / (1 + odds) - 0.08).clip(0, 1).astype(np.float32)
         repaired = evidence.decoded(around.value + share * (predicted[0] - around.value))

@@ -1,10 +1,14 @@
-"""Picks the few samples that are worth a closer look, from the linear samples as they lie."""
+"""Picks the suspects: the few samples that are worth a closer look.
+
+A quick test compares 16 samples at a time with the same site in the four tiles around. Those that
+stand out there, and all near the frame's edge, are then compared with their peers.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from isp_sdk.core.frame import Samples
-from isp_sdk.filters.stuck.model import OFFSETS, PEERS, Tables
+from isp_sdk.filters.stuck.model import NO_COLOUR, OFFSETS, PEERS, Tables
 from isp_sdk.kernels.simd import (
     LANES,
     Vector,
@@ -20,12 +24,13 @@ from isp_sdk.kernels.simd import (
 Pair = tuple[int, int]
 
 BLACK, WHITE = np.float32(1.5e-4), np.float32(0.9955)  # half an 8-bit code from either end
-_RATIO, _GAP = np.float32(1.6), np.float32(0.02)  # together, far from its peers
+# One linear sample is far above another if it exceeds ratio × the other + gap.
+_RATIO, _GAP = np.float32(1.6), np.float32(0.02)
 
 
 @helper
 def neighbour(mosaic: Samples, y: int, x: int, index: int, period: Pair) -> np.float32:
-    """Past an edge, the same site a period further in."""
+    """The sample at `OFFSETS[index]`. Past the frame's edge, the one a period further in."""
     row, column = y + OFFSETS[index, 0], x + OFFSETS[index, 1]
     row += period[0] * ((row < 0) - (row >= mosaic.shape[0]))
     column += period[1] * ((column < 0) - (column >= mosaic.shape[1]))
@@ -33,7 +38,7 @@ def neighbour(mosaic: Samples, y: int, x: int, index: int, period: Pair) -> np.f
 
 
 @helper
-def are_fellows(one: np.float32, other: np.float32) -> bool:
+def on_same_rail(one: np.float32, other: np.float32) -> bool:
     return bool(min(one, other) >= WHITE or max(one, other) <= BLACK)
 
 
@@ -47,26 +52,27 @@ def find_suspects(
     thorough: bool,
     out: NDArray[np.int32],
 ) -> int:
-    """Fills `out` with rows and columns, and counts them. `step` is the period of the colours.
+    """Fills `out` with the suspects' rows and columns, and returns their number.
 
-    `thorough` also takes black and white samples that don't stand clear of their peers.
+    `period` is the pattern's, `step` that of its colours alone, and `phase` is where in the frame
+    the mosaic starts. `thorough` also takes railed samples that are not far from their peers.
     """
     (height, width), (rows, columns, _) = mosaic.shape, tables.colours.shape
-    count, most_alike = 0, np.float32(2 if thorough else 0)
+    count, most_railed = 0, np.float32(2 if thorough else 0)
     for y in range(height):
         inside, x = step[0] <= y < height - step[0] and width >= LANES + 2 * step[1], 0
         row = (y + phase[0]) % rows
         while x < width:
-            span, bits = 1, np.intp(1)
+            span, passed = 1, np.intp(1)  # a bit for each of `span` samples from x on
             if inside and step[1] <= x < width - step[1]:
-                start = min(x, width - step[1] - LANES)
+                start = min(x, width - step[1] - LANES)  # a row's last vector overlaps
                 span = LANES - (x - start)
-                bits = np.intp(_outliers(mosaic, y, start, step, most_alike)) >> x - start
-            while bits:
-                lane = _lowest_bit(bits)
-                bits &= bits - 1
+                passed = np.intp(_quick_test(mosaic, y, start, step, most_railed)) >> x - start
+            while passed:
+                lane = _lowest_bit(passed)
+                passed &= passed - 1
                 column = np.uint32(x + lane + phase[1]) % np.uint32(columns)
-                if tables.colours[row, column, -1] < 3 and _stands_out(
+                if tables.colours[row, column, -1] != NO_COLOUR and _stands_out_from_peers(
                     mosaic, y, x + lane, tables.peers[row, column], period, thorough
                 ):
                     out[count, 0], out[count, 1] = y, x + lane
@@ -77,6 +83,7 @@ def find_suspects(
 
 @helper
 def _lowest_bit(bits: np.intp) -> int:
+    """The index of the lowest set bit, of 16."""
     bit = int(bits & -bits)
     return (
         (bit & 0xAAAA != 0) + 2 * (bit & 0xCCCC != 0) + 4 * (bit & 0xF0F0 != 0) + 8 * (bit > 0xFF)
@@ -84,36 +91,40 @@ def _lowest_bit(bits: np.intp) -> int:
 
 
 @helper
-def _outliers(mosaic: Samples, y: int, x: int, step: Pair, most_alike: np.float32) -> Vector:
-    """A bit for each of 16 samples, from the same site in the four tiles around."""
+def _quick_test(mosaic: Samples, y: int, x: int, step: Pair, most_railed: np.float32) -> Vector:
+    """Sets a bit for each of 16 samples that is far from the four around it, or is railed while
+    at most `most_railed` of them are on the same rail.
+    """
     own = load(mosaic, (y, x))
     up, down = load(mosaic, (y - step[0], x)), load(mosaic, (y + step[0], x))
     left, right = load(mosaic, (y, x - step[1])), load(mosaic, (y, x + step[1]))
     low = minimum(minimum(up, down), minimum(left, right))
     high = maximum(maximum(up, down), maximum(left, right))
-    bits = at_least_bits(maximum(own - high * _RATIO, low - own * _RATIO), _GAP)
+    passed = at_least_bits(maximum(own - high * _RATIO, low - own * _RATIO), _GAP)
     railed = at_least_bits(maximum(own - WHITE, BLACK - own), 0.0)
     if railed != 0:
-        # Mirrors black onto white.
+        # Negated, black is an upper limit too, so one comparison serves both rails.
         sign, rail = if_at_least(own, 0.5, 1.0, -1.0), if_at_least(own, 0.5, WHITE, -BLACK)
-        alike = if_at_least(up * sign, rail, 1.0, 0.0) + if_at_least(down * sign, rail, 1.0, 0.0)
-        alike = alike + if_at_least(left * sign, rail, 1.0, 0.0)
-        alike = alike + if_at_least(right * sign, rail, 1.0, 0.0)
-        bits |= railed & at_least_bits(most_alike, alike)
-    return bits
+        also_railed = if_at_least(up * sign, rail, 1.0, 0.0) + if_at_least(
+            down * sign, rail, 1.0, 0.0
+        )
+        also_railed = also_railed + if_at_least(left * sign, rail, 1.0, 0.0)
+        also_railed = also_railed + if_at_least(right * sign, rail, 1.0, 0.0)
+        passed |= railed & at_least_bits(most_railed, also_railed)
+    return passed
 
 
 @helper
-def _stands_out(
+def _stands_out_from_peers(
     mosaic: Samples, y: int, x: int, peers: NDArray[np.intp], period: Pair, thorough: bool
 ) -> bool:
-    value, low, high, alike = mosaic[y, x], np.float32(np.inf), np.float32(-np.inf), 0
+    value, low, high, also_railed = mosaic[y, x], np.float32(np.inf), np.float32(-np.inf), 0
     for peer in range(PEERS):
         other = neighbour(mosaic, y, x, peers[peer], period)
         low, high = min(low, other), max(high, other)
-        alike += are_fellows(value, other)
-    clear = max(value - high, low - value) > high - low
+        also_railed += on_same_rail(value, other)
+    clear = max(value - high, low - value) > high - low  # by more than they vary
     far = max(value - high * _RATIO, low - value * _RATIO) >= _GAP
     if BLACK < value < WHITE:
         return bool(clear and far)
-    return bool(clear or far or (thorough and alike <= PEERS // 2))
+    return bool(clear or far or (thorough and also_railed <= PEERS // 2))

@@ -1,4 +1,11 @@
-"""Binary layers: 32 signs to a word, with a set bit for +1."""
+"""Binary layers: 32 signs to a word, with a set bit for +1.
+
+A layer takes the signs of its inputs less their thresholds. Their dot product with the weights'
+signs is an XOR and a popcount, and a scale and a bias follow. Arrays of vectors are (channels,
+lanes), a lane is a token, and `bits` is room for the packed inputs.
+
+Reference: `tests/references/network/packed/binary.py`.
+"""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -44,7 +51,7 @@ def as_bits(positive: np.ndarray[tuple[int, ...], np.dtype[np.bool_]]) -> Words:
 
 @kernel
 def normalise(values: Floats, out: Floats) -> None:
-    """Layer norm. `out` may be `values`."""
+    """Layer norm over the channels, without a scale or a bias. `out` may be `values`."""
     share = np.float32(1 / len(values))
     a = b = c = d = simd.floats(0)  # four sums hide the additions' latency
     for first in range(0, len(values), 4):
@@ -79,7 +86,7 @@ def pack(threshold: Floats, values: Floats, bits: Words) -> None:
 
 
 @kernel
-def _weigh(layer: Binary, bits: Words, out: Floats, add: bool) -> None:
+def _popcount_product(layer: Binary, bits: Words, out: Floats, add: bool) -> None:
     signs, affine = layer.signs, layer.affine
     for group in range(len(signs) // _TOGETHER):
         first = group * _TOGETHER
@@ -104,8 +111,8 @@ def _put_output(affine: Floats, output: int, differing: Vector, out: Floats, add
 
 @helper
 def weigh(layer: Binary, bits: Words, out: Floats) -> None:
-    """XNOR and popcount, then the scale and the bias."""
-    _weigh(layer, bits, out, simd.variable_bool(False))
+    """The layer's outputs, from inputs that `pack` has already turned into bits."""
+    _popcount_product(layer, bits, out, simd.variable_bool(False))
 
 
 @kernel
@@ -117,15 +124,16 @@ def project(layer: Binary, values: Floats, bits: Words, out: Floats) -> None:
 
 @kernel
 def add_projection(layer: Binary, values: Floats, bits: Words, out: Floats) -> None:
+    """As `project`, but added to `out`: a residual connection."""
     pack(layer.threshold, values, bits)
-    _weigh(layer, bits, out, simd.variable_bool(True))
+    _popcount_product(layer, bits, out, simd.variable_bool(True))
 
 
 @kernel
 def convolve(
     layer: Binary, ring: Words, slots: tuple[int, int, int], column: int, bits: Words, out: Floats
 ) -> None:
-    """A 3×3 layer on a ring of signs. Beyond the map it holds zeros, which are -1."""
+    """A 3×3 layer, on three rows of a ring of signs. Beyond the map, cleared bits stand for -1."""
     run = 3 * ring.shape[2]  # a line's three neighbours lie side by side
     for line in range(3):
         for word in range(run):

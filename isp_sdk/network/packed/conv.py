@@ -1,4 +1,7 @@
-"""The binary convolution block."""
+"""The binary convolution block: trunk += leaky_relu(binary 3×3 layer(layer_norm(trunk))).
+
+Reference: `tests/references/network/packed/conv.py`.
+"""
 
 from functools import partial
 
@@ -17,6 +20,7 @@ class ConvBlock:
         self._layer = Binary.of(weights, f"{name}.conv")
 
     def operations(self, rows: Rows, embedding: Floats | None) -> list[Operation]:
+        """A row's signs are packed once, for the three rows whose convolution reads them."""
         shared = self._layer, rows, rows.ring_of_signs(_WORDS), vectors(TRUNK_WIDTH)
         return [
             Operation(partial(_pack_trunk, *shared)),

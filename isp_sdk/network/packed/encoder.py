@@ -1,4 +1,9 @@
-"""The global encoder. It runs once a frame on a thumbnail, so numpy is quick enough."""
+"""The global encoder, which sums a thumbnail of the frame up in one embedding.
+
+It runs once a frame, so its binary layers are XOR and popcount in NumPy.
+
+Reference: `tests/references/network/packed/encoder.py`.
+"""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -25,7 +30,7 @@ class Encoder:
                 as_bits(_normalised(features) >= layer.threshold), ((1, 1), (1, 1), (0, 0))
             )
             around = np.moveaxis(sliding_window_view(bits, (3, 3), (0, 1)), 2, -1)
-            update = _weighed(layer, around.reshape(side, side, -1))
+            update = _project_signs(layer, around.reshape(side, side, -1))
             features, side = features + np.maximum(update, LEAK * update), side // 2
             features = features.reshape(side, 2, side, 2, -1).mean(axis=(1, 3))
         return _normalised(self._head @ _normalised(features.mean(axis=(0, 1))))
@@ -33,10 +38,10 @@ class Encoder:
 
 def apply_to_one(layer: Binary, values: Floats) -> Floats:
     """A 1×1 layer, on a single token."""
-    return _weighed(layer, as_bits(values >= layer.threshold))
+    return _project_signs(layer, as_bits(values >= layer.threshold))
 
 
-def _weighed(layer: Binary, bits: Words) -> Floats:
+def _project_signs(layer: Binary, bits: Words) -> Floats:
     differing = np.bitwise_count(bits[..., None, :] ^ layer.signs).sum(axis=-1, dtype=np.float32)
     return np.asarray(differing * layer.affine[:, 0] + layer.affine[:, 1])
 

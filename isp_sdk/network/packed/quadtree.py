@@ -1,4 +1,10 @@
-"""The quadtree's choice of a quadrant, and the fine order within it. Each lane makes its own."""
+"""The quadtree's scan order. Each lane has its own window, and makes its own choice.
+
+A window is scanned quadrant by quadrant, each row by row: the coarse order. A small predictor picks
+one quadrant, whose four sub-windows are scanned in turn instead: the fine order.
+
+Reference: `tests/references/network/packed/quadtree.py`.
+"""
 
 from typing import NamedTuple
 
@@ -46,7 +52,7 @@ def _project_with_gelu(layer: Binary, values: Floats, bits: Words) -> None:
 def choose_quadrant(
     tree: Quadtree, streams: Floats, real: Words, work: Floats, bits: Words
 ) -> Vector:
-    """The number of the first quadrant with the best score."""
+    """The number of the first quadrant with the best score. `real` masks tokens beyond the map."""
     chosen, best = simd.floats(0), simd.floats(-1)
     for quadrant in range(4):
         tokens = tree.coarse[quadrant]
@@ -59,7 +65,7 @@ def choose_quadrant(
                 value = simd.choose(get(real, token), get(work, token, channel), 0.0)
                 put(work, token, channel, value)
                 total = total + value
-            if channel >= _WIDTH // 2:
+            if channel >= _WIDTH // 2:  # half the channels become the quadrant's mean, as context
                 for token in tokens:
                     put(work, token, channel, total * (1 / len(tokens)))
         score = simd.floats(-QUADRANT_HANDICAP * quadrant * len(tokens))
@@ -73,9 +79,12 @@ def choose_quadrant(
 
 @helper
 def reorder(tree: Quadtree, chosen: Vector, values: Floats) -> None:
-    """Between the coarse order and the fine one, either way: they differ by swapped pairs."""
+    """Moves the chosen quadrant's tokens so that the coarse order visits them in the fine one.
+
+    The orders differ by swapped pairs, so a second call moves them back.
+    """
     for quadrant in range(4):
-        swapped = simd.at_least(0.5, simd.magnitude(chosen - quadrant))
+        swapped = simd.at_least(0.5, simd.magnitude(chosen - quadrant))  # where it is chosen
         for turn in range(tree.coarse.shape[1]):
             first, second = tree.coarse[quadrant, turn], tree.fine[quadrant, turn]
             for channel in range(values.shape[1] if first < second else 0):

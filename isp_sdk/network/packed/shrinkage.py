@@ -1,4 +1,11 @@
-"""A denoising network's first layer: `Shrinkage` of the torch network, which tells the method."""
+"""A denoising network's first layer: a Wiener filter for each token.
+
+The detail's components are whitened for photographs, so each keeps c² / (c² + its noise's
+variance), where c is the token's contrast. A learned "caution" scales that variance, one for the
+base picture and another for the detail that the passes see.
+
+Reference: `tests/references/network/packed/shrinkage.py`.
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,10 @@
-"""Removes blotches between passes: `Smoothing` of the torch network, which tells the method."""
+"""Removes blotches between passes: noise that is wider than the filters' patch.
+
+Each token's mean colour is pulled towards those of eight distant tokens. An edge-stopping function
+of their difference, in deviations of the noise, weakens the pull, and the trunk gates it.
+
+Reference: `tests/references/network/packed/smoothing.py`.
+"""
 
 from functools import partial
 from typing import NamedTuple

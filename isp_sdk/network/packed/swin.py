@@ -1,4 +1,10 @@
-"""Bi-Swin, on the second half of the trunk."""
+"""Bi-Swin, on the second half of the trunk: attention within windows, and then an MLP.
+
+Queries, keys and values are signs, so a token's are three words. Attention weights are binary too:
+a query takes the plain mean of the values whose logits come near its largest.
+
+Reference: `tests/references/network/packed/swin.py`.
+"""
 
 from functools import partial
 from typing import NamedTuple
@@ -22,11 +28,16 @@ from isp_sdk.network.packed.wavefront import Operation, Rows, finish_signs, slot
 _WIDTH = TRUNK_WIDTH // 2
 _TOKENS = WINDOW * WINDOW
 _MASKED = -1e4
+_QUERY, _KEY, _VALUE = range(3)  # a token's words in the ring of signs
 
 
 class _Window(NamedTuple):
+    """Room for one window in each lane."""
+
     keys: Words
-    penalties: Floats
+    """For each token, a bit for each channel."""
+    masks: Floats
+    """Added to each key's logit: 0, or `_MASKED` beyond the map."""
     values: Words
     """For each channel, a bit for each token."""
     logits: Floats
@@ -54,7 +65,7 @@ class BiSwin(NamedTuple):
     def operations(self, rows: Rows, embedding: Floats | None) -> list[Operation]:
         window = _Window(
             keys=words(_TOKENS),
-            penalties=vectors(_TOKENS),
+            masks=vectors(_TOKENS),
             values=words(_WIDTH),
             logits=vectors(_TOKENS),
             work=vectors(3 * _WIDTH),
@@ -62,13 +73,13 @@ class BiSwin(NamedTuple):
         )
         signs, zeros = rows.ring_of_signs(3), np.zeros(3 * _WIDTH, np.float32)
         return [
-            Operation(partial(_sign_qkv, self.qkv, zeros, rows, signs, window.work, window.bits)),
-            Operation(partial(_transform, self, rows, signs, window), grid=self.grid),
+            Operation(partial(_pack_qkv, self.qkv, zeros, rows, signs, window.work, window.bits)),
+            Operation(partial(_attention_and_mlp, self, rows, signs, window), grid=self.grid),
         ]
 
 
 @kernel
-def _sign_qkv(
+def _pack_qkv(
     layer: Binary,
     zeros: Floats,
     rows: Rows,
@@ -88,13 +99,13 @@ def _sign_qkv(
 
 
 @kernel
-def _transform(
+def _attention_and_mlp(
     block: BiSwin, rows: Rows, signs: Words, window: _Window, start: int, stop: int
 ) -> None:
     work, bits = window.work, window.bits
     for top in range(start - (start + block.grid.top) % WINDOW, stop, WINDOW):
         for left in range(-block.grid.left, rows.columns, WINDOW):
-            _gather(rows, signs, top, rows.margin + left, window)
+            _load_window(rows, signs, top, rows.margin + left, window)
             for y in range(max(top, 0), min(top + WINDOW, stop)):
                 place = slot(rows, y)
                 for column in range(max(left, 0), min(left + WINDOW, rows.columns)):
@@ -108,15 +119,16 @@ def _transform(
 
 
 @kernel
-def _gather(rows: Rows, signs: Words, top: int, left: int, window: _Window) -> None:
+def _load_window(rows: Rows, signs: Words, top: int, left: int, window: _Window) -> None:
+    """The values' bits are transposed, so that a sum over tokens is one popcount."""
     for channel in range(_WIDTH):
         put(window.values, channel, simd.words(0))
     for token in range(_TOKENS):
         y, column = top + token // WINDOW, left + token % WINDOW
         real = get(rows.real, column) if 0 <= y < rows.height else simd.words(0)
-        put(window.penalties, token, simd.choose(real, 0.0, _MASKED))
-        put(window.keys, token, get(signs, slot(rows, y), column, 1))
-        values = get(signs, slot(rows, y), column, 2)
+        put(window.masks, token, simd.choose(real, 0.0, _MASKED))
+        put(window.keys, token, get(signs, slot(rows, y), column, _KEY))
+        values = get(signs, slot(rows, y), column, _VALUE)
         for channel in range(_WIDTH):
             bit = ((values >> channel) & 1) << token
             put(window.values, channel, get(window.values, channel) | bit)
@@ -124,18 +136,19 @@ def _gather(rows: Rows, signs: Words, top: int, left: int, window: _Window) -> N
 
 @kernel
 def _attend(sharpness: Floats, bias: Floats, token: int, queries: Words, window: _Window) -> None:
-    """Leaves the mean of the chosen values in `work`."""
-    query = get(queries, 0)
+    """One token's attention. Leaves the mean of the chosen values in `window.work`."""
+    query = get(queries, _QUERY)
     for head in range(_WIDTH // HEAD_WIDTH):
-        own, best = (2**HEAD_WIDTH - 1) << (head * HEAD_WIDTH), simd.floats(_MASKED)
+        head_bits, best = (2**HEAD_WIDTH - 1) << (head * HEAD_WIDTH), simd.floats(_MASKED)
         for key in range(_TOKENS):
-            differing = simd.total_count(simd.count_bits((query ^ get(window.keys, key)) & own))
-            agreement = simd.multiply_add(differing, -2.0, HEAD_WIDTH)
+            unlike = (query ^ get(window.keys, key)) & head_bits
+            differing = simd.total_count(simd.count_bits(unlike))
+            agreement = simd.multiply_add(differing, -2.0, HEAD_WIDTH)  # the signs' dot product
             logit = simd.multiply_add(agreement, sharpness[head], bias[head, token, key])
-            logit = logit + get(window.penalties, key)
+            logit = logit + get(window.masks, key)
             put(window.logits, key, logit)
             best = simd.maximum(best, logit)
-        chosen = simd.words(0)
+        chosen = simd.words(0)  # a bit for each key
         for key in range(_TOKENS):
             near = simd.at_least(get(window.logits, key) - best, -ATTENTION_CUT)
             chosen = chosen | (near & (1 << key))

@@ -1,0 +1,1 @@
+"""Maps are (rows, columns, channels). `weights` are a model file's, and `name` is a layer's."""

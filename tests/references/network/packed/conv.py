@@ -1,0 +1,9 @@
+import numpy as np
+
+from isp_sdk.network.architecture import LEAK
+from references.network.packed.binary import binary_layer, layer_norm
+
+
+def conv_block(weights, name, trunk):
+    update = binary_layer(weights, f"{name}.conv", layer_norm(trunk))
+    return trunk + np.where(update > 0, update, LEAK * update)
