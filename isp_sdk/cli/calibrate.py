@@ -25,6 +25,7 @@ def calibrate() -> None:
     """Measure a sensor: dark, then flat, then color.
 
     Each step adds its part and its flags to the profile, and writes a report beside it.
+    With --analogue-gain, dark and flat add the black and the noise at that gain.
     """
 
 
@@ -100,7 +101,7 @@ def import_(files: tuple[Path, ...], **options: Any) -> None:
     from isp_sdk.tools.calibrate.importing import import_files
 
     def measure(step: Update) -> Finding:
-        finding = import_files(files, step.profile)
+        finding = import_files(files, step.profile, step.gain)
         finding.profile = step.under_flags(finding.profile)
         return finding
 

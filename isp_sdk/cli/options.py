@@ -84,9 +84,13 @@ _DEVELOPING_OPTIONS = (
 )
 
 _LAYOUT_FLAGS = ("size", "format", "bits", "align", "stride", "offset", "frame")
+_STATED_FLAGS = ("sensor", "window", "cfa", "events", "black", "white")
 _SHOT_FLAGS = ("exposure_time", "analogue_gain", "event_stream")
 _CAPTURE_OPTIONS = (
     click.option("--sensor", metavar="NAME|FILE", help="A sensor profile; the flags outrank it."),
+    click.option(
+        "--window", metavar="X,Y,W,H", help="The part of the profile's frame that it shows."
+    ),
     click.option("--cfa", help="rggb, quad-rggb, hybridevs, mono, or rows: RRGG/REGG/GGBB/GGBE."),
     click.option("--events", help="Event sites: auto, none, or row,column pairs: '1,1;3,3'."),
     click.option("--black", type=float, help="The black level, in codes."),
@@ -119,13 +123,15 @@ def capture_options(command: Command) -> Command:
     def gathered(**options: Any) -> None:
         from isp_sdk.core.cfa import parse_events, parse_pattern
         from isp_sdk.core.shot import shot_facts
+        from isp_sdk.sensor.modes import parse_window
 
         layout = Layout(**{name: options.pop(name) for name in _LAYOUT_FLAGS})
-        stated = {name: options.pop(name) for name in ("sensor", "cfa", "events", "black", "white")}
+        stated = {name: options.pop(name) for name in _STATED_FLAGS}
         shot = {name: options.pop(name) for name in _SHOT_FLAGS}
         # A typo here is the call's fault, not that of every file.
         parse_pattern(stated["cfa"])
         shot_facts(**shot)
+        parse_window(stated["window"])
         parse_events(stated["events"])
         command(read_options={"layout": layout, **stated, **shot}, **options)
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from isp_sdk.core.layers import Layers
+from isp_sdk.core.shading_by_light import ShadingByLight
 
 Triple = tuple[float, float, float]
 
@@ -72,6 +73,8 @@ class CaptureFacts:
     analog_balance: Triple = (1.0, 1.0, 1.0)
     output_referred: bool = False
     """Whether the samples have had a tone curve already, and so get no other."""
+    shading_by_light: ShadingByLight | None = None
+    """A profile's, from which the gain map among the opcodes is chosen."""
     side_inputs: Mapping[str, object] = field(default_factory=dict)
     """Named data that goes with the frame, such as an event stream."""
 

@@ -25,6 +25,8 @@ class Layer(NamedTuple):
     white: float | None = None
     assumed_events: tuple[Site, ...] | None = None
     """For quads on which no layer states event sites and the samples show none."""
+    gains: tuple[float, float, float] | None = None
+    """A white balance that the pipeline will apply, which tells the light."""
 
     def states(self, part: Part) -> bool:
         marked = part == "events" and self.cfa is not None and bool(self.cfa.events)

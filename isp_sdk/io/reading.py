@@ -1,5 +1,6 @@
 """Picks the reader for a file, and puts the caller's word above the file's."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -9,8 +10,9 @@ from isp_sdk.core.arguments import check_path, check_type
 from isp_sdk.core.buffers.layout import Layout
 from isp_sdk.core.buffers.packing import as_grey, is_grey
 from isp_sdk.core.cfa import CFA, MONO, Pattern, parse_events, parse_pattern
-from isp_sdk.core.errors import InputError, about, damaged
+from isp_sdk.core.errors import ConfigError, InputError, about, damaged
 from isp_sdk.core.frame import Frame
+from isp_sdk.core.geometry import Rect
 from isp_sdk.core.layers import Layer
 from isp_sdk.core.metadata import Metadata
 from isp_sdk.core.shot import shot_facts
@@ -27,9 +29,11 @@ from isp_sdk.io.mipi import read_mipi
 from isp_sdk.io.plugins import plugin_readers, read_with_plugin
 from isp_sdk.io.tiff_reader import TiffFile
 from isp_sdk.io.tiff_tags import T
+from isp_sdk.sensor.describing import described
+from isp_sdk.sensor.modes import in_mode, likely_size, parse_window
 from isp_sdk.sensor.precedence import with_layer
 from isp_sdk.sensor.profile import Profile
-from isp_sdk.sensor.sensor import Sensor, depth_of, described, profile_of
+from isp_sdk.sensor.sensor import Sensor, depth_of, profile_of
 
 _OTHER_MAKERS = (b"IIRO", b"IIRS", b"MMOR", b"IIU\0", b"II\x1a\0", b"FUJIFILM", b"\0MRM", b"FOVb")
 _FINISHED = (PNG_SIGNATURE, b"\xff\xd8\xff", b"RIFF", b"GIF8")
@@ -57,6 +61,7 @@ def read(
     exposure_time: float | None = None,
     analogue_gain: float | None = None,
     event_stream: object = None,
+    window: str | Sequence[int] | None = None,
 ) -> Frame:
     """A DNG, a maker's raw file, a MIPI 2024 `.bin`, an `.npy` array, a grey picture or a dump.
 
@@ -65,7 +70,8 @@ def read(
     A dump needs a `layout` and a `cfa`, given or from the profile.
     `black` and `white` are in codes: one number, or one for each colour in rawpy's order.
     `exposure_time` (seconds) and `analogue_gain` are what the sensor used, and `event_stream`
-    holds the events that go with the frame, or is their file.
+    holds the events that go with the frame, or is their file. `window` is the (x, y, width,
+    height) of the profile's full frame that the capture shows; a smaller capture is binned.
     """
     check_path("path", path)
     check_type("layout", layout, Layout | None, "a Layout")
@@ -75,25 +81,36 @@ def read(
     sites = parse_events(events)
     sensor = sensor if sensor is None or isinstance(sensor, Sensor) else Sensor.load(sensor)
     profile = profile_of(sensor) if sensor else Profile()
-    layout = profile.layout_under(layout or Layout())
+    if (area := parse_window(window)) and not sensor:
+        raise ConfigError("--window is a part of a sensor profile's full frame. Give --sensor too.")
+    handed = pattern or profile.pattern
     with about(path):
+        layout = _layout_of(Path(path), layout or Layout(), profile, area)
         frame = _read_file(
             Path(path),
             layout,
-            pattern or profile.cfa,
+            handed,
             profile.white if stated_white is None else stated_white,
         )
-        if pattern == MONO or (layout.pattern == MONO and is_grey(frame.samples)):
+        if handed == MONO or (layout.pattern == MONO and is_grey(frame.samples)):
             frame = _as_monochrome(frame)
+        profile = in_mode(profile, area, frame.bounds.shape[::-1])
         own_time = frame.metadata.exposure_time or exposure_time_in(frame.metadata.exif)
-        metadata = replace(frame.metadata, source=str(path), **{"exposure_time": own_time} | shot)
-        if pattern or profile.cfa:
+        metadata = replace(frame.metadata, source=str(path), exposure_time=own_time)
+        metadata = replace(metadata, **shot)
+        if handed:
             metadata = replace(metadata, layers=metadata.layers.as_read())
         given = Layer(cfa=mosaic, events=sites, white=stated_white)
         metadata = _with_given(metadata, given, black, mosaic or profile.cfa)
         if sensor:
-            metadata = described(replace(frame, metadata=metadata), sensor)
+            metadata = described(replace(frame, metadata=metadata), profile, sensor.name)
     return replace(frame, metadata=metadata)
+
+
+def _layout_of(path: Path, given: Layout, profile: Profile, window: Rect | None) -> Layout:
+    if window and not given.size and (given.format or profile.format):
+        given = replace(given, size=likely_size(window, profile, given, path.stat().st_size))
+    return profile.layout_under(given)
 
 
 def _as_monochrome(frame: Frame) -> Frame:

@@ -13,6 +13,7 @@ from isp_sdk.pipeline.guard import blaming
 from isp_sdk.pipeline.stage import Stage
 from isp_sdk.sensor.precedence import with_layer
 from isp_sdk.sensor.recognise import recognise
+from isp_sdk.sensor.recognise.light import with_shading_for_light
 
 
 @runtime_checkable
@@ -62,10 +63,12 @@ def as_stated(stages: Mapping[str, Stage], frame: Frame) -> Frame:
     for stage in stages.values():
         if isinstance(stage, StatesCapture):
             layer = layer.over(stage.capture_layer())
+        if "gains" in stage.controls and isinstance(gains := dict(stage).get("gains"), tuple):
+            layer = layer.over(Layer(gains=gains))
     metadata = frame.metadata
     if layer.over(metadata.layers.pipeline) != metadata.layers.pipeline:
         metadata = with_layer(metadata, "pipeline", layer)
-    return replace(frame, metadata=metadata)
+    return replace(frame, metadata=with_shading_for_light(replace(frame, metadata=metadata)))
 
 
 def stages_for(frame: Frame, stages: Mapping[str, Stage]) -> Mapping[str, Stage]:

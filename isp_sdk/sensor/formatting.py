@@ -6,10 +6,12 @@ import numpy as np
 import yaml
 
 from isp_sdk.core.cfa import format_sites
-from isp_sdk.sensor.parsing import CHANNELS, VERSION
-from isp_sdk.sensor.profile import Pixels, Profile
+from isp_sdk.sensor.profile import CHANNELS, Pixels, Profile
 
 _PIXELS_A_LINE = 10
+_SINCE_VERSION_2 = {
+    "junk_edges", "analogue_gain", "other_gains", "shading_white_balance", "other_shading",
+}  # fmt: skip
 
 
 def format_profile(profile: Profile) -> str:
@@ -17,32 +19,49 @@ def format_profile(profile: Profile) -> str:
 
 
 def format_parts(profile: Profile) -> dict[str, str]:
-    """Each key's lines, in the file's usual order."""
-    return {key: _block(key, value) for key, value in {"version": VERSION, **profile.parts}.items()}
+    """Each key's lines, in the file's usual order.
+
+    The version is the oldest that has all of the keys, so that older releases read what they can.
+    """
+    parts = {"cfa" if key == "monochrome" else key: value for key, value in profile.parts.items()}
+    parts |= {"cfa": profile.pattern} if "cfa" in parts else {}
+    version = 2 if _SINCE_VERSION_2 & set(parts) else 1
+    return {key: _block(key, value) for key, value in {"version": version, **parts}.items()}
 
 
 def _block(key: str, value: Any) -> str:
     if key.endswith("_pixels"):
         return f"{key}: {_pixel_lines(value)}\n"
-    if key == "size":
-        value = "{}x{}".format(*value)
-    elif key == "cfa":
-        value = str(value)
-    elif key == "events":
-        value = format_sites(value)
-    elif key == "black" and np.ptp(value) == 0:
-        value = value.item(0)
-    elif key == "imbalance" and value[0, 0].size == 1:
-        value = value[..., 0, 0]
-    elif key == "shading":
-        value = dict(zip(CHANNELS, np.moveaxis(value, 2, 0), strict=True))
-    elif key == "color":
-        value = [{k: v for k, v in light._asdict().items() if v is not None} for light in value]
-    plain = _plain(value)
+    plain = _plain(_as_written(key, value))
     style = None if isinstance(plain, list | dict) else False
     return yaml.safe_dump(
         {key: plain}, default_flow_style=style, sort_keys=False, width=4096, allow_unicode=True
     )
+
+
+def _as_written(key: str, value: Any) -> Any:
+    if key == "size":
+        return "{}x{}".format(*value)
+    if key == "cfa":
+        return str(value)
+    if key == "events":
+        return format_sites(value)
+    if key == "junk_edges":
+        return {edge: lines for edge, lines in value._asdict().items() if lines}
+    if key == "black" and np.ptp(value) == 0:
+        return value.item(0)
+    if key == "imbalance" and value[0, 0].size == 1:
+        return value[..., 0, 0]
+    if key == "shading":
+        return dict(zip(CHANNELS, np.moveaxis(value, 2, 0), strict=True))
+    if key == "other_shading":
+        return [{"white_balance": gains, **_as_written("shading", table)} for gains, table in value]
+    if key in ("color", "other_gains"):
+        return [
+            {name: _as_written(name, v) for name, v in entry._asdict().items() if v is not None}
+            for entry in value
+        ]
+    return value
 
 
 def _plain(value: Any) -> Any:

@@ -11,12 +11,10 @@ from isp_sdk.core.buffers.layout import Layout
 from isp_sdk.core.built_ins import built_in_files, find_file
 from isp_sdk.core.errors import ConfigError
 from isp_sdk.core.yaml_text import Section, parse_yaml
+from isp_sdk.sensor.by_gain import entries_of
 from isp_sdk.sensor.profile import Profile
 
-VERSION = 1
-"""The one that is written."""
 MAX_BYTES = 16 << 20
-CHANNELS = ("red", "green", "blue")
 
 
 def built_in_profiles() -> dict[str, Path]:
@@ -62,7 +60,7 @@ def parse_profile(contents: bytes, source: str) -> Profile:
             f"{' or '.join(VERSIONS)}, not '{version}'. Correct it, or upgrade isp-sdk."
         )
     try:
-        profile = VERSIONS[version].model_validate(document).profile()
+        profile = Profile(**VERSIONS[version].model_validate(document).parts())
         _check_whole(profile)
     except ValidationError as error:
         problem = error.errors()[0]
@@ -108,8 +106,18 @@ def _check_whole(profile: Profile) -> None:
         profile.cfa.with_events(profile.events)
     depth = profile.level_bits or profile.depth
     top = profile.white or (2**depth - 1 if depth else np.inf)
-    if profile.black is not None and profile.black.max() >= top:
+    entries = entries_of(profile)
+    if any(entry.black is not None and entry.black.max() >= top for entry in entries):
         raise ValueError(f"black must lie below the white level, {top:g}")
+    if len({entry.analogue_gain for entry in entries}) < len(entries):
+        raise ValueError(
+            "other_gains repeats a gain. The keys outside it are for gain 1, "
+            "unless 'analogue_gain' says otherwise"
+        )
+    if profile.other_shading and not profile.lit_shadings:
+        raise ValueError("other_shading needs 'shading' and its 'shading_white_balance' too")
+    if len({one.table.shape for one in profile.lit_shadings}) > 1:
+        raise ValueError("give every light's shading as grids of one size")
     if len(defects := profile.defects):
         if not profile.size:
             raise ValueError("a list of pixels needs the frame's size. Add 'size: WxH'")

@@ -1,4 +1,4 @@
-"""What is known about one sensor in one mode. Every part may be missing."""
+"""What is known about one sensor. Every part may be missing."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from isp_sdk.core.buffers.layout import CONTAINER_BITS, Layout
 from isp_sdk.core.capture import Triple
-from isp_sdk.core.cfa import CFA, Site
+from isp_sdk.core.cfa import CFA, MONO, Pattern, Site
 
 Table = NDArray[np.float64]
 Pixels = NDArray[np.intp]
@@ -20,6 +20,9 @@ Pixels = NDArray[np.intp]
 MAX_DEFECTS = 1_000_000
 MAX_GAIN = 32.0
 MAX_ILLUMINANTS = 32
+MAX_GAINS = 32
+MAX_JUNK_LINES = 6  # a bad pixel is repaired from good ones up to 8 pixels away
+CHANNELS = ("red", "green", "blue")
 KELVINS = (1500, 20_000)
 _WORDS = (None, "u16", "u16be")  # formats that don't tell a sample's depth
 
@@ -35,6 +38,38 @@ class Illuminant(NamedTuple):
     """From white-balanced camera RGB to linear sRGB."""
 
 
+class AtGain(NamedTuple):
+    """What depends on the analogue gain."""
+
+    analogue_gain: float
+    black: Table | None = None
+    shot_noise: float | None = None
+    read_noise: float | None = None
+
+
+class LitShading(NamedTuple):
+    white_balance: Triple
+    """The gains that make its light neutral."""
+    table: Table
+
+
+class Edges(NamedTuple):
+    """A count of lines at each of the frame's edges."""
+
+    top: int = 0
+    bottom: int = 0
+    left: int = 0
+    right: int = 0
+
+    def __str__(self) -> str:
+        return ", ".join(f"{edge} {n}" for edge, n in self._asdict().items() if n) or "none"
+
+    def mask(self, height: int, width: int) -> NDArray[np.bool_]:
+        lines = np.ones((height, width), np.bool_)
+        lines[self.top : height - self.bottom, self.left : width - self.right] = False
+        return lines
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Profile:
     """The fields are the file's keys, in its order."""
@@ -47,7 +82,12 @@ class Profile:
     stride: int | None = None
     offset: int | None = None
     cfa: CFA | None = None
+    monochrome: bool | None = None
+    """In the file, `cfa: mono`."""
     events: tuple[Site, ...] | None = None
+    junk_edges: Edges | None = None
+    analogue_gain: float | None = None
+    """At which `black` and the noise hold."""
     level_bits: int | None = None
     """The depth at which `black` and `white` are stated, where it is not the samples' own."""
     black: Table | None = None
@@ -56,11 +96,15 @@ class Profile:
     exposure: float | None = None
     shot_noise: float | None = None
     read_noise: float | None = None
+    other_gains: tuple[AtGain, ...] | None = None
     color: tuple[Illuminant, ...] | None = None
     imbalance: Table | None = None
     """A gain for each site of a tile: (tile rows, tile columns, grid rows, grid columns)."""
+    shading_white_balance: Triple | None = None
+    """Of the light under which `shading` holds."""
     shading: Table | None = None
     """Gains: (grid rows, grid columns, 3). A grid's outer points lie on the frame's edges."""
+    other_shading: tuple[LitShading, ...] | None = None
     hot_pixels: Pixels | None = None
     dead_pixels: Pixels | None = None
 
@@ -80,9 +124,24 @@ class Profile:
         return self.bits or (None if self.format in _WORDS else CONTAINER_BITS[str(self.format)])
 
     @property
-    def is_tied_to_size(self) -> bool:
+    def pattern(self) -> Pattern | None:
+        return MONO if self.monochrome else self.cfa
+
+    @property
+    def varies_across_frame(self) -> bool:
         varying = self.imbalance is not None and self.imbalance[0, 0].size > 1
-        return bool(self.size and (len(self.defects) or self.shading is not None or varying))
+        return bool(len(self.defects) or self.shading is not None or varying)
+
+    @property
+    def is_tied_to_size(self) -> bool:
+        return bool(self.size) and self.varies_across_frame
+
+    @property
+    def lit_shadings(self) -> list[LitShading]:
+        """Each whose light is known."""
+        if self.shading is None or self.shading_white_balance is None:
+            return []
+        return [LitShading(self.shading_white_balance, self.shading), *(self.other_shading or ())]
 
     def at_depth(self, bits: int | None) -> Profile:
         """With the levels in the codes of a capture of so many bits; 0 stands for floats to 1."""
@@ -91,9 +150,14 @@ class Profile:
             return self
         scale = 2.0 ** (bits - own)
         white = self.white and self.white * scale
+        others = (
+            entry if entry.black is None else entry._replace(black=entry.black * scale)
+            for entry in self.other_gains or ()
+        )
         return replace(
             self,
             level_bits=None,
+            other_gains=tuple(others) or None,
             black=None if self.black is None else self.black * scale,
             white=math.floor(white) if white and bits and scale < 1 else white,
         )

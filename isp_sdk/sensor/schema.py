@@ -1,4 +1,4 @@
-"""The keys of a profile's file: one model for each version, which gives today's `Profile`."""
+"""The keys of a profile's file: one model for each version, which gives today's fields."""
 
 from typing import Annotated, Any, Self
 
@@ -7,9 +7,19 @@ from annotated_types import Len
 from pydantic import BaseModel, BeforeValidator, ConfigDict, field_validator, model_validator
 from pydantic_core import PydanticCustomError
 
+from isp_sdk.core.cfa import MONO, parse_pattern
 from isp_sdk.core.errors import suggest
 from isp_sdk.sensor import values
-from isp_sdk.sensor.profile import MAX_ILLUMINANTS, Illuminant, Profile, Table
+from isp_sdk.sensor.profile import (
+    CHANNELS,
+    MAX_GAINS,
+    MAX_ILLUMINANTS,
+    AtGain,
+    Edges,
+    Illuminant,
+    LitShading,
+    Table,
+)
 
 
 class _Keys(BaseModel):
@@ -24,10 +34,10 @@ class _Keys(BaseModel):
             raise ValueError(f"write it as keys with values: {', '.join(cls.model_fields)}")
         for key in section:
             if key not in cls.model_fields:
-                context = {
-                    "key": key,
-                    "error": f"there is no such key. {suggest(key, cls.model_fields)}",
-                }
+                fault = f"there is no such key. {suggest(key, cls.model_fields)}"
+                if cls is Version1 and key in Version2.model_fields:
+                    fault = "version 1 has no such key. Write 'version: 2' at the top"
+                context = {"key": key, "error": fault}
                 raise PydanticCustomError("value_error", "{error}", context)
         return {key: value for key, value in section.items() if value not in ("", "~", "null")}
 
@@ -45,20 +55,24 @@ class Shading(_Keys):
 
     @model_validator(mode="after")
     def _of_one_size(self) -> Self:
-        if self.red is None or len({np.shape(grid) for _, grid in self}) > 1:
+        if self.red is None or len({np.shape(getattr(self, name)) for name in CHANNELS}) > 1:
             raise ValueError("give red, green and blue, each as rows of gains, all of one size")
         return self
 
     def table(self) -> Table:
-        return np.dstack([grid for _, grid in self])
+        return np.dstack([getattr(self, name) for name in CHANNELS])
 
 
-Lights = Annotated[
-    list[Light],
-    Len(0, MAX_ILLUMINANTS),
-    BeforeValidator(lambda value: value if isinstance(value, list) else [value]),
-    values.expecting(f"at most {MAX_ILLUMINANTS} illuminants"),
-]
+def _entries(most: int, noun: str) -> tuple[Any, ...]:
+    """For a list of sections. A single one may be written without the list."""
+    return (
+        Len(0, most),
+        BeforeValidator(lambda value: value if isinstance(value, list) else [value]),
+        values.expecting(f"at most {most} {noun}"),
+    )
+
+
+Lights = Annotated[list[Light], *_entries(MAX_ILLUMINANTS, "illuminants")]
 
 
 class Version1(_Keys):
@@ -93,14 +107,72 @@ class Version1(_Keys):
             raise ValueError("two illuminants have the same kelvin. Keep one")
         return lights
 
-    def profile(self) -> Profile:
+    def parts(self) -> dict[str, Any]:
+        """As `Profile`'s fields."""
         parts = dict(self)
+        if named := self.format:
+            implied = {"size": named.size, "bits": named.bits, "cfa": parse_pattern(named.pattern)}
+            parts |= {key: parts[key] or value for key, value in implied.items()}
+            parts["format"] = named.format
+        if parts["cfa"] == MONO:
+            parts |= {"cfa": None, "monochrome": True}
         if self.color is not None:
             parts["color"] = tuple(Illuminant(**dict(light)) for light in self.color)
         if self.shading is not None:
             parts["shading"] = self.shading.table()
-        return Profile(**parts)
+        return parts
 
 
-VERSIONS = {"1": Version1}
+class JunkEdges(_Keys):
+    top: values.JunkLines = 0
+    bottom: values.JunkLines = 0
+    left: values.JunkLines = 0
+    right: values.JunkLines = 0
+
+
+class OtherGain(_Keys):
+    analogue_gain: values.AnalogueGain | None = None
+    black: values.Black | None = None
+    shot_noise: values.Noise | None = None
+    read_noise: values.Noise | None = None
+
+    @model_validator(mode="after")
+    def _names_its_gain(self) -> Self:
+        if self.analogue_gain is None:
+            raise ValueError("give each entry its analogue_gain")
+        return self
+
+
+class OtherShading(Shading):
+    white_balance: values.Gains | None = None
+
+    @model_validator(mode="after")
+    def _names_its_light(self) -> Self:
+        if self.white_balance is None:
+            raise ValueError("give each entry the white_balance of its light: [2.1, 1, 1.6]")
+        return self
+
+
+class Version2(Version1):
+    junk_edges: JunkEdges | None = None
+    analogue_gain: values.AnalogueGain | None = None
+    other_gains: Annotated[list[OtherGain], *_entries(MAX_GAINS, "gains")] | None = None
+    shading_white_balance: values.Gains | None = None
+    other_shading: Annotated[list[OtherShading], *_entries(MAX_ILLUMINANTS, "lights")] | None = None
+
+    def parts(self) -> dict[str, Any]:
+        gains = (AtGain(**dict(entry)) for entry in self.other_gains or ())
+        shadings = (
+            LitShading(entry.white_balance, entry.table())
+            for entry in self.other_shading or ()
+            if entry.white_balance
+        )
+        return super().parts() | {
+            "junk_edges": self.junk_edges and Edges(**dict(self.junk_edges)),
+            "other_gains": tuple(gains) or None,
+            "other_shading": tuple(shadings) or None,
+        }
+
+
+VERSIONS: dict[str, type[Version1]] = {"1": Version1, "2": Version2}
 """A released version's model never changes what it accepts. A new version adds its own."""

@@ -17,11 +17,12 @@ from pydantic import (
 )
 
 from isp_sdk.core.buffers.layout import Layout, parse_size
-from isp_sdk.core.cfa import CFA, MAX_PERIOD, Site, parse_events
+from isp_sdk.core.cfa import MAX_PERIOD, Site, parse_events, parse_pattern
 from isp_sdk.core.errors import ConfigError
 from isp_sdk.core.geometry import MAX_SIDE
+from isp_sdk.core.shot import ANALOGUE_GAINS
 from isp_sdk.core.stated_levels import BALANCE_LIMITS
-from isp_sdk.sensor.profile import KELVINS, MAX_DEFECTS, MAX_GAIN, is_invertible
+from isp_sdk.sensor.profile import KELVINS, MAX_DEFECTS, MAX_GAIN, MAX_JUNK_LINES, is_invertible
 
 LARGEST_CODE = 2.0**32
 _NAMED_LIGHTS = {"a": 2856, "tl84": 4000, "d50": 5003, "d55": 5503, "d65": 6504, "d75": 7504}
@@ -92,10 +93,6 @@ def _size(value: Any) -> tuple[int, int]:
     return size
 
 
-def _layout_word(key: str) -> PlainValidator:
-    return _parsed_by(lambda value: getattr(Layout(**dict[str, Any]({key: _text(value)})), key))
-
-
 def _pixels(value: Any) -> Any:
     """Not item by item, since a list can hold a million."""
     text = re.sub(r"[,;()\[\]']", " ", str(value))
@@ -146,9 +143,12 @@ def _as_grids(value: Any) -> Any:
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True), expecting("one value, not a list")]
 Size = Annotated[tuple[int, int], _parsed_by(_size)]
-Format = Annotated[str, _layout_word("format")]
-Align = Annotated[str, _layout_word("align")]
-Pattern = Annotated[CFA, _parsed_by(lambda value: CFA.parse(_text(value, "/")))]
+Format = Annotated[Any, _parsed_by(lambda value: Layout(format=_text(value)))]
+"""A `Layout`, since a format's name may tell the depth, the pattern and the size as well."""
+Align = Annotated[str, _parsed_by(lambda value: Layout(align=_text(value)).align)]
+Pattern = Annotated[Any, _parsed_by(lambda value: parse_pattern(_text(value, "/")))]
+AnalogueGain = Annotated[float, Within(*ANALOGUE_GAINS)]
+JunkLines = Annotated[int, whole(0, MAX_JUNK_LINES)]
 Sites = Annotated[tuple[Site, ...] | None, _parsed_by(parse_events)]
 Depth = Annotated[int, whole(1, 32)]
 Noise = Annotated[float, Within(0, 1)]

@@ -324,7 +324,9 @@ def test_the_real_flat_dark_and_tuning_file(isp, data):
     dark = data / "raw/dark_1920x1080_12bit_bggr.raw"
     isp("calibrate", "dark", dark, *calibrated.DUMP, "-o", "dark.yaml")
     frame = isp_sdk.read(dark, sensor="dark.yaml")
-    assert frame.metadata.defects[frame.samples > 32].all() and frame.metadata.defects.sum() < 1000
+    defects = frame.metadata.defects
+    assert defects[frame.samples > 32].all() and defects[1:, :-1].sum() < 200
+    assert defects[0].all() and defects[:, -1].all()
 
     isp("calibrate", "import", data / "raw/imx708_libcamera.json", "--cfa", "bggr", "--bits", 10)
     frame = wrapped(np.full((32, 32), 200, np.uint16))

@@ -14,6 +14,7 @@ from isp_sdk.core.frame import Frame
 from isp_sdk.core.geometry import upright
 from isp_sdk.sensor.profile import Illuminant, Profile, Table
 from isp_sdk.sensor.recognise import recognise
+from isp_sdk.sensor.recognise.edges import junk_edges
 from isp_sdk.stages.black_level import BlackLevel
 from isp_sdk.stages.lens_shading import LensShading
 from isp_sdk.tools.calibrate import pictures
@@ -30,6 +31,7 @@ from isp_sdk.tools.calibrate.colorimetry import (
 from isp_sdk.tools.calibrate.finding import Finding
 from isp_sdk.tools.calibrate.lights import contradiction, same_light, with_light
 from isp_sdk.tools.calibrate.matching import check_one_camera, mismatch
+from isp_sdk.tools.calibrate.stated import with_junk_edges
 
 _LONGEST_SIDE = 2600
 _MOST_CLIPPED = 0.04  # of a patch's samples; green alone would be half
@@ -73,6 +75,10 @@ def calibrate_color(
             groups.append([reading])
 
     finding = Finding(profile)
+    for first in (shot.frames[0] for shot in shots):
+        if (cfa := recognise(first).cfa) and any(edges := junk_edges(first, cfa)):
+            finding.profile = with_junk_edges(finding.profile, edges)
+            finding.facts.append(("junk edges", str(edges)))
     for group in groups:
         with about(group[0].source):
             _fit_light(group, names, reference, finding)

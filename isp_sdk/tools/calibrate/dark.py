@@ -12,14 +12,16 @@ from isp_sdk.core.cfa import CFA, MAX_PERIOD, repeat_tile
 from isp_sdk.core.errors import InputError, about
 from isp_sdk.core.frame import Frame
 from isp_sdk.sensor.profile import MAX_DEFECTS, Profile, Table
+from isp_sdk.sensor.recognise.edges import junk_edges
 from isp_sdk.tools.calibrate import pictures
 from isp_sdk.tools.calibrate.agreement import check_darks
 from isp_sdk.tools.calibrate.captures import Floats, Mask, codes_of, levels_of
 from isp_sdk.tools.calibrate.finding import Finding
+from isp_sdk.tools.calibrate.gains import is_at_lowest_gain
 from isp_sdk.tools.calibrate.matching import EXPOSURE_TIME, GAIN, check_settings
 from isp_sdk.tools.calibrate.noise import robust_deviation
 from isp_sdk.tools.calibrate.sites import Tile, search_tile, site_planes
-from isp_sdk.tools.calibrate.stated import with_levels
+from isp_sdk.tools.calibrate.stated import with_junk_edges, with_levels
 
 # As shares of the white level.
 _HIGHEST_BLACK = 0.27
@@ -66,16 +68,21 @@ def calibrate_dark(frames: Sequence[Frame], profile: Profile) -> Finding:
     black = _by_site(np.mean, mean, good, tile).round(6 if white <= 1 else 2)
     check_darks(frames, repeat_tile(black.astype(np.float32), *shape), usable, hot, cfa)
     noise = _read_noise(frames, good, mean - repeat_tile(black, *shape))
+    listed = np.argwhere(hot)
+    if profile.other_gains and profile.hot_pixels is not None:  # each gain shows some others
+        listed = np.unique(np.concatenate([profile.hot_pixels, listed]), axis=0)
+    edges = junk_edges(first, cfa, even=True)
     measured = replace(
-        with_levels(profile, first.metadata.depth, black=black),
+        with_junk_edges(with_levels(profile, first.metadata.depth, black=black), edges),
         read_noise=float(f"{noise / (white - black.max()):.4g}"),
-        hot_pixels=np.argwhere(hot),
+        hot_pixels=listed,
     )
     finding = Finding(measured)
     finding.facts += [
         ("black", " / ".join(" ".join(f"{level:g}" for level in row) for row in black)),
         ("read noise", f"{noise:.3g} codes"),
         ("hot pixels", f"{hot.sum()}, more than {limit:.3g} codes from black"),
+        ("junk edges", str(edges)),
     ]
     finding.pictures += [
         ("Hot pixels", pictures.marked_pixels(hot)),
@@ -88,7 +95,7 @@ def calibrate_dark(frames: Sequence[Frame], profile: Profile) -> Finding:
             "sites with no dark level are left out. `isp calibrate flat` finds event sites."
         )
     moved = abs(black.mean() - levels_of(first).black.mean()) > _FAINTEST_HOT * white
-    if moved and (profile.shading is not None or profile.color):
+    if moved and is_at_lowest_gain(profile) and (profile.shading is not None or profile.color):
         finding.notes.append("black has changed: measure the profile's shading and colour again.")
     return finding
 

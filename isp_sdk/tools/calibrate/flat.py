@@ -10,9 +10,9 @@ import numpy as np
 from isp_sdk.core.cfa import CFA, Site, format_sites
 from isp_sdk.core.errors import InputError, about
 from isp_sdk.core.frame import Frame
-from isp_sdk.sensor.parsing import CHANNELS
-from isp_sdk.sensor.profile import MAX_DEFECTS, Profile, Table
+from isp_sdk.sensor.profile import CHANNELS, MAX_DEFECTS, LitShading, Profile, Table
 from isp_sdk.sensor.recognise import recognise_quads
+from isp_sdk.sensor.recognise.edges import junk_edges
 from isp_sdk.tools.calibrate import pictures
 from isp_sdk.tools.calibrate.agreement import check_flats, check_one_light
 from isp_sdk.tools.calibrate.captures import Floats, Mask, clipped, levels_of, light_of
@@ -26,9 +26,12 @@ from isp_sdk.tools.calibrate.flatness import (
     check_unclipped,
     not_flat,
 )
+from isp_sdk.tools.calibrate.gains import is_at_lowest_gain
+from isp_sdk.tools.calibrate.lights import same_shading_light, with_shading
 from isp_sdk.tools.calibrate.matching import GAIN, OPTICS, check_settings
 from isp_sdk.tools.calibrate.noise import Neighbours, shot_noise
 from isp_sdk.tools.calibrate.shading import Smoother, by_colour, imbalance_gains
+from isp_sdk.tools.calibrate.stated import with_junk_edges
 
 _DEAD_SIGMAS = 6
 _SLIGHTEST_DEFECT, _GROSS_DEFECT = 0.12, 0.35
@@ -72,8 +75,16 @@ def calibrate_flat(frames: Sequence[Frame], profile: Profile, events_given: bool
     check_flats(frames, fit.expected, fit.dead, cfa)
 
     shading, imbalance = _shading(response), imbalance_gains(fit.grids, cfa, cfa.shape)
-    finding = Finding(_with_sites(profile, cfa, fit.dead), notes=notes)
-    finding.profile = replace(finding.profile, shading=shading, imbalance=imbalance)
+    edges = junk_edges(frames[0], cfa, even=True)
+    measured = with_junk_edges(_with_sites(profile, cfa, fit.dead), edges)
+    finding = Finding(with_shading(replace(measured, imbalance=imbalance), shading), notes=notes)
+    if profile.shading is not None and not is_at_lowest_gain(profile):
+        # The sensor's response shows better in the earlier, less noisy frames.
+        earlier = replace(measured, dead_pixels=profile.dead_pixels)
+        known = any(same_shading_light(shading, one) for one in profile.lit_shadings)
+        finding.profile = earlier if known else with_shading(earlier, shading)
+    if len(lights := finding.profile.lit_shadings) > 1:
+        notes.append(f"the profile now has shading for {len(lights)} lights.")
     good = usable & ~fit.dead
     if noise := shot_noise(frames, fit.expected, Neighbours.among(good, cfa), profile.read_noise):
         finding.profile = replace(finding.profile, shot_noise=noise[0], read_noise=noise[1])
@@ -84,7 +95,8 @@ def calibrate_flat(frames: Sequence[Frame], profile: Profile, events_given: bool
         notes.append("black is taken as 0. Unless it is, run `isp calibrate dark` first.")
     if profile.color and profile.shading is None:
         notes.append("the profile's colour was measured without this shading. Measure it again.")
-    _describe(finding, cfa, fit, light, good)
+    finding.facts.append(("junk edges", str(edges)))
+    _describe(finding, cfa, fit, light, good, shading.table, imbalance)
     return finding
 
 
@@ -130,12 +142,14 @@ def _local_median(plane: Floats) -> Floats:
     return np.asarray(cv2.medianBlur(np.pad(plane, 2, "reflect"), 5)[2:-2, 2:-2], np.float32)
 
 
-def _shading(response: Table) -> Table:
+def _shading(response: Table) -> LitShading:
     """1 in every colour where the field is brightest, so white balance there stays as it was."""
     blurred = cv2.GaussianBlur(response[..., 1], (0, 0), 2)
     inner = blurred[1:-1, 1:-1]  # the edges are the noisiest
     row, column = np.unravel_index(inner.argmax(), inner.shape)
-    return np.asarray((response[row + 1, column + 1] / response).round(4))
+    brightest = response[row + 1, column + 1]
+    red, green, blue = (brightest[1] / brightest).round(4).tolist()
+    return LitShading((red, green, blue), (brightest / response).round(4))
 
 
 def _with_sites(profile: Profile, cfa: CFA, dead: Mask) -> Profile:
@@ -155,16 +169,23 @@ def _with_sites(profile: Profile, cfa: CFA, dead: Mask) -> Profile:
     )
 
 
-def _describe(finding: Finding, cfa: CFA, fit: _Fit, light: Floats, good: Mask) -> None:
-    shading, imbalance = finding.profile.shading, finding.profile.imbalance
-    assert shading is not None and imbalance is not None and finding.profile.dead_pixels is not None
+def _describe(
+    finding: Finding,
+    cfa: CFA,
+    fit: _Fit,
+    light: Floats,
+    good: Mask,
+    shading: Table,
+    imbalance: Table,
+) -> None:
+    dead = finding.profile.dead_pixels
     largest = zip(CHANNELS, shading.max(axis=(0, 1)), strict=True)
     finding.facts[:0] = [
         ("pattern", str(cfa)),
         ("event sites", format_sites(cfa.event_sites())),
         ("largest gains", ", ".join(f"{name} {gain:.2f}" for name, gain in largest)),
         ("imbalance", f"{imbalance.min() - 1:+.1%} to {imbalance.max() - 1:+.1%}"),
-        ("dead pixels", str(len(finding.profile.dead_pixels))),
+        ("dead pixels", str(0 if dead is None else len(dead))),
     ]
     remaining = pictures.masked_thumbnail(100 * (light / fit.expected - 1), good)
     finding.pictures += [

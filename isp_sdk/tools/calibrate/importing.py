@@ -17,8 +17,8 @@ from isp_sdk.tools.calibrate.raw_metadata import import_metadata
 _BYTE_ORDER_MARKS = b"\xef\xbb\xbf\xff\xfe\0"
 
 
-def import_files(paths: Sequence[Path], profile: Profile) -> Finding:
-    """In order, so a later file's parts replace an earlier one's."""
+def import_files(paths: Sequence[Path], profile: Profile, gain: float | None) -> Finding:
+    """In order, so a later file's parts replace an earlier one's. `gain` is the captures'."""
     finding = Finding(profile)
     captures: list[Frame] = []
     left_out: list[str] = []
@@ -29,7 +29,7 @@ def import_files(paths: Sequence[Path], profile: Profile) -> Finding:
             check_one_camera(captures)
         with about(path):
             if isinstance(source, Frame):
-                one = import_metadata(source, finding.profile)
+                one = import_metadata(source, finding.profile, gain)
             else:
                 one = libcamera.import_tuning(source, finding.profile)
         left_out += one.left_out

@@ -11,8 +11,10 @@ import yaml
 
 from isp_sdk.core.errors import ConfigError, InputError
 from isp_sdk.core.yaml_text import check_depth
-from isp_sdk.sensor.profile import KELVINS, Illuminant, Profile, Table, is_invertible
+from isp_sdk.sensor.profile import KELVINS, Illuminant, LitShading, Profile, Table, is_invertible
 from isp_sdk.tools.calibrate.finding import Finding
+from isp_sdk.tools.calibrate.gains import turned_to
+from isp_sdk.tools.calibrate.lights import with_shadings
 from isp_sdk.tools.calibrate.stated import with_levels
 
 MAX_BYTES = 4 << 20
@@ -118,15 +120,42 @@ def _noise(algorithms: dict[str, Any], finding: Finding) -> None:
     at_grey = read + float(settings["reference_slope"]) * math.sqrt(0.18 / span)
     shot = (at_grey**2 - read**2) / 0.18
     finding.profile = replace(
-        finding.profile, shot_noise=float(f"{shot:.4g}"), read_noise=float(f"{read:.4g}")
+        turned_to(finding.profile, 1, finding.notes),
+        shot_noise=float(f"{shot:.4g}"),
+        read_noise=float(f"{read:.4g}"),
     )
-    finding.notes.append("its noise is that of an analogue gain of 1.")
 
 
 def _shading(algorithms: dict[str, Any], finding: Finding) -> None:
     """As libcamera starts out, before it adapts the tables to the scene."""
     settings = algorithms["rpi.alsc"]
-    kelvin = float(settings.get("default_ct", _DEFAULT_KELVIN))
+    usual, balance = (
+        float(settings.get("default_ct", _DEFAULT_KELVIN)),
+        algorithms.get("rpi.awb", {}),
+    )
+    if (table := _shading_at(settings, usual)) is None:
+        return
+    tables = (entry for c in ("Cr", "Cb") for entry in settings.get(f"calibrations_{c}") or ())
+    kelvins = {float(entry["ct"]) for entry in tables}
+    if len(kelvins) > 1 and balance.get("ct_curve"):
+        others = [
+            LitShading(_gains(balance, kelvin), own)
+            for kelvin in sorted(kelvins - {usual})
+            if (own := _shading_at(settings, kelvin)) is not None
+        ]
+        finding.profile = with_shadings(finding.profile, table, _gains(balance, usual), others)
+    else:
+        finding.profile = with_shadings(finding.profile, table)
+        if len(kelvins) > 1:
+            finding.left_out.append(f"shading for lights other than {usual:g} K (no white balance)")
+    finding.notes.append(
+        "its shading is for the sensor's whole area, unflipped."
+        + " Give that area's --size, so that --window can pick a mode's part."
+        * (not finding.profile.size)
+    )
+
+
+def _shading_at(settings: dict[str, Any], kelvin: float) -> Table | None:
     red, blue = (_colour_table(settings.get(f"calibrations_{c}"), kelvin) for c in ("Cr", "Cb"))
     luminance = np.ones((1, 1))
     if "corner_strength" in settings:
@@ -138,16 +167,11 @@ def _shading(algorithms: dict[str, Any], finding: Finding) -> None:
         luminance = _table(settings["luminance_lut"])
     green = 1 + (luminance - 1) * float(settings.get("luminance_strength", 1))
     cells = np.dstack(np.broadcast_arrays(red * green, green, blue * green))
-    if cells.size > 3:
-        # Its values lie at the cells' centres, and ours at their corners.
-        padded = np.pad(cells, ((1, 1), (1, 1), (0, 0)), "reflect", reflect_type="odd")
-        corners = np.asarray(cv2.blur(padded, (2, 2))[1:, 1:], np.float64)
-        finding.profile = replace(finding.profile, shading=corners.round(4))
-        finding.notes.append(
-            f"its shading is for the sensor's whole area, unflipped, at {kelvin:g} K."
-        )
-    if len(settings.get("calibrations_Cr", ())) > 1:
-        finding.left_out.append(f"colour shading for lights other than {kelvin:g} K")
+    if cells.size == 3:
+        return None
+    # Its values lie at the cells' centres, and ours at their corners.
+    padded = np.pad(cells, ((1, 1), (1, 1), (0, 0)), "reflect", reflect_type="odd")
+    return np.asarray(cv2.blur(padded, (2, 2))[1:, 1:], np.float64).round(4)
 
 
 def _table(values: Any) -> Table:
@@ -230,8 +254,8 @@ def _gains(balance: dict[str, Any], kelvin: float) -> tuple[float, float, float]
 
 
 _CONVERTERS = {
+    "rpi.noise": _noise,  # first, so that black joins it at gain 1
     "rpi.black_level": _black,
-    "rpi.noise": _noise,
     "rpi.alsc": _shading,
     "rpi.ccm": _colour,
 }

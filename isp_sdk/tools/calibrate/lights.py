@@ -1,11 +1,14 @@
 """Keeps one entry for each light in a profile."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from isp_sdk.core.capture import Triple
+from isp_sdk.core.shading_by_light import coolness
 from isp_sdk.sensor.illuminants import neutral_of
-from isp_sdk.sensor.profile import Illuminant, Profile
+from isp_sdk.sensor.profile import Illuminant, LitShading, Profile, Table
 
 _SAME_BALANCE, _OTHER_BALANCE = 0.04, 0.1
 _SAME_MIREDS, _OTHER_MIREDS = 5, 60
@@ -48,3 +51,32 @@ def with_light(profile: Profile, light: Illuminant) -> Profile:
             light = light._replace(kelvin=light.kelvin or other.kelvin)
     warm_first = sorted([*kept, light], key=lambda one: neutral_of(one)[2] / neutral_of(one)[0])
     return replace(profile, color=tuple(warm_first))
+
+
+def same_shading_light(one: LitShading, other: LitShading) -> bool:
+    """Shading changes slowly with the light, so lights that are nearly alike share one."""
+    return abs(coolness(one.white_balance) - coolness(other.white_balance)) < _OTHER_BALANCE
+
+
+def with_shading(profile: Profile, new: LitShading) -> Profile:
+    """It replaces that of the same light or of an unknown one, and any on another grid."""
+    lights = [one for one in profile.lit_shadings if one.table.shape == new.table.shape]
+    same = [n for n, one in enumerate(lights) if same_shading_light(one, new)]
+    lights = [one for n, one in enumerate(lights) if n not in same]
+    lights.insert(min(same, default=len(lights)), new)
+    return with_shadings(profile, lights[0].table, lights[0].white_balance, lights[1:])
+
+
+def with_shadings(
+    profile: Profile,
+    table: Table,
+    white_balance: Triple | None = None,
+    others: Sequence[LitShading] = (),
+) -> Profile:
+    """In place of all that it had."""
+    return replace(
+        profile,
+        shading=table,
+        shading_white_balance=white_balance,
+        other_shading=tuple(others) or None,
+    )

@@ -10,19 +10,24 @@ from isp_sdk.core.cfa import FAMILIES
 from isp_sdk.core.corrections import Shading
 from isp_sdk.core.frame import Frame
 from isp_sdk.core.metadata import Metadata
+from isp_sdk.sensor.by_gain import knows_its_gain
 from isp_sdk.sensor.profile import KELVINS, Illuminant, Profile, Table
 from isp_sdk.sensor.recognise import recognise
 from isp_sdk.tools.calibrate.captures import SMALLEST_SIDE, levels_of
 from isp_sdk.tools.calibrate.finding import Finding
-from isp_sdk.tools.calibrate.lights import with_light
+from isp_sdk.tools.calibrate.gains import turned_to
+from isp_sdk.tools.calibrate.lights import with_light, with_shadings
 from isp_sdk.tools.calibrate.shading import Smoother, by_colour, imbalance_gains
 from isp_sdk.tools.calibrate.stated import with_camera, with_levels, with_size
 
 
-def import_metadata(frame: Frame, profile: Profile) -> Finding:
+def import_metadata(frame: Frame, profile: Profile, gain: float | None) -> Finding:
+    """`gain` is the capture's analogue gain, if it is known."""
     metadata = recognise(frame)
     levels = levels_of(replace(frame, metadata=metadata))
     finding = Finding(profile, left_out=_left_out(metadata))
+    if gain:
+        profile = turned_to(profile, gain, finding.notes)
     profile = with_camera(profile, metadata.camera, finding.notes)
     profile = replace(with_size(profile, frame), camera=metadata.camera or profile.camera)
     if not profile.depth and levels.table is None and metadata.depth:
@@ -40,7 +45,9 @@ def import_metadata(frame: Frame, profile: Profile) -> Finding:
             finding.notes.append("its black level's row and column deltas are averaged.")
     else:
         finding.notes.append("its levels follow a linearization table, and are not imported.")
-    if metadata.noise and any(metadata.noise):
+    if metadata.noise and knows_its_gain(profile) and not gain:
+        finding.left_out.append("the noise (give its --analogue-gain)")
+    elif metadata.noise and any(metadata.noise):
         shot, read = (float(f"{value:.4g}") for value in metadata.noise)
         profile = replace(profile, shot_noise=shot, read_noise=read)
         finding.notes.append("its noise is that of this capture's gain.")
@@ -115,7 +122,6 @@ def _with_shading(profile: Profile, frame: Frame, metadata: Metadata) -> Profile
     }
     imbalance = imbalance_gains(responses, cfa, tile)
     return replace(
-        profile,
-        shading=(1 / by_colour(responses, cfa)).round(4),
+        with_shadings(profile, (1 / by_colour(responses, cfa)).round(4)),
         imbalance=imbalance if np.abs(imbalance - 1).max() > 1e-3 else profile.imbalance,
     )

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from isp_sdk.core.buffers.layout import Layout
-from isp_sdk.core.cfa import CFA, Site, format_sites
+from isp_sdk.core.cfa import Pattern, Site, format_sites
 from isp_sdk.core.errors import InputError
 from isp_sdk.core.frame import Frame
-from isp_sdk.sensor.profile import Profile, Table
+from isp_sdk.sensor.profile import Edges, Profile, Table
 from isp_sdk.tools.calibrate.matching import same_camera
 
 
@@ -18,8 +18,8 @@ def with_layout(profile: Profile, given: Layout) -> Profile:
     layout = profile.layout_under(given)
     if layout.size and profile.is_tied_to_size and layout.size != profile.size:
         raise InputError(
-            "The profile's defects or shading are for another --size. "
-            "Name a new profile for this mode with -o."
+            "The profile's defects or shading are for another --size. Calibrate on the full "
+            "frame alone, and give --window when you develop this mode's captures."
         )
     changed = replace(
         profile,
@@ -35,9 +35,13 @@ def with_layout(profile: Profile, given: Layout) -> Profile:
 
 
 def with_pattern(
-    profile: Profile, cfa: CFA | None, sites: tuple[Site, ...] | None, notes: list[str]
+    profile: Profile, cfa: Pattern | None, sites: tuple[Site, ...] | None, notes: list[str]
 ) -> Profile:
     """Event sites in `cfa` yield to the profile's, which may have been measured."""
+    if isinstance(cfa, str):
+        return replace(profile, cfa=None, monochrome=True, events=None)
+    if cfa:
+        profile = replace(profile, monochrome=None)
     if sites is not None:
         if pattern := cfa or profile.cfa:
             return replace(profile, cfa=pattern.with_events(sites), events=None if sites else ())
@@ -98,3 +102,9 @@ def with_size(profile: Profile, frame: Frame) -> Profile:
             + "Name a new profile for this mode with -o."
         )
     return replace(profile, size=(width, height))
+
+
+def with_junk_edges(profile: Profile, found: Edges) -> Profile:
+    """A line that is junk in one kind of capture may look sound in another, so they add up."""
+    edges = Edges(*map(max, found, profile.junk_edges or Edges()))
+    return replace(profile, junk_edges=edges) if any(edges) else profile

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from isp_sdk.core.buffers.layout import Layout
-from isp_sdk.core.cfa import CFA, parse_events
+from isp_sdk.core.cfa import parse_events, parse_pattern
 from isp_sdk.core.errors import ConfigError, InputError, about
 from isp_sdk.core.frame import Frame
 from isp_sdk.io.atomic import replacing
@@ -18,6 +18,7 @@ from isp_sdk.sensor.profile import Profile
 from isp_sdk.sensor.sensor import Sensor, profile_of
 from isp_sdk.tools.calibrate.captures import read_frames, without_repeats
 from isp_sdk.tools.calibrate.finding import Finding
+from isp_sdk.tools.calibrate.gains import lowest_gain_first, turned_to
 from isp_sdk.tools.calibrate.report import report_page
 from isp_sdk.tools.calibrate.rewriting import rewritten
 from isp_sdk.tools.calibrate.stated import (
@@ -34,6 +35,8 @@ class Update:
 
     def __init__(self, output: Path, flags: Mapping[str, Any]) -> None:
         """`flags` are `read`'s keywords. The profile at `output` outranks that of `sensor`."""
+        if flags["window"]:
+            raise ConfigError("A profile is measured on the full frame. Leave out --window.")
         self._output, self._flags, self.notes = output, flags, list[str]()
         self._earlier = read_profile_bytes(output) if output.exists() else b""
         profile = parse_profile(self._earlier, str(output))
@@ -43,12 +46,16 @@ class Update:
                 raise ConfigError(f"{output} and --sensor are for different sizes. Use one.")
             base = base.at_depth(profile.level_bits or profile.depth)
             events = {"events": None} if profile.cfa and profile.cfa.events else {}
-            profile = replace(base, **events | profile.parts)
+            profile = replace(base, **events | _groups_of(profile) | profile.parts)
         self.events_given = parse_events(flags["events"]) is not None
         self.profile = self._with_pattern(with_layout(profile, flags["layout"]))
+        self.gain: float | None = flags["analogue_gain"]
+        if self.gain:
+            self.profile = turned_to(self.profile, self.gain, self.notes)
 
     def _with_pattern(self, profile: Profile) -> Profile:
-        cfa = CFA.parse(self._flags["cfa"]) if self._flags["cfa"] else None
+        implied = None if profile.pattern else self._flags["layout"].pattern
+        cfa = parse_pattern(self._flags["cfa"] or implied)
         return with_pattern(profile, cfa, parse_events(self._flags["events"]), self.notes)
 
     def _with_levels(self, profile: Profile, depth: int | None) -> Profile:
@@ -64,12 +71,12 @@ class Update:
 
     def frames(self, paths: Sequence[Path]) -> list[Frame]:
         """Read under the profile and the flags."""
-        # Without the profile's name for the camera, each capture keeps its own.
-        sensor = Sensor(str(self._output), replace(self.profile, camera=None))
-        levels = {name: self._flags[name] for name in ("black", "white")}
+        # Each capture keeps its own camera's name, and its light is not one of the profile's.
+        sensor = Sensor(str(self._output), replace(self.profile, camera=None, color=None))
+        given = {name: self._flags[name] for name in ("black", "white", "analogue_gain")}
 
         def read_one(path: Path, index: int | None) -> Frame:
-            frame = read(path, layout=Layout(frame=index), sensor=sensor, **levels)
+            frame = read(path, layout=Layout(frame=index), sensor=sensor, **given)
             self.notes += [f"{path}: {note}" for note in frame.metadata.notes]
             return frame
 
@@ -82,15 +89,26 @@ class Update:
         """For a step that measures pixel by pixel, and so ties the profile to their size."""
         frames = self.frames(paths)
         with about(paths[0]):
+            if self.profile.monochrome:
+                raise InputError(
+                    "this step needs a colour mosaic. Type a mono profile's values in."
+                )
             if frames[0].metadata.cfa is None:
                 raise InputError("it is already demosaiced. Give the sensor's own mosaic.")
             self.profile = with_size(self.profile, frames[0])
+        if self.profile.analogue_gain and not (self.gain or self.profile.other_gains):
+            self.notes.append(
+                f"the captures are taken to be at the profile's gain, "
+                f"{self.profile.analogue_gain:g}. For another, give --analogue-gain."
+            )
         return frames
 
     def save(self, finding: Finding, step: str, sources: Sequence[Path], report: Path) -> None:
         finding.notes[:] = dict.fromkeys(self.notes + finding.notes)
         encoding = "utf-16" if self._earlier[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        text = rewritten(self._earlier.decode(encoding), finding.profile).encode()
+        text = rewritten(
+            self._earlier.decode(encoding), lowest_gain_first(finding.profile)
+        ).encode()
         try:
             parse_profile(text, "the result")
         except ConfigError as error:
@@ -102,3 +120,13 @@ class Update:
             stream.write(report_page(f"{self._output.name}: {step}", sources, finding))
         with replacing(self._output.resolve()) as stream:
             stream.write(text)
+
+
+def _groups_of(profile: Profile) -> dict[str, None]:
+    """Keys that say what another key is for must not come from a different profile."""
+    groups: dict[str, None] = {}
+    if profile.shading is not None:
+        groups |= dict.fromkeys(("shading_white_balance", "other_shading"))
+    if profile.shot_noise is not None or profile.read_noise is not None:
+        groups |= dict.fromkeys(("analogue_gain", "other_gains"))
+    return groups
