@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from dump_builder import packed
 from scenes import BAYER, HYBRID, QUAD, capture, linear_light, photo, ramps
-from test_dumps import pack
 
 import isp_sdk
 from isp_sdk import Domain, Frame, InputError, IspError, Layout, Pipeline, Rect, Sensor, stages
@@ -14,10 +14,6 @@ CODES = capture(BAYER).samples >> 4
 LIGHT = (CODES - 32.0) / (1023 - 32)
 WORDS = Layout(size=(128, 96), format="u16", bits=10)
 LINEAR = Pipeline.load("bayer", {"demosaic.model": "linear", "event_inpaint.model": "linear"})
-
-
-def packed(codes, name, padding=0):
-    return np.array([list(pack(row, name) + bytes(padding)) for row in codes], np.uint8)
 
 
 def wrapped(codes=CODES, cfa="rggb", **changes):
@@ -71,6 +67,23 @@ def test_a_larger_modes_buffer_is_refused(name, size, cfa):
     for buffer in (rows, rows.tobytes()):
         with pytest.raises(InputError, match=r"Check (the |--)size"):
             Frame.from_array(buffer, cfa, layout=replace(WORDS, format=name))
+
+
+@pytest.mark.parametrize("cfa", [BAYER, HYBRID])
+@pytest.mark.parametrize("size", [(120, 168), (130, 200), (150, 256)])
+def test_a_larger_modes_buffer_of_whole_pages_is_refused(size, cfa):
+    buffer = packed(capture(cfa, photo(*size)).samples >> 4, "raw10").tobytes()
+    buffer += bytes(-len(buffer) % 4096)
+    with pytest.raises(InputError, match=r"Check (the |--)size"):
+        Frame.from_array(buffer, cfa, layout=replace(WORDS, format="raw10"))
+
+
+@pytest.mark.parametrize("period", [6, 8])
+def test_stripes_in_an_oversized_buffer_are_no_larger_mode(period):
+    noise = np.random.default_rng(0).integers(0, 9, (96, 128))
+    codes = 100 + 500 * (np.arange(96)[:, None] % period < period // 2) + noise
+    buffer = packed(codes, "u16").tobytes().ljust(65536, b"\0")
+    assert np.array_equal(Frame.from_array(buffer, "rggb", layout=WORDS).samples, codes)
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 import pytest
 import tifffile
+from dump_builder import packed
 from scenes import BAYER, QUAD, capture, linear_light, photo
-from test_buffers import packed
 
 import isp_sdk
 from isp_sdk import ConfigError, Frame, InputError, Layout, Pipeline

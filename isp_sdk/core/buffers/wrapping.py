@@ -13,6 +13,7 @@ from isp_sdk.core.buffers.layout import CONTAINER_BITS, Layout
 from isp_sdk.core.buffers.layout_checks import check_bits, check_rows, looks_torn, sampled_rows
 from isp_sdk.core.buffers.layout_search import PAGE, Bytes, Period, better_suggestion
 from isp_sdk.core.buffers.packing import WORDS, Codes, shifted_down, view_rows
+from isp_sdk.core.buffers.stride_search import wider_stride
 from isp_sdk.core.cfa import Pattern, period_of
 from isp_sdk.core.errors import ConfigError, InputError
 from isp_sdk.core.geometry import check_size
@@ -148,6 +149,12 @@ def _check_spare_bytes(data: Bytes, layout: Layout, period: Period) -> None:
         raise InputError(
             f"the buffer is {length // frame_size} times the layout's size, as a larger mode's "
             "would be. Check the size or, if it holds several frames, give frame=0."
+        )
+    if stride := wider_stride(data, layout, period):
+        raise InputError(
+            f"the buffer is larger than the layout, and its rows line up only {stride} bytes "
+            "apart, as a larger mode's would. Check the size and the stride; "
+            "if they are right, give frame=0."
         )
 
 
