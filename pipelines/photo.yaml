@@ -1,4 +1,4 @@
-# Any mosaic, to a finished photograph: denoised, with its highlights recovered, and sharpened.
+# Any capture, to a finished photograph: denoised, with its highlights recovered, and sharpened.
 version: 1
 stages:
   - type: black_level
@@ -17,6 +17,8 @@ stages:
   - type: demosaic
     model: bmtnet
     denoise: 1
+    # A linear DNG skips the stages for mosaics.
+    rgb: pass
   - type: lens_warp
   - type: color_correction
   - type: crop

@@ -44,7 +44,8 @@ def inspected(stages: Mapping[str, Stage], frame: Frame) -> Frame:
     frame = checked_frame(frame)
     fitting = stages_for(frame, stages)
     if skipped := [name for name in stages if name not in fitting]:
-        note = f"it is monochrome, so the stages for mosaics are skipped: {', '.join(skipped)}."
+        kind = "monochrome" if is_grey(frame.samples) else "RGB already"
+        note = f"it is {kind}, so the stages for mosaics are skipped: {', '.join(skipped)}."
         frame = replace(frame, metadata=frame.metadata.noting(note))
     with about(frame.metadata.source):
         _check_input(fitting, frame)
@@ -72,8 +73,10 @@ def as_stated(stages: Mapping[str, Stage], frame: Frame) -> Frame:
 
 
 def stages_for(frame: Frame, stages: Mapping[str, Stage]) -> Mapping[str, Stage]:
-    """A monochrome capture has every colour at every pixel, so it passes the mosaic's stages by."""
-    if not (frame.domain is Domain.RAW_RGB and is_grey(frame.samples)):
+    """A monochrome capture skips the stages for mosaics, and so does RGB where a stage allows."""
+    if frame.domain is not Domain.RAW_RGB:
+        return stages
+    if not (is_grey(frame.samples) or any(stage.passes_rgb() for stage in stages.values())):
         return stages
     fitting = {
         name: stage

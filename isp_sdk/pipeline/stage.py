@@ -59,6 +59,10 @@ class Stage(BaseModel):
         finished = set(self.domains.values()) <= {Domain.LINEAR_RGB, Domain.DISPLAY}
         return None if finished else self
 
+    def passes_rgb(self) -> bool:
+        """Whether its pipeline also takes RGB captures, which then skip the stages for mosaics."""
+        return False
+
     def remembers(self, applied: Mapping[str, Any]) -> bool:
         """Whether a stream's next frame gets these values as `source.previous`."""
         return True

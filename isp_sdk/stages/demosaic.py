@@ -47,6 +47,10 @@ class Demosaic(Stage):
     )
     engine: Engine = "auto"
     expect: Literal["any", "quad"] = Field("any", description="quad refuses a true Bayer capture.")
+    rgb: Literal["refuse", "pass"] = Field(
+        "refuse",
+        description="pass lets a capture that is RGB already skip every stage for mosaics.",
+    )
     denoise: float = Field(
         0, ge=0, le=4, description="Times the noise's deviation; higher is smoother, and 0 is off."
     )
@@ -55,6 +59,9 @@ class Demosaic(Stage):
         description="shot,read with white at 1: variance = shot × signal + read²; "
         "auto is the capture's, or none.",
     )
+
+    def passes_rgb(self) -> bool:
+        return self.rgb == "pass"
 
     def inspect(self, frame: Frame) -> Metadata:
         metadata = frame.metadata

@@ -14,7 +14,7 @@ from isp_sdk.core.corrections import Area, GainMap, Opcode
 from isp_sdk.core.metadata import Metadata
 from isp_sdk.pipeline import chain
 from isp_sdk.tools.training.scores import psnr
-from isp_sdk.tools.training.simulate import camera_capture
+from isp_sdk.tools.training.simulate import camera_capture, noisy_capture
 
 LOW_GAIN, HIGH_GAIN = (5e-5, 1e-4), (5e-3, 8e-3)
 FAST = {"demosaic__model": "bmtnet-fast"}
