@@ -22,5 +22,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/.dev: setup.cfg constraints.txt | $(BIN)/pip
-	$(BIN)/pip install -q -c constraints.txt -e '.[dask,dev,gpu,train]'
+	$(BIN)/pip install -q -c constraints.txt -e '.[dask,dev,gpu,train,video]'
 	touch $@ .venv/.base

@@ -8,13 +8,14 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from isp_sdk.api.findings import shows_its_pattern
+from isp_sdk.color.yuv import yuv420
 from isp_sdk.core.arguments import check_type
-from isp_sdk.core.buffers.layout_checks import sampled_rows
 from isp_sdk.core.buffers.packing import is_grey
 from isp_sdk.core.errors import ConfigError, InputError, suggest
 from isp_sdk.core.frame import BufferFrame, Frame
 from isp_sdk.core.metadata import Metadata
-from isp_sdk.io.pixels import picture_pixels, write_nv12
+from isp_sdk.io.pixels import picture_pixels
 from isp_sdk.pipeline.frame_checks import checked_frame
 from isp_sdk.pipeline.inspection import inspected
 from isp_sdk.pipeline.runner import Applied, run_stages
@@ -22,8 +23,6 @@ from isp_sdk.pipeline.stage import Stage
 from isp_sdk.pipeline.tiles import TilePool
 
 PixelFormat = Literal["rgb", "bgr", "nv12"]
-
-_WELL_LIT = (0.02, 0.95)  # of white
 
 
 class Stream:
@@ -83,7 +82,8 @@ class Stream:
         frame = checked_frame(frame)
         if _kind_of(frame) != self._kind:
             raise InputError(
-                "This frame's size or pattern is not the first one's. Open a new stream."
+                f"{frame.metadata.source}: its size or pattern is not the first frame's. "
+                "It needs a new stream, or a video of its own."
             )
         stages = dict(self._stages)
         for control, value in {"gains": gains, "exposure": exposure}.items():
@@ -91,7 +91,8 @@ class Stream:
                 stages |= _controlled(stages, control, value)
         pixels, metadata = self._develop(stages, frame)
         if self._format == "nv12":
-            write_nv12(pixels, out)
+            height = len(pixels)
+            out[:height], out[height:, 0::2], out[height:, 1::2] = yuv420(pixels)
         elif self._format == "bgr":
             out[:] = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR, dst=pixels)
         else:
@@ -115,10 +116,11 @@ class Stream:
                 f"This frame's picture is {pixels.shape[1]}×{pixels.shape[0]}, unlike the first "
                 "one's: its orientation, crop or pixel aspect differs. Open a new stream."
             )
-        if self._settled is None and _shows_its_pattern(frame):
+        if self._settled is None and shows_its_pattern(frame):
             self._settled = _findings(frame.metadata, ready.metadata)
             self.notes = result.metadata.notes
         self._remember(result.metadata.applied)
+        self._metadata = result.metadata
         return pixels, result.metadata
 
     def _remember(self, applied: Applied) -> None:
@@ -131,17 +133,6 @@ class Stream:
 
 def _kind_of(frame: Frame) -> tuple[object, ...]:
     return frame.samples.shape, frame.domain, frame.metadata.cfa, is_grey(frame.samples)
-
-
-def _shows_its_pattern(frame: Frame) -> bool:
-    """In a black, blown or blank frame, event sites and quads look like any other pixel."""
-    light, levels = sampled_rows(frame.samples).astype(np.float32), frame.metadata.levels
-    if levels:
-        if levels.table is not None:
-            light = levels.table.take(light.astype(np.intp), mode="clip").astype(np.float32)
-        light = (light - levels.black.mean()) / levels.span.mean()
-    darkest, lightest = _WELL_LIT
-    return bool(np.mean((light > darkest) & (light < lightest)) > 0.5 and np.ptp(light) > darkest)
 
 
 def _findings(stated: Metadata, found: Metadata) -> dict[str, Any] | None:

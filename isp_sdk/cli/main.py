@@ -20,6 +20,7 @@ from isp_sdk.cli import (
     simulate,
     stages,
     train,
+    video,
 )
 from isp_sdk.cli.console import NoteHandler, say
 from isp_sdk.core.errors import ConfigError, IspError
@@ -44,6 +45,7 @@ class _Group(click.Group):
     commands=[
         run.run,
         batch.batch,
+        video.video,
         info.info,
         compare.compare,
         calibrate.calibrate,

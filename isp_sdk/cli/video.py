@@ -1,0 +1,143 @@
+"""`isp video`"""
+
+import os
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import click
+
+from isp_sdk.cli.console import progress_bar, say
+from isp_sdk.cli.options import PATH, capture_options, developing_options
+from isp_sdk.cli.outputs import overwrite_option, plan_outputs
+from isp_sdk.core.errors import ConfigError, InputError, OutputError
+
+_SLOWEST, _FASTEST = 0.001, 10_000  # frames a second
+_LARGEST_DENOMINATOR = 10_000  # MP4 and Y4M state the rate in 32-bit integers
+_OWN_HELP = {
+    "pipeline": "Without it, the first lit frame picks one.",
+    "to": "The format in a folder: mp4 or y4m.",
+    "depth": "Bits a channel: 8 alone.",
+    "quality": "For MP4.",
+    "frame": "The frame to start at, from 0.",
+}
+
+
+def _rate(_context: click.Context, _option: click.Parameter, text: str) -> Fraction:
+    with suppress(ValueError, ArithmeticError):
+        rate = Fraction(text) if "/" in text else float(text)
+        if _SLOWEST <= rate <= _FASTEST:
+            return Fraction(rate).limit_denominator(_LARGEST_DENOMINATOR)
+    raise ConfigError(
+        f"--fps can't be {text}. Give {_SLOWEST} to {_FASTEST:,} frames a second, "
+        "such as 25, 29.97 or 30000/1001."
+    )
+
+
+@click.command()
+@click.argument("sources", nargs=-1, required=True, type=PATH, metavar="FILE|FOLDER...")
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE|DIR/|-",
+    help="An .mp4 or .y4m file, or - for Y4M on standard output.  [default: <stem>.mp4, here]",
+)
+@click.option("--fps", "rate", default="30", callback=_rate, metavar="N", help="Frames a second.")
+@overwrite_option
+@developing_options
+@click.option("--timing", is_flag=True, help="Print each stage's time, summed over the frames.")
+@capture_options
+def video(
+    sources: tuple[Path, ...],
+    output: str | None,
+    rate: Fraction,
+    overwrite: bool,
+    pipeline: str | None,
+    settings: dict[str, str],
+    to: str | None,
+    depth: Any,
+    quality: int,
+    threads: int | None,
+    device: Any,
+    timing: bool,
+    read_options: dict[str, Any],
+) -> None:
+    """Develop a dump of many frames, or a folder of raw files, to a video."""
+    from isp_sdk.api.develop import Developer
+    from isp_sdk.api.video import DevelopedClip
+    from isp_sdk.io.clip import clip_files
+    from isp_sdk.io.video import write_video
+
+    if depth not in (None, 8):
+        raise ConfigError("A video has 8 bits a channel. Leave out --depth.")
+    developer = Developer.of(pipeline, settings, read_options, device)
+    files = clip_files(sources)
+    target = _target(sources[0], files, output, to, overwrite)
+    try:
+        clip = DevelopedClip(developer, files, threads)
+        if clip.space != "srgb" and not (target and target.suffix.lower() == ".mp4"):
+            say("note", f"Y4M can't say that its colours are {clip.space}. Tell the encoder.")
+        with progress_bar(sources[0].name) as report:
+            pictures = clip.pictures(report)
+            if target:
+                write_video(
+                    pictures, target, rate, quality=quality, space=clip.space, threads=threads
+                )
+            else:
+                _pipe(pictures, rate)
+    except MemoryError as error:
+        raise InputError(
+            f"{sources[0]}: not enough memory. Free some, or use fewer --threads."
+        ) from error
+    for name, seconds in clip.seconds.items() if timing else ():
+        say("time", f"{sources[0]}: {name:<18}{seconds:7.3f} s")
+
+
+for _option in video.params:
+    if isinstance(_option, click.Option):
+        _option.help = _OWN_HELP.get(str(_option.name), _option.help)
+
+
+def _target(
+    source: Path, files: list[Path], output: str | None, to: str | None, overwrite: bool
+) -> Path | None:
+    """The file to write, or None for standard output."""
+    from isp_sdk.io.atomic import real_path, writing
+    from isp_sdk.io.originals import identity, refuse_collisions
+    from isp_sdk.io.video import check_video_output, is_foreign_movie
+
+    if output == "-":
+        if to and to.lower().lstrip(".") != "y4m":
+            raise ConfigError(f"A pipe gets Y4M. Leave out --to {to}, or name a file with -o.")
+        if sys.stdout.isatty():
+            raise ConfigError("-o - would write video to the terminal. Pipe it into a program.")
+        return None
+    # A folder may be called `.`, and a dot in its name begins no extension.
+    named = Path(f"{real_path(source).name}.raw") if source.is_dir() else source
+    (target,) = plan_outputs([named], output, to, "mp4", overwrite=overwrite)
+    check_video_output(target)
+    if existing := identity(target):
+        refuse_collisions([(path, target) for path in files if identity(path) == existing][:1], "")
+    with writing(target):
+        if not overwrite and is_foreign_movie(target):
+            raise ConfigError(
+                "it is a camera's or another program's video, and would be replaced. "
+                "Name another output with -o, or allow it with --overwrite."
+            )
+    return target
+
+
+def _pipe(pictures: Iterable[Any], rate: Fraction) -> None:
+    from isp_sdk.io.video import write_y4m
+
+    try:
+        write_y4m(pictures, sys.stdout.buffer, rate)
+    except OSError as error:
+        # Python would otherwise try the buffered bytes again on exit, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise OutputError(
+            f"standard output can't be written ({error.strerror}). Check what it leads to."
+        ) from error
