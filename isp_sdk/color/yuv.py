@@ -28,16 +28,6 @@ def yuv420(rgb: Bytes) -> tuple[Bytes, Bytes, Bytes]:
     return luma, blue, red
 
 
-def yuv420_reference(rgb: Bytes) -> list[NDArray[np.float64]]:
-    """What `yuv420` computes for an even size, in plain NumPy and before rounding."""
-    luma = rgb @ np.array([_RED, _GREEN, _BLUE])
-    blue, red = (
-        (rgb[..., colour] - luma).reshape(len(rgb) // 2, 2, -1, 2).mean(axis=(1, 3))
-        for colour in (2, 0)
-    )
-    return [16 + luma * _LUMA_SCALE, 128 + blue * _BLUE_SCALE, 128 + red * _RED_SCALE]
-
-
 @kernel
 def _convert(rgb: Bytes, luma: Bytes, blue: Bytes, red: Bytes) -> None:
     rows, columns = blue.shape

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from references.color.yuv import yuv420 as yuv420_reference
 from scenes import capture, photo
 
 import isp_sdk
-from isp_sdk.color.yuv import yuv420, yuv420_reference
+from isp_sdk.color.yuv import yuv420
 
 QUICK = ["-p", "preview"]
 DUMP = [*QUICK, "--size", "128x96", "--format", "u16", "--bits", 14, "--cfa", "hybridevs"]
