@@ -1,5 +1,6 @@
 """`isp batch`"""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -27,10 +28,14 @@ from isp_sdk.cli.outputs import overwrite_option
 @capture_options
 def batch(folders: tuple[Path, ...], settings: dict[str, str], **options: Any) -> None:
     """Develop the raw files below some folders: all those that are missing or stale."""
-    from isp_sdk.tools.batch.coordinator import run_batch
+    from isp_sdk.tools.batch.processes import head_start
 
-    with progress_bar("developing") as report:
-        summary = run_batch(folders, overrides=settings, progress=report, **options)
+    remote = options["scheduler"]
+    with nullcontext() if remote else head_start(options["threads"], options["memory_gib"]):
+        from isp_sdk.tools.batch.coordinator import run_batch
+
+        with progress_bar("developing") as report:
+            summary = run_batch(folders, overrides=settings, progress=report, **options)
     click.echo(
         f"{summary.done} done, {summary.up_to_date} up to date, {summary.failed} failed. "
         f"Report: {printable(summary.report)}"

@@ -1,14 +1,17 @@
 """Hands out a batch's files, and is the only one to record results and move them into place."""
 
+import inspect
 import logging
+import math
 import shutil
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from itertools import islice
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -17,8 +20,10 @@ from filelock import FileLock, Timeout
 
 from isp_sdk.api.develop import Developer
 from isp_sdk.api.pipeline import Pipeline
-from isp_sdk.core.errors import CancelledError, ConfigError, OutputError
+from isp_sdk.core.arguments import check_path, check_type, whole_number, wrong_argument
+from isp_sdk.core.errors import CancelledError, ConfigError, OutputError, suggest
 from isp_sdk.io.atomic import destination, move_into_place, real_path, writing
+from isp_sdk.io.reading import read
 from isp_sdk.io.writing import Depth, check_output
 from isp_sdk.pipeline.stage import Device
 from isp_sdk.pipeline.tiles import TilePool
@@ -66,11 +71,29 @@ def run_batch(
 
     `read_options` are `read`'s keywords. The others are as for `isp batch`.
     """
+    listed = _folder_list(folders)
+    check_path("output", output)
+    check_type("pipeline", pipeline, Pipeline | str | PathLike | None, "a Pipeline, name or path")
+    check_type("overrides", overrides, Mapping | None, "a dict of settings and their values")
+    check_type("to", to, str | None, "an extension, such as 'jpg'")
+    check_type("depth", depth, Real | str | None, "8, 16 or 'float'")
+    check_type("match", match, str | None, "a pattern, such as '*.dat'")
+    check_type("scheduler", scheduler, str | None, "a Dask scheduler's address")
+    _check_read_options(read_options)
+    if overwrite not in (True, False, None):  # the text "no" would count as yes
+        raise wrong_argument("overwrite", overwrite, "True or False")
+    if not (isinstance(memory_gib, Real) and 0 <= float(memory_gib) < math.inf):
+        raise wrong_argument("memory_gib", memory_gib, "a number of GiB, such as 4")
+    if not (progress is None or callable(progress)):
+        raise wrong_argument("progress", progress, "a function that takes the fraction done")
+    if not (cancel is None or hasattr(cancel, "is_set")):
+        raise wrong_argument("cancel", cancel, "a threading.Event")
+    quality = whole_number("quality", quality)
+    threads = None if threads is None else whole_number("threads", threads)
     if overrides and isinstance(pipeline, Pipeline):
         raise ConfigError(
             "Overrides go with a pipeline's name or file. Give them to Pipeline.load."
         )
-    listed = [folders] if isinstance(folders, str | PathLike) else folders
     roots, output = [real_path(folder) for folder in listed], real_path(output)
     pool = TilePool.of(threads, cancel)
     developer = Developer.of(pipeline, overrides or {}, read_options or {}, device)
@@ -90,7 +113,7 @@ def run_batch(
             workers = (
                 ClusterWorkers(job, scheduler)
                 if scheduler
-                else LocalWorkers(job, pool.threads, int(memory_gib * 2**30))
+                else LocalWorkers(job, pool.threads, int(memory_gib * 2**30), due)
             )
             with closing(workers):
                 results = _outcomes(workers, ledger.due(), due, overwrite, pool.cancel)
@@ -106,6 +129,25 @@ def run_batch(
                         progress(count / due)
             ledger.compact()
     return BatchSummary(due - failed, total - due, failed, ledger.path)
+
+
+def _folder_list(folders: Any) -> list[str | PathLike[str]]:
+    several = isinstance(folders, Iterable) and not isinstance(folders, str | bytes | PathLike)
+    listed = list(folders) if several else [folders]
+    if not listed:
+        raise wrong_argument("folders", folders, "a folder, or a list of them")
+    for folder in listed:
+        check_path("A folder", folder)
+    return listed
+
+
+def _check_read_options(options: Mapping[str, Any] | None) -> None:
+    """A wrong keyword is the call's fault, and would otherwise fail every file."""
+    check_type("read_options", options, Mapping | None, "a dict of `read`'s keywords")
+    known = list(inspect.signature(read).parameters)[1:]
+    for name in options or {}:
+        if name not in known:
+            raise ConfigError(f"`read` has no option '{name}'. {suggest(str(name), known)}")
 
 
 def _outcomes(
@@ -125,7 +167,7 @@ def _outcomes(
                 yield file, before, Outcome(error=obstacle)
             else:
                 task = Task(file.source, file.target, threads=1)
-                flying[workers.submit(task, count)] = file, before
+                flying[workers.submit(task, count - len(flying))] = file, before
         finished, _ = wait(flying, _POLL_SECONDS, FIRST_COMPLETED)
         for future in finished:
             (file, before), count = flying.pop(future), count - 1

@@ -1,9 +1,7 @@
 """Workers on this machine. While some compute, another reads or writes."""
 
-import os
 import pickle
 import subprocess
-import sys
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,10 +9,8 @@ from contextlib import contextmanager, suppress
 from typing import IO, Any, cast
 
 from isp_sdk.core.errors import CancelledError, ConfigError
-from isp_sdk.core.threads import library_limits
 from isp_sdk.tools.batch.job import Job, Outcome, Task
-
-_IDLE_WORKER_BYTES = 300 << 20
+from isp_sdk.tools.batch.processes import IDLE_WORKER_BYTES, reap, start_worker, worker_count
 
 
 class _Budget:
@@ -38,7 +34,7 @@ class _Budget:
 
 
 class LocalWorkers:
-    def __init__(self, job: Job, cores: int, memory: int) -> None:
+    def __init__(self, job: Job, cores: int, memory: int, files: int) -> None:
         try:
             self._job = pickle.dumps(job)
         except (pickle.PicklingError, AttributeError, TypeError) as error:
@@ -46,16 +42,16 @@ class LocalWorkers:
                 f"A stage can't be sent to a worker ({error}). Define it in a module."
             ) from error
         self.cores = cores
-        count = max(1, min(cores + 1, memory // (2 * _IDLE_WORKER_BYTES)))
+        count = worker_count(cores, memory, files)
         self.window = 2 * count
-        self._budget = _Budget(memory - count * _IDLE_WORKER_BYTES)
+        self._budget = _Budget(memory - count * IDLE_WORKER_BYTES)
         self._pool = ThreadPoolExecutor(count)
         self._processes: dict[int, subprocess.Popen[bytes]] = {}
         self._lock, self._closed = threading.Lock(), False
         self._count = count
 
     def submit(self, task: Task, waiting: int) -> Future[Outcome]:
-        """The last files, and those of a few workers, get more threads each."""
+        """`waiting` counts this file and those after it. The last ones get more threads each."""
         threads = -(-self.cores // min(waiting, self._count))
         return self._pool.submit(self._run, task._replace(threads=threads))
 
@@ -66,7 +62,7 @@ class LocalWorkers:
                 process.kill()
         self._pool.shutdown(cancel_futures=True)
         for process in self._processes.values():
-            _reap(process)
+            reap(process)
 
     def _run(self, task: Task) -> Outcome:
         process = self._own_process()
@@ -78,7 +74,7 @@ class LocalWorkers:
             return cast(Outcome, answer)
         except (EOFError, OSError, pickle.UnpicklingError):
             return Outcome(
-                error=f"{task.source}: its worker died (status {_reap(process)}). "
+                error=f"{task.source}: its worker died (status {reap(process)}). "
                 "Run the batch again; if memory ran out, with a lower --memory."
             )
 
@@ -89,14 +85,7 @@ class LocalWorkers:
                 return process
             if self._closed:
                 raise CancelledError("The batch was stopped.")
-            # Not multiprocessing, which would run the caller's own script again.
-            process = self._processes[threading.get_ident()] = subprocess.Popen(
-                [sys.executable, "-P", "-m", "isp_sdk.tools.batch.worker"],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                env=os.environ | library_limits(1) | {"PYTHONPATH": os.pathsep.join(sys.path)},
-                start_new_session=True,  # Ctrl-C is the coordinator's to handle
-            )
+            process = self._processes[threading.get_ident()] = start_worker()
         with suppress(OSError):  # a death shows at the first question
             cast(IO[bytes], process.stdin).write(self._job)
         return process
@@ -107,9 +96,3 @@ def _ask(process: subprocess.Popen[bytes], question: object) -> Any:
     pickle.dump(question, process.stdin)
     process.stdin.flush()
     return pickle.load(process.stdout)
-
-
-def _reap(process: subprocess.Popen[bytes]) -> int:
-    with suppress(OSError), process:
-        process.kill()
-    return process.wait()

@@ -7,6 +7,7 @@ import os
 import pickle
 import sys
 import threading
+from importlib import import_module
 from queue import SimpleQueue
 from typing import Any
 
@@ -14,6 +15,7 @@ from typing import Any
 def serve() -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints must not reach the coordinator
+    import_module("isp_sdk.tools.batch.job")  # while the coordinator is still planning
     inbox: SimpleQueue[Any] = SimpleQueue()
 
     def listen() -> None:
