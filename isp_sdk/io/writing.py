@@ -1,27 +1,31 @@
 """Writes a frame in the format that a file's extension names."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
-import cv2
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from isp_sdk.color.icc import icc_profile
 from isp_sdk.core.arguments import check_path, check_type, whole_number
 from isp_sdk.core.capture import Exif, Tag
 from isp_sdk.core.errors import ConfigError, OutputError, suggest
 from isp_sdk.core.frame import Domain, Frame
+from isp_sdk.core.geometry import upright
 from isp_sdk.core.metadata import Metadata
 from isp_sdk.io.atomic import replacing
 from isp_sdk.io.dng.writer import write_dng
 from isp_sdk.io.exif import exif_for_output, marked_as_capture
+from isp_sdk.io.jpeg import write_jpeg
 from isp_sdk.io.mipi import write_mipi
 from isp_sdk.io.originals import identity, refusal
 from isp_sdk.io.pixels import picture_pixels
+from isp_sdk.io.png import write_png
+from isp_sdk.io.strips import Strips
 from isp_sdk.io.tiff_reader import LONG, SHORT, UNDEFINED
 from isp_sdk.io.tiff_tags import RGB_PHOTOMETRIC, T
 from isp_sdk.io.tiff_writer import encode_directories, field, write_tiff
@@ -87,20 +91,33 @@ def encode(stream: BinaryIO, frame: Frame, suffix: str, depth: Depth, quality: i
         write_dng(stream, frame)
     elif suffix == ".bin":
         write_mipi(stream, frame)
+    elif suffix == ".npy" and (frame.domain.is_mosaic or frame.metadata.levels):
+        _write_npy(stream, frame.samples.shape, frame.samples.dtype, frame.samples)
     elif suffix == ".npy":
-        undeveloped = frame.domain.is_mosaic or frame.metadata.levels
-        _write_npy(stream, frame.samples if undeveloped else picture_pixels(frame, dtype))
+        strips = Strips(frame, dtype)
+        shape = strips.height, strips.width, 3
+        _write_npy(stream, shape, strips.dtype, strips.map(lambda _, pixels: pixels))
     elif suffix.startswith(".tif"):
-        _write_tiff_picture(stream, picture_pixels(frame, dtype), frame)
+        _write_tiff_picture(stream, _tiff_pixels(frame, dtype), frame)
     else:
-        _write_compressed(stream, picture_pixels(frame, dtype), frame.metadata, suffix, quality)
+        _write_compressed(stream, Strips(frame, dtype), frame.metadata, suffix, quality)
 
 
-def _write_npy(stream: BinaryIO, array: NDArray[Any]) -> None:
+def _write_npy(
+    stream: BinaryIO, shape: tuple[int, ...], dtype: np.dtype[Any], parts: Iterable[NDArray[Any]]
+) -> None:
     """Not `numpy.save`, whose error for a full disk does not say so."""
-    array = np.ascontiguousarray(array)
-    np.lib.format.write_array_header_1_0(stream, np.lib.format.header_data_from_array_1_0(array))
-    stream.write(array.data)
+    header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(stream, header)
+    stream.writelines(np.ascontiguousarray(part).data for part in parts)
+
+
+def _tiff_pixels(frame: Frame, dtype: DTypeLike) -> NDArray[Any]:
+    """A finished picture's own 16-bit codes need no copy."""
+    held = frame.domain is Domain.DISPLAY and frame.samples.dtype == dtype == np.uint16
+    if held and frame.metadata.pixel_aspect == 1:
+        return upright(frame.samples, frame.metadata.orientation)
+    return picture_pixels(frame, dtype)
 
 
 def _picture_exif(metadata: Metadata) -> Exif:
@@ -123,31 +140,18 @@ def _write_tiff_picture(stream: BinaryIO, pixels: NDArray[Any], frame: Frame) ->
 
 
 def _write_compressed(
-    stream: BinaryIO, pixels: NDArray[Any], metadata: Metadata, suffix: str, quality: int
+    stream: BinaryIO, strips: Strips, metadata: Metadata, suffix: str, quality: int
 ) -> None:
     exif = _picture_exif(metadata)
     main = {**exif.main, T.YCbCrPositioning: field(SHORT, 1)}
     photo = {
         **exif.photo,
         T.ComponentsConfiguration: Tag(UNDEFINED, bytes([1, 2, 3, 0])),
-        T.PixelXDimension: field(LONG, pixels.shape[1]),
-        T.PixelYDimension: field(LONG, pixels.shape[0]),
+        T.PixelXDimension: field(LONG, strips.width),
+        T.PixelYDimension: field(LONG, strips.height),
     }
     blocks = encode_directories(Exif(main, photo, exif.gps)), icc_profile(metadata.space)
-    # Subsampling the chroma would throw away what the demosaicer worked for.
-    options = [
-        cv2.IMWRITE_JPEG_QUALITY,
-        quality,
-        cv2.IMWRITE_JPEG_SAMPLING_FACTOR,
-        cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444,
-    ]
-    done, encoded = cv2.imencodeWithMetadata(
-        suffix,
-        cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR, dst=pixels),
-        [cv2.IMAGE_METADATA_EXIF, cv2.IMAGE_METADATA_ICCP],
-        [np.frombuffer(block, np.uint8) for block in blocks],
-        [] if suffix == ".png" else options,
-    )
-    if not done:
-        raise OutputError(f"the picture is too large for {suffix}. Write a .tif.")
-    stream.write(encoded.data)
+    if suffix == ".png":
+        write_png(stream, strips, *blocks)
+    else:
+        write_jpeg(stream, strips, *blocks, quality)
