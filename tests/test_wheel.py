@@ -27,10 +27,14 @@ def test_the_wheel_works_alone_and_without_the_extras(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "unpacked")
         names = set(wheel.namelist())
-    assert {str(path.relative_to(source)) for path in source.glob("isp_sdk/**/*.py")} <= names
+    shipped = (
+        path for kind in ("py", "json", "jinja") for path in source.glob(f"isp_sdk/**/*.{kind}")
+    )
+    assert {str(path.relative_to(source)) for path in shipped} <= names
     assert not any(name.endswith(".pt") for name in names)
 
     def isp(*arguments):
+        """Its kernels come from the user's cache, which knows them by their source's content."""
         environment = os.environ | {"PYTHONPATH": str(tmp_path / "unpacked")}
         command = [sys.executable, "-c", WITHOUT_EXTRAS, *arguments]
         return subprocess.run(

@@ -23,8 +23,8 @@ BIN = Path(sys.executable).parent
 FAST = ["--set", "demosaic.model=bmtnet-fast"]
 
 
-def shoot(count):
-    for index in range(count):
+def shoot(count, first=0):
+    for index in range(first, count):
         frame = capture(HYBRID if index % 2 else BAYER, np.roll(photo(200, 300), index, axis=1))
         isp_sdk.write(frame, f"shoot/day {index % 3}/{index}.DNG")
 
@@ -135,9 +135,6 @@ def test_several_folders_keep_their_names_and_odd_names_survive(isp):
 
 
 def test_killed_twenty_times_it_ends_as_an_undisturbed_run_does(isp):
-    shoot(150)
-    isp("batch", "shoot", "-o", "calm", *FAST)
-    expected, random, finished = contents("calm"), np.random.default_rng(0), {}
     command = [
         BIN / "isp",
         "batch",
@@ -150,20 +147,27 @@ def test_killed_twenty_times_it_ends_as_an_undisturbed_run_does(isp):
         "0.5",
         *FAST,
     ]
-    for kill in range(20):
+    random, finished, count, start_ups = np.random.default_rng(0), {}, 0, []
+    for kill in range(1, 21):
+        shoot(len(finished) + 20, first=count)  # so that work is left, however quick the machine
+        count, started = len(finished) + 20, time.monotonic()
         with subprocess.Popen(command) as process:
-            if kill % 4:  # the others land in start-up and planning
+            if kill % 4:
                 wait_for(lambda seen=finished: len(times("out")) > len(seen))
-            time.sleep(random.uniform(0, 0.05 if kill % 4 else 1))
+                start_ups.append(time.monotonic() - started)
+                time.sleep(random.uniform(0, 0.05))
+            else:  # during start-up and planning
+                time.sleep(random.uniform(0, min(start_ups)))
             process.kill()
         assert process.returncode == -signal.SIGKILL
         earlier, finished = finished, times("out")
         assert earlier.items() <= finished.items()
-        assert all(path.read_bytes() == expected[str(path.relative_to("out"))] for path in finished)
     isp("batch", "shoot", "-o", "out", *FAST)
+    # No picture was written twice, so each was already whole when it first appeared.
     assert finished.items() <= times("out").items()
-    assert contents("out") == expected
-    assert len(report("out")) == 150
+    isp("batch", "shoot", "-o", "calm", *FAST)
+    assert contents("out") == contents("calm")
+    assert len(report("out")) == count
 
 
 class Crash(isp_sdk.Stage):

@@ -94,7 +94,7 @@ def _recipe(request: Request, shape: AnyArchitecture) -> Recipe:
         raise ConfigError(f"--side must be a multiple of {multiple} for this network.")
     rate = request.rate or (_FINE_TUNING_RATE if request.init else _FRESH_RATE)
     stated = {name: getattr(request, name) for name in Recipe.model_fields}
-    return Recipe(**stated | {"side": side, "rate": rate})
+    return Recipe.model_validate(stated | {"side": side, "rate": rate})
 
 
 def pattern_family(cfa: CFA) -> str:
