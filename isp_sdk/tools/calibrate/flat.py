@@ -81,8 +81,8 @@ def calibrate_flat(frames: Sequence[Frame], profile: Profile, events_given: bool
     if profile.shading is not None and not is_at_lowest_gain(profile):
         # The sensor's response shows better in the earlier, less noisy frames.
         earlier = replace(measured, dead_pixels=profile.dead_pixels)
-        known = any(same_shading_light(shading, one) for one in profile.lit_shadings)
-        finding.profile = earlier if known else with_shading(earlier, shading)
+        alike = [same_shading_light(shading, one) for one in profile.lit_shadings]
+        finding.profile = with_shading(earlier, shading) if alike and not any(alike) else earlier
     if len(lights := finding.profile.lit_shadings) > 1:
         notes.append(f"the profile now has shading for {len(lights)} lights.")
     good = usable & ~fit.dead
