@@ -22,5 +22,9 @@ $(BIN)/pip:
 	touch $@
 
 .venv/.dev: setup.cfg constraints.txt | $(BIN)/pip
+<<<<<<< HEAD
 	$(BIN)/pip install -q -c constraints.txt -e '.[dask,dev,gpu,train,video]'
+=======
+	$(BIN)/pip install -q -c constraints.txt -e '.[dask,dev,events,gpu,train]'
+>>>>>>> 6731dac (wip)
 	touch $@ .venv/.base

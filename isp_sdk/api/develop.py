@@ -1,7 +1,7 @@
 """From a raw file to its result, as `isp run` and `isp batch` both do it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,12 +10,14 @@ from isp_sdk.api.develop_dng import develop_for_dng
 from isp_sdk.api.pipeline import Picture, Pipeline
 from isp_sdk.core.frame import Frame
 from isp_sdk.core.metadata import Metadata
+from isp_sdk.io.events.reading import stream_beside
 from isp_sdk.io.reading import read
 from isp_sdk.pipeline.config import built_in_pipelines, settings_for
 from isp_sdk.pipeline.stage import Device
 from isp_sdk.pipeline.tiles import Progress
 from isp_sdk.sensor.recognise import recognise
 from isp_sdk.sensor.sensor import Sensor
+from isp_sdk.stages.deblur import Deblur
 
 _PICKED = ("hybridevs", "quad_bayer", "bayer", "mipi2024", "linear")
 
@@ -52,6 +54,9 @@ class Developer:
             read_options = {**read_options, "sensor": Sensor.load(sensor)}
         if isinstance(pipeline, Pipeline):
             return cls({"": pipeline}, read_options)
+        if pipeline is None and read_options.get("event_stream") is not None:
+            path = built_in_pipelines()["deblur"]
+            return cls({path.name: Pipeline.load(path, settings, device=device)}, read_options)
         if pipeline is not None:
             return cls(
                 {str(pipeline): Pipeline.load(pipeline, settings, device=device)}, read_options
@@ -68,8 +73,23 @@ class Developer:
     def usual_extension(self) -> str:
         return "dng" if next(iter(self.pipelines.values()))._result_domain().is_mosaic else "png"
 
+    @property
+    def deblurs(self) -> bool:
+        pipelines = self.pipelines.values()
+        return any(isinstance(stage, Deblur) for p in pipelines for stage in p.stages.values())
+
+    def event_stream_for(self, path: Path) -> object:
+        """The one that was given or, for a pipeline that deblurs, the one of the same name."""
+        given = self.read_options.get("event_stream")
+        return stream_beside(path) if given is None and self.deblurs else given
+
     def read(self, path: Path) -> Frame:
-        return read(path, **self.read_options)
+        stream = self.event_stream_for(path)
+        frame = read(path, **{**self.read_options, "event_stream": stream})
+        if stream is None or self.deblurs:
+            return frame
+        note = "no built-in stage of this pipeline uses its event stream. deblur.yaml does."
+        return replace(frame, metadata=frame.metadata.noting(note))
 
     def pick(self, frame: Frame) -> str:
         """The name of the pipeline that this frame gets."""

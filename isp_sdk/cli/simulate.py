@@ -1,12 +1,18 @@
 """`isp simulate`"""
 
+from __future__ import annotations
+
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from isp_sdk.cli.options import PATH
 from isp_sdk.cli.outputs import overwrite_option, plan_outputs
-from isp_sdk.core.errors import ConfigError
+from isp_sdk.core.errors import ConfigError, InputError
+
+if TYPE_CHECKING:
+    from isp_sdk.core.cfa import CFA
 
 
 @click.command()
@@ -18,21 +24,78 @@ from isp_sdk.core.errors import ConfigError
 @click.option(
     "--under", type=click.FloatRange(0, 10), default=0.0, help="Stops of underexposure, for a DNG."
 )
-def simulate(photo: Path, output: Path, overwrite: bool, cfa: str, bits: int, under: float) -> None:
+@click.option(
+    "--noise",
+    type=click.Choice(["low", "medium", "high"], case_sensitive=False),
+    help="The shot and read noise of a sensor at that gain, stated in a 14-bit DNG.",
+)
+@click.option(
+    "--motion",
+    type=click.Choice(["shake", "object", "still"], case_sensitive=False),
+    help="Blur the frame, and write its events to an .npz of the same name.",
+)
+@click.option(
+    "--readout",
+    type=click.FloatRange(0, 2),
+    default=0.0,
+    help="With --motion: how many exposures after the first row the last one starts.",
+)
+@click.option("--seed", type=click.IntRange(0), default=1, help="For the noise and the motion.")
+def simulate(
+    photo: Path,
+    output: Path,
+    overwrite: bool,
+    cfa: str,
+    bits: int,
+    under: float,
+    noise: str | None,
+    motion: Any,
+    readout: float,
+    seed: int,
+) -> None:
     """Make a raw capture from an sRGB photo."""
     from isp_sdk.core.cfa import CFA
+    from isp_sdk.io.events.npz import write_npz
     from isp_sdk.io.photos import read_photo
     from isp_sdk.io.writing import write
-    from isp_sdk.tools.training.simulate import camera_capture, challenge_capture
+    from isp_sdk.tools.moving_scene import simulate_motion
+    from isp_sdk.tools.training import simulate as captures
 
     suffix, pattern = output.suffix.lower(), CFA.parse(cfa)
     if suffix not in (".dng", ".bin"):
         raise ConfigError(f"{output}: a capture is written as .dng or .bin. Name one of those.")
+    if noise and (suffix, bits, under) != (".dng", 14, 0):
+        raise ConfigError(
+            "--noise makes a 14-bit .dng. Name one, and leave out --bits and --under."
+        )
+    if readout and not motion:
+        raise ConfigError("--readout needs something to move. Give --motion too.")
     plan_outputs([photo], str(output), overwrite=overwrite, simulating=True)
-    pixels = read_photo(photo)
-    write(
-        challenge_capture(pixels, pattern)
-        if suffix == ".bin"
-        else camera_capture(pixels, pattern, bits, under),
-        output,
-    )
+    if motion:
+        _check_events(output, pattern, overwrite)
+    pixels, stream = read_photo(photo), None
+    if motion:
+        if min(pixels.shape[:2]) < 8:
+            raise InputError(f"{photo}: it is too small to move. Use one of 8x8 pixels or more.")
+        pixels, stream = simulate_motion(pixels, pattern, motion, seed, readout=readout)
+    if suffix == ".bin":
+        write(captures.challenge_capture(pixels, pattern), output)
+    elif noise:
+        write(captures.noisy_capture(pixels, pattern, captures.SENSOR_GAINS[noise], seed), output)
+    else:
+        write(captures.camera_capture(pixels, pattern, bits, under), output)
+    if stream:
+        write_npz(stream, output.with_suffix(".npz"))
+
+
+def _check_events(output: Path, pattern: CFA, overwrite: bool) -> None:
+    from isp_sdk.io.originals import Content, content_of
+
+    if not pattern.events:
+        raise ConfigError(f"--motion needs event pixels, and {pattern} has none. Leave out --cfa.")
+    stream = output.with_suffix(".npz")
+    # An .npz names no author, so it counts as a simulation only beside a simulated capture.
+    if not overwrite and stream.exists() and content_of(output) is not Content.SIMULATION:
+        raise ConfigError(
+            f"{stream} would be replaced. Name another output, or allow it with --overwrite."
+        )

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from isp_sdk.stages.black_level import BlackLevel
     from isp_sdk.stages.color_correction import ColorCorrection
     from isp_sdk.stages.crop import Crop
+    from isp_sdk.stages.deblur import Deblur
     from isp_sdk.stages.demosaic import Demosaic
     from isp_sdk.stages.denoise import Denoise
     from isp_sdk.stages.event_inpaint import EventInpaint
@@ -33,6 +34,7 @@ else:
             "black_level": ["BlackLevel"],
             "color_correction": ["ColorCorrection"],
             "crop": ["Crop"],
+            "deblur": ["Deblur"],
             "demosaic": ["Demosaic"],
             "denoise": ["Denoise"],
             "event_inpaint": ["EventInpaint"],
@@ -56,6 +58,7 @@ __all__ = [
     "BlackLevel",
     "ColorCorrection",
     "Crop",
+    "Deblur",
     "Demosaic",
     "Denoise",
     "EventInpaint",

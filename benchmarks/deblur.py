@@ -1,0 +1,144 @@
+"""What deblur.yaml gains on simulated motion, and what it costs.
+
+python benchmarks/deblur.py PHOTOS [--count 12] [--cases shake,object]
+python benchmarks/deblur.py PHOTOS --files EVENTS     also NAME.dng, .npz and .png in EVENTS
+python benchmarks/deblur.py PHOTOS --megapixels 12    time and memory instead
+"""
+
+import argparse
+import resource
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+import isp_sdk
+from isp_sdk.color.transfer import srgb_encode
+from isp_sdk.core.cfa import CFA
+from isp_sdk.core.event_stream import Events, EventStream
+from isp_sdk.io.photos import list_photos, read_photo
+from isp_sdk.tools.moving_scene import moving_scene, record
+from isp_sdk.tools.training.simulate import SENSOR_GAINS, camera_capture, noisy_capture
+
+HYBRID = CFA.parse("hybridevs")
+SIDE, BORDER = 256, 24
+CASES = {
+    "shake": {},
+    "object": {"motion": "object"},
+    "still": {"motion": "still"},
+    "still-hot": {"motion": "still", "hot": True},
+    "hot": {"hot": True},
+    "medium-gain": {"gain": "medium"},
+    "high-gain": {"gain": "high"},
+    "rolling": {"readout": 0.5},
+    "threshold-0.12": {"threshold": 0.12},
+    "threshold-0.35": {"threshold": 0.35},
+    "time-0": {"instant": 0.0},
+}
+
+
+def with_events(frame, stream):
+    return replace(frame, metadata=replace(frame.metadata, side_inputs={"event_stream": stream}))
+
+
+def with_hot_sites(stream, random):
+    """One site in 200 fires 100 more events of one polarity."""
+    y, x = np.nonzero(HYBRID.holes(SIDE, SIDE))
+    sites = np.repeat(random.choice(len(y), len(y) // 200), 100)
+    hot = random.integers(0, stream.exposure_us.max(), len(sites)), x[sites], y[sites], sites % 2
+    t, x, y, p = map(np.concatenate, zip(*stream, hot, strict=True))
+    order = np.argsort(t, kind="stable")
+    return replace(stream, read=lambda: [Events.of(t[order], x[order], y[order], p[order])])
+
+
+def simulated(photo, other, seed, motion="shake", gain=None, hot=False, instant=0.5, **sensor):
+    """A capture with its events, and the sharp picture."""
+    random = np.random.default_rng(seed)
+    scene = moving_scene(photo, motion, random, other)
+    blurred, stream = record(scene, HYBRID.holes(SIDE, SIDE), random, **sensor)
+    sharp, delays = scene(instant), np.rint(np.linspace(0, sensor.get("readout", 0), SIDE) * 48)
+    for delay in set(delays) - {0}:
+        sharp[delays == delay] = scene(instant + delay / 48)[delays == delay]
+    frame = camera_capture(blurred, HYBRID)
+    if gain:
+        frame = noisy_capture(blurred, HYBRID, SENSOR_GAINS[gain])
+    stream = with_hot_sites(stream, random) if hot else stream
+    return with_events(frame, stream), np.rint(255 * srgb_encode(sharp)).astype(np.uint8)
+
+
+def scores(frame, sharp, instant=0.5):
+    """PSNR before and after, and the estimated threshold."""
+    inner, plain = np.s_[BORDER:-BORDER, BORDER:-BORDER], {"tone.curve": "none"}
+    before = isp_sdk.Pipeline.load("hybridevs.yaml", plain).run(frame, threads=1)
+    after = isp_sdk.Pipeline.load("deblur.yaml", plain | {"deblur.time": instant})
+    after = after.run(frame, threads=1)
+    psnr = [cv2.PSNR(picture.to_uint8()[inner], sharp[inner]) for picture in (before, after)]
+    return *psnr, after.applied["deblur"]["threshold"]
+
+
+def report(name, rows):
+    before, after, thresholds = np.transpose(rows)
+    gains = after - before
+    print(
+        f"{name:16} blurred {before.mean():5.2f} dB, gain {gains.mean():+.2f} "
+        f"(worst {gains.min():+.2f}), threshold {thresholds.min():.3f} to {thresholds.max():.3f}",
+        flush=True,
+    )
+
+
+def cost(photos, megapixels):
+    """A shaken picture of 4 × 4 photos, repeated to the size."""
+    tile = np.vstack(
+        [np.hstack([photos[(4 * r + c) % len(photos)] for c in range(4)]) for r in range(4)]
+    )
+    random, side = np.random.default_rng(0), len(tile)
+    blurred, stream = record(moving_scene(tile, "shake", random), HYBRID.holes(side, side), random)
+    across = min(4, megapixels)
+    down, frame = megapixels // across, camera_capture(blurred, HYBRID)
+    frame = replace(frame, samples=np.tile(frame.samples, (down, across)))
+    rows, columns = (np.mgrid[:down, :across].reshape(2, -1) * side).astype(np.uint16)
+
+    def read():
+        for start in range(0, 40_001, 1000):
+            t, x, y, p = next(iter(stream)).between(start, start + 999)
+            places = (x[:, None] + columns).ravel(), (y[:, None] + rows).ravel()
+            yield Events(t.repeat(len(rows)), *places, p.repeat(len(rows)))
+
+    frame = with_events(frame, EventStream(read, stream.exposures))
+    for name in ("hybridevs.yaml", "deblur.yaml"):
+        pipeline = isp_sdk.Pipeline.load(name)
+        pipeline.run(simulated(photos[0], photos[1], 0)[0], threads=1)  # loads the kernels
+        started = time.process_time()
+        applied = pipeline.run(frame, threads=1).applied
+        seconds, peak = time.process_time() - started, resource.getrusage(0).ru_maxrss / 2**20
+        print(f"{name:16}{frame.samples.size / 1e6:.1f} MP, {seconds:.2f} s of CPU, {peak:.2f} GiB")
+    print(f"{applied['deblur']['events']:,} events")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("photos", type=Path)
+    parser.add_argument("--count", type=int, default=12)
+    parser.add_argument("--cases", default=",".join(CASES))
+    parser.add_argument("--files", type=Path)
+    parser.add_argument("--megapixels", type=int)
+    options = parser.parse_args()
+    photos = [read_photo(path) for path in list_photos(options.photos)[: options.count]]
+    corners = [(np.array(photo.shape[:2]) - SIDE) // 2 for photo in photos]
+    photos = [p[y : y + SIDE, x : x + SIDE] for p, (y, x) in zip(photos, corners, strict=True)]
+    if options.megapixels:
+        return cost(photos, options.megapixels)
+    for name in filter(None, options.cases.split(",")):
+        case = CASES[name]
+        captures = (simulated(p, photos[i - 1], 100 + i, **case) for i, p in enumerate(photos))
+        report(name, [scores(*capture, case.get("instant", 0.5)) for capture in captures])
+    for stream in sorted(options.files.glob("*.npz")) if options.files else ():
+        frame = isp_sdk.read(stream.with_suffix(".dng"), event_stream=stream)
+        report(stream.name, [scores(frame, read_photo(stream.with_suffix(".png")))])
+    return None
+
+
+if __name__ == "__main__":
+    main()

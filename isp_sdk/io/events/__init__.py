@@ -1,0 +1,1 @@
+"""Event streams: one file a format."""

@@ -1,0 +1,108 @@
+"""The sharp picture at one instant of the exposure, from the frame's events."""
+
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field, NonNegativeInt, field_validator
+
+from isp_sdk.color.camera import CameraColour
+from isp_sdk.color.spaces import rgb_to_xyz
+from isp_sdk.core.errors import ConfigError, InputError
+from isp_sdk.core.frame import Domain, Frame
+from isp_sdk.core.framing import Placement
+from isp_sdk.core.geometry import Rect
+from isp_sdk.core.metadata import Metadata
+from isp_sdk.filters.deblur.frame import BlurredFrame
+from isp_sdk.filters.deblur.sites import SiteEvents
+from isp_sdk.io.events.exposure import Exposure, events_of, exposure_of, sites_of
+from isp_sdk.io.events.reading import opened
+from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
+from isp_sdk.stages.parameters import split_numbers
+
+Microseconds = Annotated[int, Field(gt=-(2**62), lt=2**62)]
+
+
+class Deblur(Stage):
+    """Removes motion blur with the frame's event stream. Where nothing moved, nothing changes."""
+
+    domains: ClassVar = {Domain.CAMERA_RGB: Domain.CAMERA_RGB}
+    needs: ClassVar = {"white_balance"}
+    keeps_statistics: ClassVar = True
+
+    time: float = Field(0.5, ge=0, le=1, description="The instant, as a share of the exposure.")
+    threshold: Literal["auto"] | Annotated[float, Field(ge=0.01, le=2)] = Field(
+        "auto", description="The change of log light that one event stands for; auto estimates it."
+    )
+    frame: Literal["auto"] | NonNegativeInt = Field(
+        "auto", description="Which of the stream's exposures this is, from 0; auto is its only one."
+    )
+    exposure: Literal["auto"] | tuple[Microseconds, Microseconds] = Field(
+        "auto", description="START,END in the stream's microseconds; auto is the stream's own."
+    )
+    readout: Literal["auto"] | Microseconds = Field(
+        "auto",
+        description="A rolling shutter's delay from the first row to the last, in microseconds; "
+        "auto is the stream's, or 0.",
+    )
+
+    _exposure_as_text = field_validator("exposure", mode="before")(split_numbers)
+
+    @field_validator("exposure")
+    @classmethod
+    def _ends_after_it_starts(cls, value: Any) -> Any:
+        if value != "auto" and value[1] <= value[0]:
+            raise ValueError("should be a start and a later end")
+        return value
+
+    def inspect(self, frame: Frame) -> Metadata:
+        if "event_stream" not in frame.metadata.side_inputs:
+            raise InputError(
+                "deblurring needs its events. Give them with --event-stream (in Python, "
+                "event_stream=), or use hybridevs.yaml."
+            )
+        return frame.metadata
+
+    def prepare(self, source: Source) -> Step:
+        metadata = source.metadata
+        if metadata.placement != Placement():
+            raise ConfigError(
+                "deblur needs each pixel in its own place. Put it before any stage that bins, "
+                "warps or resizes."
+            )
+        with opened(metadata.side_inputs["event_stream"]) as stream:
+            index = None if self.frame == "auto" else self.frame
+            times = exposure_of(stream, index) if self.exposure == "auto" else self.exposure
+            exposure = Exposure(
+                *times, stream.readout_us if self.readout == "auto" else self.readout
+            )
+            pieces = events_of(stream, exposure, source.shape)
+            events = SiteEvents.of(pieces, sites_of(pieces, source.shape, metadata.captured_cfa))
+        applied: dict[str, Any] = {
+            "time": self.time,
+            "exposure": times,
+            "readout": exposure.readout,
+            "events": len(events.signed_times),
+            "hot_sites": events.hot,
+        }
+
+        def apply(samples: Samples, region: Rect) -> Samples:
+            frame = BlurredFrame(
+                samples, events, _luminance(metadata), metadata.average_noise or (0, 0)
+            )
+            # Only now are there pixels to estimate it from.
+            threshold = frame.estimated_threshold() if self.threshold == "auto" else self.threshold
+            applied["threshold"] = threshold
+            return frame.sharp(self.time, threshold)
+
+        return Step(metadata, apply, applied, whole_frame=True)
+
+
+def _luminance(metadata: Metadata) -> Samples:
+    """The weights of the camera's balanced colours, which add up to 1."""
+    weights = rgb_to_xyz("srgb")[1]
+    if metadata.calibrations:
+        camera = CameraColour(metadata.calibrations, metadata.analog_balance)
+        with np.errstate(all="ignore"):
+            own = weights @ camera.balanced_to_rgb(np.array(metadata.neutral or (1, 1, 1)), "srgb")
+        weights = own if np.abs(own).max() < 2 and own[1] > 0.3 else weights
+    return np.asarray(weights / weights.sum(), np.float32)

@@ -1,0 +1,58 @@
+"""What an event stream holds: in words, and drawn over its frame."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from isp_sdk.api.pipeline import Picture
+from isp_sdk.core.event_stream import EventStream
+from isp_sdk.core.frame import Domain, Frame
+from isp_sdk.io.events.exposure import Exposure, events_of
+
+_BRIGHTER, _DARKER = (1.0, 0.15, 0.1), (0.1, 0.45, 1.0)
+
+
+def stream_facts(stream: EventStream) -> Iterator[tuple[str, str]]:
+    """Labels and values. The stream is read once, and none of it is kept."""
+    count = brighter = width = height = 0
+    times: list[int] = []
+    for t, x, y, p in stream:
+        count, brighter = count + len(t), brighter + int(np.count_nonzero(p > 0))
+        width, height = max(width, int(x.max()) + 1), max(height, int(y.max()) + 1)
+        times = [*(times[:1] or [int(t[0])]), int(t[-1])]
+    yield "events", f"{count:,}, {brighter:,} of them brighter"
+    if times:
+        yield "times", f"{times[0]:,} to {times[1]:,} µs ({(times[1] - times[0]) / 1e6:g} s)"
+    if stream.size:
+        yield "event area", "{}x{}".format(*stream.size)
+    else:
+        yield "event area", f"not stated; the events reach {width}x{height}"
+    if len(exposures := stream.exposure_us):
+        yield (
+            "exposures",
+            "{:,}; the first from {:,} to {:,} µs".format(len(exposures), *exposures[0]),
+        )
+    else:
+        yield "exposures", "none stated"
+    if stream.readout_us:
+        yield "readout", f"{stream.readout_us:,} µs"
+
+
+def drawn_over(picture: Picture, stream: EventStream, exposure: Exposure) -> Frame:
+    """The picture in grey, red where the exposure's events add up to brighter, blue to darker.
+
+    The picture must still have the stored frame's pixels.
+    """
+    shape = picture.bounds.shape
+    net: NDArray[Any] = np.zeros(shape, np.float32)
+    for pixels, signed_times in events_of(stream, exposure, shape):
+        np.add.at(net.ravel(), pixels, np.sign(signed_times))
+    net = cv2.boxFilter(net, -1, (2, 2), normalize=False)[..., None]  # a lone pixel is hard to see
+    grey = 0.1 + 0.7 * picture.samples.mean(axis=2, keepdims=True)
+    colours = np.where(net > 0, _BRIGHTER, _DARKER).astype(np.float32)
+    drawing = grey + np.minimum(np.abs(net) / 3, 1) * (colours - grey)
+    return Frame(drawing, Domain.DISPLAY, replace(picture.metadata, notes=()))

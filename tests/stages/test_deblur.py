@@ -1,0 +1,148 @@
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+import skimage.data
+from scenes import HYBRID, capture, develop, photo
+
+import isp_sdk
+from isp_sdk.api.slow_motion import slow_motion
+from isp_sdk.color.transfer import srgb_encode
+from isp_sdk.core.event_stream import Events, EventStream
+from isp_sdk.filters.deblur import frame as deblurring
+from isp_sdk.filters.deblur.path_blur import PathBlur
+from isp_sdk.io.photos import read_photo
+from isp_sdk.tools.moving_scene import moving_scene, record
+
+PHOTO = np.ascontiguousarray(skimage.data.astronaut()[30:158, 150:310])
+LINEAR = {"demosaic__model": "linear", "event_inpaint__model": "linear"}
+
+
+@cache
+def shot(motion="shake", **sensor):
+    random = np.random.default_rng(3)
+    scene = moving_scene(PHOTO, motion, random)
+    blurred, stream = record(scene, HYBRID.holes(*PHOTO.shape[:2]), random, **sensor)
+    return capture(picture=blurred), stream, scene
+
+
+def sharpened(frame, stream, **settings):
+    metadata = replace(frame.metadata, side_inputs={"event_stream": stream})
+    return develop(replace(frame, metadata=metadata), "deblur", **LINEAR, **settings)
+
+
+def psnr(picture, light, border=16):
+    inner = np.s_[border:-border, border:-border]
+    return cv2.PSNR(picture.to_uint8()[inner], np.uint8(255 * srgb_encode(light) + 0.5)[inner])
+
+
+def with_hot_site(stream):
+    hot = np.arange(0, 40_000, 100), [61] * 400, [61] * 400, [1] * 400
+    t, x, y, p = map(np.concatenate, zip(*stream, hot, strict=True))
+    order = np.argsort(t, kind="stable")
+    return EventStream.of(Events.of(t[order], x[order], y[order], p[order]), stream.exposures)
+
+
+@pytest.mark.parametrize(("motion", "least"), [("shake", 5.5), ("object", 4)])
+@pytest.mark.parametrize("time", [0.5, 0.1])
+def test_it_gives_the_sharp_picture_of_that_instant(motion, least, time):
+    frame, stream, scene = shot(motion)
+    after = psnr(sharpened(frame, stream, deblur__time=time), scene(time))
+    assert after > psnr(develop(frame, **LINEAR), scene(time)) + least
+
+
+@pytest.mark.parametrize("threshold", [0.12, 0.3])
+def test_the_threshold_is_estimated(threshold):
+    picture = sharpened(*shot(threshold=threshold)[:2])
+    assert picture.applied["deblur"]["threshold"] == pytest.approx(threshold, rel=0.2)
+
+
+def test_a_still_scene_is_unchanged_by_strays_and_a_hot_site():
+    frame, stream, _ = shot("still")
+    picture = sharpened(frame, with_hot_site(stream))
+    assert picture.applied["deblur"]["hot_sites"] == 1
+    assert np.array_equal(picture.samples, develop(frame, **LINEAR).samples)
+
+
+def test_a_hot_site_leaves_no_mark_in_motion():
+    frame, stream, _ = shot()
+    clean, hot = (
+        sharpened(frame, s, deblur__threshold=0.2) for s in (stream, with_hot_site(stream))
+    )
+    assert np.abs(hot.samples - clean.samples)[56:66, 56:66].max() < 0.1
+
+
+def test_a_rolling_shutter_gives_each_row_its_own_instant():
+    frame, stream, scene = shot(readout=0.5)
+    delays = np.rint(np.linspace(0, 24, len(PHOTO)))
+    sharp = np.concatenate([scene(0.5 + delay / 48)[delays == delay] for delay in range(25)])
+    ignoring = sharpened(frame, stream, deblur__readout=0)
+    assert psnr(sharpened(frame, stream), sharp) > psnr(ignoring, sharp) + 4
+
+
+def test_regions_join_without_loss(monkeypatch):
+    frame, stream, scene = shot()
+    whole = psnr(sharpened(frame, stream, deblur__threshold=0.2), scene(0.5))
+    monkeypatch.setattr(deblurring, "_LARGEST_CORE", 80)
+    assert psnr(sharpened(frame, stream, deblur__threshold=0.2), scene(0.5)) > whole - 0.5
+
+
+def test_a_crop_is_part_of_the_whole():
+    frame, stream, _ = shot()
+    part = sharpened(frame, stream, crop__box="20,30,40,50").to_uint8()
+    assert np.array_equal(part, sharpened(frame, stream).to_uint8()[30:80, 20:60])
+
+
+def test_path_blur_is_the_mean_of_the_warped_pictures():
+    picture = np.random.default_rng(0).random((37, 50), np.float32)
+    warps = np.float32([[[1, 0, x], [0, 1, y]] for x, y in [(0, 0), (1.5, -2.25), (-4, 0.5)]])
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    plain = np.mean([cv2.warpAffine(picture, warp, (50, 37), flags=flags) for warp in warps], 0)
+    assert PathBlur(warps, picture.shape)(picture) == pytest.approx(plain, abs=1e-5)
+
+
+def test_slow_motion_shows_each_instant_in_turn():
+    frame, stream, scene = shot()
+    frame = replace(frame, metadata=replace(frame.metadata, side_inputs={"event_stream": stream}))
+    pipeline = isp_sdk.Pipeline.load("deblur", {"demosaic.model": "linear", "tone.curve": "none"})
+    lights = [scene(time) for time in (1 / 6, 3 / 6, 5 / 6)]
+    scores = [[psnr(shown, light) for light in lights] for shown in slow_motion(pipeline, frame, 3)]
+    assert np.argmax(scores, axis=1).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize(("name", "least"), [("shake", 5.5), ("object", 4), ("real", 3)])
+def test_known_answers(data, name, least):
+    path = data / "events" / f"{name}.dng"
+    frame, inner = isp_sdk.read(path, event_stream=path.with_suffix(".npz")), np.s_[24:-24, 24:-24]
+    sharp = read_photo(path.with_suffix(".png"))[inner]
+    before, after = (develop(frame, p).to_uint8()[inner] for p in ("hybridevs", "deblur"))
+    assert cv2.PSNR(after, sharp) > cv2.PSNR(before, sharp) + least
+
+
+def test_it_needs_its_events():
+    with pytest.raises(isp_sdk.InputError, match="--event-stream"):
+        develop(capture(), "deblur")
+
+
+def test_a_simulation_is_paired_with_its_events(isp):
+    cv2.imwrite("photo.png", photo(48, 64))
+    isp("simulate", "photo.png", "-o", "a.dng", "--motion", "shake", "--noise", "medium")
+    assert isp_sdk.read("a.dng").metadata.noise == pytest.approx((8e-4, 1.2e-3))
+    quick = "--set", "demosaic.model=linear"
+    isp("run", "a.dng", "-o", "blurred.png", *quick)
+    isp("run", "a.dng", "-o", "paired.png", "--pipeline", "deblur.yaml", *quick)
+    isp("run", "a.dng", "-o", "named.png", "--event-stream", "a.npz", *quick)
+    blurred, paired, named = (cv2.imread(f"{name}.png") for name in ("blurred", "paired", "named"))
+    assert np.array_equal(paired, named)
+    assert not np.array_equal(paired, blurred)
+
+
+def test_a_simulation_keeps_a_stream_that_is_not_its_own(isp):
+    cv2.imwrite("photo.png", photo(16, 16))
+    Path("a.npz").write_bytes(b"a recording")
+    result = isp("simulate", "photo.png", "-o", "a.dng", "--motion", "object", status=2)
+    assert "a.npz would be replaced" in result.output
+    assert Path("a.npz").read_bytes() == b"a recording"
