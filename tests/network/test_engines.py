@@ -136,7 +136,9 @@ def test_the_engine_is_right_on_a_lesser_cpu(tmp_path, cpu, features):
         tmp_path / "native.npy"
     )
     difference = np.abs(np.load(tmp_path / "native.npy") - np.load(tmp_path / "lesser.npy"))
-    assert 0 < difference.mean() < 1e-3  # with no difference, the same code would have run twice
+    # The two round differently, by under half an 8-bit code. With no difference at all, the same
+    # machine code would have run twice.
+    assert 0 < difference.mean() < 0.5 / 255
 
 
 def test_the_sign_of_zero_is_plus_one():
