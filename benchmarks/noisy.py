@@ -32,7 +32,9 @@ def main() -> None:
     parser.add_argument("--pipeline", default="hybridevs")
     parser.add_argument("--cfa", type=CFA.parse, default="hybridevs")
     parser.add_argument("--set", action="append", default=[], metavar="STAGE.PARAM=VALUE")
-    parser.add_argument("--gains", nargs="+", choices=SENSOR_GAINS, default=["high", "medium", "low"])
+    parser.add_argument(
+        "--gains", nargs="+", choices=SENSOR_GAINS, default=["high", "medium", "low"]
+    )
     options = parser.parse_args()
     settings = {"tone.curve": "none"} | dict(text.split("=", 1) for text in options.set)
     pipeline = isp_sdk.Pipeline.load(options.pipeline, settings)

@@ -45,7 +45,9 @@ _POSITIVE = click.FloatRange(0, min_open=True)
     help="Your sensor's, with white at 1: variance = SHOT × signal + READ².",
 )
 @click.option(
-    "--denoise", is_flag=True, help="Train a network that is told the noise and removes it."
+    "--denoise",
+    type=click.Choice(["any", "faint", "strong"], case_sensitive=False),
+    help="Train a network that is told the noise and removes it, for this range of noise.",
 )
 @click.option(
     "--other-sites-share",

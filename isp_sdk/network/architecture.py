@@ -95,8 +95,7 @@ class Architecture(BaseModel):
     @model_validator(mode="after")
     def _denoising_fits(self) -> Self:
         if self.denoising and not (
-            self.task == "demosaic"
-            and self.denoising.coarse_passes <= len(self.passes) == len(self.denoising.smoothing)
+            self.task == "demosaic" and len(self.passes) == len(self.denoising.smoothing)
         ):
             raise ValueError("only a demosaicer denoises, and each pass states its smoothing")
         return self
@@ -105,13 +104,6 @@ class Architecture(BaseModel):
     def smoothing(self) -> tuple[int, ...]:
         """After each pass, how many tokens away colours are averaged; 0 for none."""
         return self.denoising.smoothing if self.denoising else (0,) * len(self.passes)
-
-    def without_fine_passes(self) -> "Architecture":
-        """The part of a denoising network that runs under strong noise."""
-        assert self.denoising
-        count = self.denoising.coarse_passes
-        denoising = self.denoising.model_copy(update={"smoothing": self.smoothing[:count]})
-        return self.model_copy(update={"passes": self.passes[:count], "denoising": denoising})
 
     @property
     def channels(self) -> int:
@@ -154,6 +146,10 @@ class Architecture(BaseModel):
             return np.zeros((TOKEN * TOKEN, 1), np.bool_)
         colours = FAMILIES[self.family].colours(TOKEN, TOKEN).reshape(-1, 1)
         return np.not_equal(colours, np.arange(3))
+
+    def corrected(self) -> NDArray[np.bool_]:
+        """(sites of a token, channels): the values that the passes correct, besides the holes."""
+        return self.unmeasured() | bool(self.denoising and self.denoising.corrects_measured)
 
     def weight_shapes(self) -> dict[str, tuple[int, ...]]:
         """Every tensor of a model file. Layers are (outputs, rows, columns, inputs)."""

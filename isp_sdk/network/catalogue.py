@@ -4,7 +4,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from isp_sdk.core.cfa import CFA
-from isp_sdk.network.model import EngineName, Model, load_model
+from isp_sdk.network.denoising import Noise
 
 
 def shipped_model(name: str, family: str) -> Path | None:
@@ -18,9 +18,8 @@ def weights_for(name: str, cfa: CFA) -> Path | None:
     return plain or shipped_model(name, cfa.family)
 
 
-def denoising_model(name: str, cfa: CFA, engine: EngineName, device: str) -> Model | None:
-    """Under noise, `bmtnet-large` is `bmtnet` averaged over four views."""
-    large = name == "bmtnet-large"
-    path = shipped_model("bmtnet" if large else name, f"{cfa.family}.denoising")
-    model = load_model(path, engine, device) if path else None
-    return model.on_four_views() if model and large else model
+def denoising_weights(name: str, cfa: CFA, noise: Noise) -> Path | None:
+    """`bmtnet-large` has none of its own: it runs `bmtnet`'s on four views."""
+    name = name.removesuffix("-large")
+    faint = shipped_model(name, f"{cfa.family}.faint") if noise.is_faint else None
+    return faint or shipped_model(name, f"{cfa.family}.denoising")

@@ -12,9 +12,9 @@ from isp_sdk.core.sample_state import SampleState
 
 Positions = NDArray[np.intp]
 
-SHOT, READ_VARIANCE, FOOT, FAINT = slice(0, 3), slice(3, 6), 6, 7
+SHOT, READ_VARIANCE, FOOT = slice(0, 3), slice(3, 6), 6
 """The channels of a network's `noise` input, which has one set for each token."""
-NOISE_CHANNELS = 8
+NOISE_CHANNELS = 7
 NOISE_FEATURES = 8
 """What the trunk is told of the noise."""
 LARGEST_SPACING = 4
@@ -22,6 +22,9 @@ NEIGHBOURS = tuple((y, x) for y in (-1, 0, 1) for x in (-1, 0, 1) if y or x)
 OUTSIDE = 8.0
 """How far from any real colour the tokens beyond the map lie, so that smoothing ignores them."""
 SMALLEST_DEVIATION = 1e-5
+
+FAINT_NOISE = 0.005
+"""A linear deviation in 18% green. Under it, fine detail and the inpainter's work still show."""
 
 _GREY = 0.18
 
@@ -34,11 +37,8 @@ class Denoising(BaseModel):
     smoothing: tuple[Annotated[int, Field(ge=0, le=LARGEST_SPACING)], ...] = Field(
         description="After each pass, how many tokens away colours are averaged; 0 for none."
     )
-    coarse_passes: int = Field(
-        ge=1, description="The rest refine detail that only faint noise leaves visible."
-    )
-    faint_noise: float = Field(
-        default=0.0065, gt=0, description="A linear deviation, in 18% green."
+    corrects_measured: bool = Field(
+        default=True, description="If not, measured samples get the Wiener filter alone."
     )
     foot_per_read: float = Field(default=2.5, ge=0)
     foot_per_shot: float = Field(default=1.2, ge=0)
@@ -54,14 +54,11 @@ class Denoising(BaseModel):
         """
         return float(self.foot_per_read * read.max() + self.foot_per_shot * shot.max())
 
-    def is_faint(self, shot: NDArray[np.floating], read: NDArray[np.floating]) -> bool:
-        return math.sqrt(_GREY * shot[1] + read[1] ** 2) < self.faint_noise
-
     def noise_input(
         self, shot: NDArray[np.floating], read: NDArray[np.floating]
     ) -> NDArray[np.float32]:
         """One token's `noise` input, where no lens shading has raised it."""
-        values = [*shot, *read**2, self.foot(shot, read), self.is_faint(shot, read)]
+        values = [*shot, *read**2, self.foot(shot, read)]
         return np.array(values, np.float32)
 
 
@@ -74,7 +71,7 @@ class TileNoise(NamedTuple):
     """(rows of tokens, columns, 3): the gain by which lens shading has raised each colour."""
 
     def by_token(self, rows: int, columns: int) -> NDArray[np.float32]:
-        """The network's `noise` input, (rows, columns, 8)."""
+        """The network's `noise` input, (rows, columns, 7)."""
         tokens = np.tile(self.values, (rows, columns, 1))
         if self.shading is not None:
             tokens[..., SHOT] *= self.shading
@@ -101,6 +98,10 @@ class Noise(NamedTuple):
             return total / gains.astype(np.float32)
 
         return Noise(shot * gains, read * gains, shading if state.shading else None)
+
+    @property
+    def is_faint(self) -> bool:
+        return math.sqrt(_GREY * self.shot[1] + self.read[1] ** 2) < FAINT_NOISE
 
     def moved(self, top: int, left: int) -> "Noise":
         """For the part of the mosaic that starts at this corner."""

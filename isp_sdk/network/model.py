@@ -69,18 +69,10 @@ class Model:
         model.shape = self.shape.model_copy(update={"views": 4})
         return model
 
-    def halo(self, cfa: CFA, noise: Noise | None = None) -> int:
+    def halo(self, cfa: CFA) -> int:
         """Windows are anchored at a red site, so another phase moves them off the tiles' grid."""
         moved = any(self._phase(cfa)) or self.shape.views > 1
-        shape = self.shape
-        if isinstance(shape, Architecture) and not self.is_faint(noise):
-            shape = shape.without_fine_passes()
-        return shape.halo + shape.alignment * moved
-
-    def is_faint(self, noise: Noise | None) -> bool:
-        """Whether every pass runs, and the inpainter's estimates are worth having."""
-        denoising = self.shape.denoising
-        return not (denoising and noise) or denoising.is_faint(noise.shot, noise.read)
+        return self.shape.halo + self.shape.alignment * moved
 
     def bands(
         self, mosaic: Floats, cfa: CFA, seen: Floats | None = None, noise: Noise | None = None
@@ -96,7 +88,7 @@ class Model:
         foot = np.float32(0)
         if self.shape.denoising and noise:
             mosaic += (foot := np.float32(self.shape.denoising.foot(noise.shot, noise.read)))
-            if cfa.events and not self.is_faint(noise):
+            if cfa.events and not noise.is_faint:
                 fill_linearly(mosaic, cfa)
         if self.shape.views == 1:
             bands = self._one_view(mosaic, cfa, seen, noise)

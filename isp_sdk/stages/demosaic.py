@@ -15,7 +15,7 @@ from isp_sdk.core.geometry import Rect
 from isp_sdk.core.metadata import Metadata
 from isp_sdk.filters.linear import block_shape, demosaic_linearly
 from isp_sdk.filters.wiener import MAX_REACH
-from isp_sdk.network.catalogue import denoising_model, weights_for
+from isp_sdk.network.catalogue import denoising_weights, weights_for
 from isp_sdk.network.denoising import Noise
 from isp_sdk.network.model import Model, load_model
 from isp_sdk.network.thumbnail import thumbnail_of
@@ -82,19 +82,22 @@ class Demosaic(Stage):
             name = "bmtnet" if weights_for("bmtnet", cfa) else "linear"
             used = "the linear method" if name == "linear" else name
             metadata = metadata.noting(f"{self.model} has no weights for {cfa}; {used} is used.")
-        source, noise = replace(source, metadata=metadata), self._noise(source)
-        model = self._network(name, cfa, source.device, bool(noise))
+        source, found = replace(source, metadata=metadata), self._noise(source)
+        noise = found and Noise.of(
+            found.shot * self.denoise**2, found.read * self.denoise, metadata
+        )
+        model = self._network(name, cfa, source.device, noise)
         if model:
-            step = _network_step(source, cfa, model, noise, self.denoise)
+            step = _network_step(source, cfa, model, noise if model.shape.denoising else None)
         else:
             step = _linear_step(metadata, cfa)
         applied = {"model": name, **step.applied}
-        if noise is None:
+        if found is None:
             return replace(step, applied=applied)
         if not (model and model.shape.denoising):
-            step = step.preceded_by(denoising_step(source, noise, self.denoise))
+            step = step.preceded_by(denoising_step(source, found, self.denoise))
         after = replace(step.metadata, noise=REMOVED)
-        return replace(step, metadata=after, applied=applied | noise.applied)
+        return replace(step, metadata=after, applied=applied | found.applied)
 
     def _noise(self, source: Source) -> FoundNoise | None:
         if not self.denoise:
@@ -103,9 +106,10 @@ class Demosaic(Stage):
         noise = estimated_noise(source) if estimates else stated_noise(self.noise, source.metadata)
         return noise if noise and noise.deviation * self.denoise > _NEGLIGIBLE_NOISE else None
 
-    def _network(self, name: str, cfa: CFA, device: str, noisy: bool) -> Model | None:
-        if name in _NAMES and noisy and (model := denoising_model(name, cfa, self.engine, device)):
-            return model
+    def _network(self, name: str, cfa: CFA, device: str, noise: Noise | None) -> Model | None:
+        if name in _NAMES and (path := noise and denoising_weights(name, cfa, noise)):
+            denoiser = load_model(path, self.engine, device)
+            return denoiser.on_four_views() if name == "bmtnet-large" else denoiser
         path = weights_for(name, cfa) if name in _NAMES else Path(name)
         model = load_model(path, self.engine, device) if path else None
         if model and model.shape.family != cfa.family:
@@ -125,26 +129,22 @@ def _linear_step(metadata: Metadata, cfa: CFA) -> Step:
     return Step(metadata, apply, halo=MAX_REACH, alignment=block, refills_holes=True)
 
 
-def _network_step(
-    source: Source, cfa: CFA, model: Model, found: FoundNoise | None, strength: float
-) -> Step:
-    seen = noise = None
+def _network_step(source: Source, cfa: CFA, model: Model, noise: Noise | None) -> Step:
+    seen = None
     if model.shape.encoder:
         seen = model.engine.look(thumbnail_of(source.statistics().means))
-    if found and model.shape.denoising:
-        noise = Noise.of(found.shot * strength**2, found.read * strength, source.metadata)
 
     def apply(samples: Samples, region: Rect) -> Iterator[Samples]:
         corner = region.top, region.left
         return model.bands(samples, cfa.shifted(*corner), seen, noise and noise.moved(*corner))
 
-    refills = bool(cfa.events) and not model.is_faint(noise)
+    refills = bool(cfa.events and noise and not noise.is_faint)
     block = math.lcm(*block_shape(cfa)) if refills else 1
     return Step(
         source.metadata,
         apply,
         applied={"engine": model.engine.name},
-        halo=model.halo(cfa, noise) + (MAX_REACH + block if refills else 0),
+        halo=model.halo(cfa) + (MAX_REACH + block if refills else 0),
         alignment=math.lcm(model.shape.alignment, block),
         largest_tile=model.largest_tile,
         refills_holes=refills,

@@ -19,7 +19,7 @@ from isp_sdk.tools.training.noisy import captured, usual_exposure
 from isp_sdk.tools.training.presets import preset_architecture
 from isp_sdk.tools.training.simulate import SENSOR_GAINS, unit_range
 
-CONSTANTS = Denoising(smoothing=(2, 4, 0), coarse_passes=2)
+CONSTANTS = Denoising(smoothing=(2, 4, 0))
 
 
 def rms(values):
@@ -78,7 +78,7 @@ def test_an_engine_gives_torchs_picture(network, exported, engine, gain):
 def test_a_denoising_model_is_version_2_and_trains_on(network, exported):
     assert ModelFile.load(exported).contract.version == 2
     imported = import_model(exported).network()
-    mosaic, noise = torch.rand(1, 40, 40), torch.full((1, 8, 8, 8), 1e-3)
+    mosaic, noise = torch.rand(1, 40, 40), torch.full((1, 8, 8, 7), 1e-3)
     with torch.no_grad():
         a, b = (n(mosaic, torch.zeros(1, 32, 32), None, noise) for n in (network, imported))
     assert torch.allclose(a, b, atol=1e-6)
@@ -86,7 +86,7 @@ def test_a_denoising_model_is_version_2_and_trains_on(network, exported):
 
 def test_nothing_beyond_the_halo_matters(network):
     mosaic = (0.5 + 0.01 * torch.randn(1, 232, 232)).requires_grad_()
-    noise = torch.tensor([1e-2] * 3 + [1e-4] * 3 + [0.05, 1])[None, None, None]
+    noise = torch.tensor([1e-2] * 3 + [1e-4] * 3 + [0.05])[None, None, None]
     network(mosaic, torch.zeros(1, 224, 224), None, noise)[:, 96:128, 96:128].sum().backward()
     used = mosaic.grad[0].nonzero() - 4
     assert 0 <= network.shape.halo - max(96 - used.min(), used.max() - 127) <= 8

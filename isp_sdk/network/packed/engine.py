@@ -14,7 +14,7 @@ from isp_sdk.kernels.bands import band_height
 from isp_sdk.kernels.lanes import Floats, vectors
 from isp_sdk.kernels.simd import LANES
 from isp_sdk.network.architecture import GRIDS, TOKEN, WINDOW, Architecture, Block
-from isp_sdk.network.denoising import FAINT, NOISE_FEATURES, TileNoise
+from isp_sdk.network.denoising import NOISE_FEATURES, TileNoise
 from isp_sdk.network.packed.binary import Weights
 from isp_sdk.network.packed.conv import ConvBlock
 from isp_sdk.network.packed.encoder import Encoder
@@ -73,15 +73,12 @@ class PackedEngine:
         seen: Floats | None,
         noise: TileNoise | None = None,
     ) -> Iterator[Floats]:
-        shape = (
-            self._shape.without_fine_passes() if noise and not noise.values[FAINT] else self._shape
-        )
         (height, tokens), channels = (
             (size // TOKEN - 2 for size in mosaic.shape),
             self._shape.channels,
         )
         step = max(WINDOW, _TOKENS_A_STEP // max(tokens, LANES * WINDOW))
-        rows = _rings(shape, height, tokens, step)
+        rows = _rings(self._shape, height, tokens, step)
         signals, holes = Signals.of(self._shape, rows), _holes(cfa, rows.columns)
         lines = Lines.of(mosaic, rows.columns * TOKEN, 2 * TOKEN, 3 * TOKEN, encode=True)
         source = mosaic.samples, lines, holes
@@ -91,7 +88,7 @@ class PackedEngine:
         else:
             first = partial(analyse, self._outer, *source, vectors(3))
         operations = [Operation(partial(first, rows, signals))]
-        for index, (one_pass, parts) in enumerate(self._passes[: len(shape.passes)]):
+        for index, (one_pass, parts) in enumerate(self._passes):
             blocks = [operation for part in parts for operation in part.operations(rows, seen)]
             operations += one_pass.around(blocks, rows, signals)
             if index in self._smoothing:

@@ -40,12 +40,10 @@ class OuterLayers(NamedTuple):
 
     @staticmethod
     def of(shape: Architecture, weights: Weights) -> "OuterLayers":
-        cfa, unmeasured = FAMILIES[shape.family], shape.unmeasured().ravel()
+        cfa, unmeasured = FAMILIES[shape.family], shape.corrected().ravel()
         colours = cfa.shifted(-shape.reach, -shape.reach).colours(shape.patch, shape.patch)
         filters = weights["analysis"]
-        if shape.denoising:  # every value is corrected, and the base comes from shrunk detail
-            unmeasured = np.ones_like(unmeasured)
-        else:
+        if not shape.denoising:  # there, the base comes from the shrunk detail
             filters = np.concatenate([filters, weights["base"][unmeasured]])
         numbers = np.where(unmeasured, shape.patch**2 + unmeasured.cumsum() - 1, -1)
         return OuterLayers(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,16 +13,22 @@ from isp_sdk.filters.wiener import FILTER_OVERLAP, Matrix, Patch, camera_mixing
 from isp_sdk.network.architecture import TOKEN
 from isp_sdk.network.denoising import NOISE_CHANNELS, Denoising
 from isp_sdk.network.thumbnail import shrunk
-from isp_sdk.tools.training.noisy import captured, random_exposure, usual_exposure
+from isp_sdk.tools.training.noisy import (
+    FAINT_SHARES,
+    NoiseRange,
+    captured,
+    random_exposure,
+    usual_exposure,
+)
 from isp_sdk.tools.training.simulate import SENSOR_GAINS, Floats, sample_mosaic, unit_range
 
 MARGIN = 3 * TOKEN
 """The linear fill, the inpainter and the demosaicer each use up one token of context."""
 
 _NOISY_SHARE = 0.3  # of the camera crops
-_FAINT_SHARE = 0.36  # of a denoising network's crops
 _FRAME_EDGE_SHARE = 0.1  # for each side of a crop
 _OTHER_LAYOUTS = 64
+_SCORED_GAINS = {"any": list(SENSOR_GAINS), "faint": ["low"], "strong": ["medium", "high"]}
 
 
 class Example(NamedTuple):
@@ -47,7 +53,9 @@ class Batch(NamedTuple):
     thumbnail: Floats
     """(crops, side, side, 3): the whole photo of each, for the global encoder."""
     noise: Floats = np.zeros(NOISE_CHANNELS, np.float32)
-    """(crops, 8), for a denoising network. Its `target` is the photo, and `to_display` linear."""
+    """(crops, 7), for a denoising network. Its `target` is the photo, and `to_display` linear."""
+    faint: Any = np.True_
+    """(crops,): whether the noise, if any, is faint enough for the inpainter."""
 
 
 @dataclass
@@ -65,6 +73,7 @@ class CropSource:
     """A sensor's shot and read noise, in place of a random mix."""
     denoising: Denoising | None = None
     other_sites_share: float = 0.12
+    noise_range: NoiseRange = "any"
 
     def __post_init__(self) -> None:
         layouts = [self.cfa]
@@ -78,7 +87,8 @@ class CropSource:
         random = np.random.default_rng([self.seed, step])
         # Evenly spread, so that every batch has its share of faint noise.
         draws = (np.arange(self.crops) + random.random()) / self.crops
-        return _stack([self._random_crop(random, draw < _FAINT_SHARE) for draw in draws])
+        faint = draws < FAINT_SHARES[self.noise_range]
+        return _stack([self._random_crop(random, each) for each in faint])
 
     def whole(self, example: Example, number: int = 0) -> Batch:
         """One example as a frame of its own, cut to whole windows and not augmented.
@@ -93,7 +103,8 @@ class CropSource:
         edges, identity = np.ones((2, 2), np.bool_), np.eye(3, dtype=np.float32)
         crop = Batch(mosaic, *self._layouts[0], edges, target, identity, shrunk(target))
         if self.denoising:
-            noise = self.noise or list(SENSOR_GAINS.values())[number % len(SENSOR_GAINS)]
+            gains = _SCORED_GAINS[self.noise_range]
+            noise = self.noise or SENSOR_GAINS[gains[number % len(gains)]]
             random = np.random.default_rng(number)
             noisy = captured(target, self.cfa, usual_exposure(*noise), self.denoising, random)
             crop = crop._replace(**noisy._asdict())
@@ -106,7 +117,7 @@ class CropSource:
         starts = (random.integers(extent - size + 1) // step * step for extent in photo.shape[:2])
         window = tuple(slice(start, start + size) for start in starts)
         crop, layout, to_display = photo[window], self._layouts[0], np.eye(3, dtype=np.float32)
-        noise = Batch._field_defaults["noise"]
+        stated: list[Any] = []
         if capture is not None:  # its pattern is fixed, so it can't be flipped
             scene, mosaic = unit_range(crop), capture[window]
         else:
@@ -114,7 +125,7 @@ class CropSource:
             scene = unit_range(crop.swapaxes(0, 1) if random.random() < 0.5 else crop)
             if self.denoising:
                 exposure = random_exposure(random, faint, self.noise)
-                mosaic, to_display, noise = captured(
+                mosaic, to_display, *stated = captured(
                     scene, self.cfa, exposure, self.denoising, random
                 )
             elif random.random() < self.camera_share:
@@ -127,7 +138,7 @@ class CropSource:
                 layout = self._layouts[random.integers(len(self._layouts))]
         edges = random.random((2, 2)) < _FRAME_EDGE_SHARE
         target = scene[MARGIN:-MARGIN, MARGIN:-MARGIN]
-        return Batch(mosaic, *layout, edges, target, to_display, thumbnail, noise)
+        return Batch(mosaic, *layout, edges, target, to_display, thumbnail, *stated)
 
     def _through_camera(
         self, scene: Floats, thumbnail: Floats, random: np.random.Generator

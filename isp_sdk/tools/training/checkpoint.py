@@ -12,6 +12,7 @@ from isp_sdk.io.atomic import replacing
 from isp_sdk.network.architecture import AnyArchitecture, Architecture
 from isp_sdk.tools.training.bmtnet.network import Network
 from isp_sdk.tools.training.bmtnet.paper import PaperNetwork
+from isp_sdk.tools.training.noisy import NoiseRange
 
 VERSION = 2
 """2 adds denoising networks, and the share of other event sites."""
@@ -37,6 +38,7 @@ class Recipe(BaseModel):
     camera_share: float = Field(0.3, ge=0, le=1)
     noise: tuple[float, float] | None = None
     other_sites_share: float = Field(0.12, ge=0, le=1)
+    noise_range: NoiseRange = "any"
 
 
 class Run(BaseModel):

@@ -17,6 +17,8 @@ def grown(start: Checkpoint, shape: AnyArchitecture, seed: int) -> Checkpoint:
     old = start.architecture
     if shape == old:
         return start
+    if isinstance(old, Architecture) and isinstance(shape, Architecture) and shape.denoising:
+        old = old.model_copy(update={"passes": old.passes[: len(shape.passes)]})
     if not (
         isinstance(old, Architecture) and isinstance(shape, Architecture) and _starts(old, shape)
     ):
@@ -33,8 +35,9 @@ def grown(start: Checkpoint, shape: AnyArchitecture, seed: int) -> Checkpoint:
     if repeated := min(len(shape.passes) - known, known - 1):
         for index in range(known, len(shape.passes)):
             _copy_pass(start.weights, known - repeated + (index - known) % repeated, weights, index)
-    weights |= start.weights
-    if shape.denoising and not old.denoising:
+    weights |= {name: value for name, value in start.weights.items() if name in weights}
+    weights["unmeasured"] = network.unmeasured
+    if shape.denoising and shape.denoising.corrects_measured and not old.denoising:
         # Corrections of measured samples never reached the picture, so they mean nothing yet.
         holes = CFA.parse(start.pattern).holes(TOKEN, TOKEN)
         kept = torch.tensor(shape.unmeasured() | holes.reshape(-1, 1)).reshape(-1, 1, 1, 1)

@@ -55,6 +55,7 @@ def train(
         recipe.noise,
         checkpoint.architecture.denoising,
         recipe.other_sites_share,
+        recipe.noise_range,
     )
 
     def save() -> None:

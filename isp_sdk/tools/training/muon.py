@@ -44,9 +44,7 @@ class Optimiser:
         self._adam.step()
         with torch.no_grad():
             for group, momentum in zip(self._by_shape.values(), self._momenta, strict=True):
-                # A batch of strong noise alone leaves the last passes without a gradient.
-                each = [torch.zeros_like(p) if p.grad is None else p.grad for p in group]
-                gradients = torch.stack(each).flatten(2)
+                gradients = torch.stack([p.grad for p in group if p.grad is not None]).flatten(2)
                 momentum.lerp_(gradients, 1 - _MOMENTUM)
                 updates = orthogonalise(gradients.lerp(momentum, _MOMENTUM))
                 size = 0.2 * max(updates.shape[1:]) ** 0.5  # matches the RMS of Adam's step

@@ -1,6 +1,6 @@
 """Noisy camera crops, for a network that is told their noise."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -8,10 +8,14 @@ from isp_sdk.color.transfer import srgb_decode, srgb_encode
 from isp_sdk.core.cfa import CFA, repeat_tile
 from isp_sdk.filters.wiener import FILTER_OVERLAP, Matrix, camera_mixing
 from isp_sdk.network.architecture import TOKEN
-from isp_sdk.network.denoising import FOOT, Denoising
+from isp_sdk.network.denoising import FOOT, Denoising, Noise
 from isp_sdk.tools.training.simulate import Floats, sample_mosaic
 
-_READ_LIMITED_SHARE = 0.2  # of the strongly noisy crops
+NoiseRange = Literal["any", "faint", "strong"]
+FAINT_SHARES: dict[NoiseRange, float] = {"any": 0.3, "faint": 1.0, "strong": 0.0}
+"""Of a run's crops."""
+
+_READ_LIMITED_SHARE = 0.15  # of the strongly noisy crops
 _UNCLIPPED_SHARE = 0.15
 _SHADED_SHARE = 0.2
 _FLAWED_SHARE = 0.15  # for what is left of each flaw once it has been estimated and removed
@@ -39,6 +43,7 @@ class NoisyCrop(NamedTuple):
     to_display: Floats
     """From balanced camera RGB to the photo's linear sRGB."""
     noise: Floats
+    faint: np.bool_
 
 
 def usual_exposure(shot: float, read: float) -> Exposure:
@@ -56,13 +61,13 @@ def random_exposure(
         shot, read = (value * between(0.7, 1.4) for value in sensor_noise)
     else:
         if faint:
-            shot = between(8e-6, 2.3e-4)
+            shot = between(3e-6, 1.5e-4)
             read = shot * between(0.7, 8)
         elif random.random() < _READ_LIMITED_SHARE:
             read = between(2e-3, 3e-2)
             shot = read * between(0.03, 0.6)
         else:
-            shot = between(2.3e-4, 1e-2)
+            shot = between(1.2e-4, between(2.5e-3, 1.5e-2))
             read = shot * between(0.7, 2.5)
         shot, read = shot * brightness, read * brightness
     overlap = FILTER_OVERLAP * random.uniform(0.75, 1.1) * random.uniform(0.7, 1.3, (3, 3))
@@ -75,7 +80,7 @@ def random_exposure(
         brightness,
         shading,
         clipped=random.random() >= _UNCLIPPED_SHARE,
-        imbalance=0.01 * (random.random() < _FLAWED_SHARE),
+        imbalance=(0.004 if faint else 0.01) * (random.random() < _FLAWED_SHARE),
         row_noise=0.1 * np.sqrt(0.18 * shot + read**2) * (random.random() < _FLAWED_SHARE),
     )
 
@@ -95,7 +100,9 @@ def captured(
     samples = samples.clip(-_BELOW_BLACK, 1) * gains[cfa.colours(*light.shape)]
 
     # The foot, and whether the noise is faint, are the whole frame's, so shading leaves them be.
-    noise = constants.noise_input(exposure.shot * exposure.gains, exposure.read * exposure.gains)
+    overall = Noise(exposure.shot * exposure.gains, exposure.read * exposure.gains)
+    noise = constants.noise_input(overall.shot, overall.read)
     noise[:FOOT] *= np.repeat([exposure.shading, exposure.shading**2], 3)
     samples = samples.clip(max=1 if exposure.clipped else None) + noise[FOOT]
-    return NoisyCrop(srgb_encode(samples), np.linalg.inv(response).astype(np.float32), noise)
+    to_display = np.linalg.inv(response).astype(np.float32)
+    return NoisyCrop(srgb_encode(samples), to_display, noise, np.bool_(overall.is_faint))

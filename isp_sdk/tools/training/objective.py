@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from isp_sdk.network.architecture import TOKEN
-from isp_sdk.network.denoising import FAINT, FOOT
+from isp_sdk.network.denoising import FOOT
 from isp_sdk.tools.training.batches import MARGIN, Batch
 from isp_sdk.tools.training.bmtnet.network import Network
 from isp_sdk.tools.training.checkpoint import AnyNetwork
@@ -15,7 +15,7 @@ _BEYOND_RANGE = 0.1  # the weight of an error below black or above white, which 
 
 def crop_errors(batch: Batch, network: AnyNetwork, inpainter: Network | None) -> Tensor:
     """Each crop's RMS error. `inpainter` is frozen, and runs ahead of a demosaicer."""
-    mosaic, holes, fill, edges, target, to_display, thumbnail, noise = (
+    mosaic, holes, fill, edges, target, to_display, thumbnail, noise, faint = (
         torch.from_numpy(field).to(next(network.parameters()).device) for field in batch
     )
     with torch.no_grad():
@@ -23,10 +23,9 @@ def crop_errors(batch: Batch, network: AnyNetwork, inpainter: Network | None) ->
         filled = _repeat_edges(filled, edges, 2)
         inpainted = filled[:, TOKEN:-TOKEN, TOKEN:-TOKEN].clone()
         # The inpainter takes strong noise for detail, so there the linear fill stays.
-        clean = noise[:, FAINT].bool() | (network.shape.denoising is None)
-        if inpainter is not None and clean.any():
-            chosen = filled[clean]
-            inpainted[clean] = inpainter(chosen, _hole_map(holes[clean], chosen))[..., 0]
+        if inpainter is not None and faint.any():
+            chosen = filled[faint]
+            inpainted[faint] = inpainter(chosen, _hole_map(holes[faint], chosen))[..., 0]
 
     if network.shape.task == "inpaint":
         estimate = network(filled, _hole_map(holes, filled))[:, TOKEN:-TOKEN, TOKEN:-TOKEN, 0]

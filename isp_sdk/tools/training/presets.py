@@ -5,10 +5,11 @@ from typing import Any
 from isp_sdk.core.errors import ConfigError, suggest
 from isp_sdk.network.architecture import AnyArchitecture, Architecture, PaperArchitecture
 from isp_sdk.network.denoising import Denoising
+from isp_sdk.tools.training.noisy import NoiseRange
 
 _CONV, _BMT, _SHIFTED = ("conv",), ("bmt",), ("bmt_shifted",)
 _BAYER_PASSES = 3  # every colour is at most a pixel away, so there is less to work out
-_COARSE_PASSES = 5
+_STRONG_NOISE_PASSES = 5  # further ones refine detail that strong noise hides
 
 _BMTNET: dict[str, Any] = {
     "task": "demosaic",
@@ -58,16 +59,18 @@ def preset_architecture(preset: str, family: str) -> AnyArchitecture:
     return Architecture.model_validate(shape)
 
 
-def denoising_form(shape: AnyArchitecture) -> Architecture:
+def denoising_form(shape: AnyArchitecture, noise: NoiseRange) -> Architecture:
     """The same demosaicer, with the parts that denoise."""
     if not isinstance(shape, Architecture) or shape.task != "demosaic":
         raise ConfigError("Only the bmtnet presets can denoise. Leave --denoise out.")
     if shape.denoising:
         return shape
-    coarse = min(len(shape.passes), _COARSE_PASSES)
+    if noise == "faint":  # without noise it is the same network, so it loses nothing by starting
+        denoising = Denoising(smoothing=(0,) * len(shape.passes), corrects_measured=False)
+        return shape.model_copy(update={"denoising": denoising})
+    passes = shape.passes[: _STRONG_NOISE_PASSES if noise == "strong" else None]
     # Smoothing needs a first estimate before it, and does best with a pass after it.
-    spacings = (0, 2, 4, 3) if coarse == _COARSE_PASSES else (2, 4)
-    smoothing = (spacings + (0,) * len(shape.passes))[: len(shape.passes)]
-    denoising = Denoising(smoothing=smoothing, coarse_passes=coarse)
+    spacings = (0, 2, 4, 3) if len(passes) >= _STRONG_NOISE_PASSES else (2, 4)
+    denoising = Denoising(smoothing=(spacings + (0,) * len(passes))[: len(passes)])
     # Flat regions are where noise shows most, so no pass leaves them out.
-    return shape.model_copy(update={"denoising": denoising, "flat_contrast": 0.0})
+    return shape.model_copy(update={"passes": passes, "denoising": denoising, "flat_contrast": 0.0})

@@ -16,6 +16,7 @@ from isp_sdk.tools.training.distil import distil
 from isp_sdk.tools.training.examples import load_examples
 from isp_sdk.tools.training.export import import_model
 from isp_sdk.tools.training.growth import grown
+from isp_sdk.tools.training.noisy import NoiseRange
 from isp_sdk.tools.training.presets import denoising_form, preset_architecture
 from isp_sdk.tools.training.statistics import measure_covariance
 
@@ -30,7 +31,7 @@ class Request(NamedTuple):
     preset: str | None
     init: str | None
     teacher: str | None
-    denoise: bool
+    denoise: NoiseRange | None
     cfa: str
     minutes: float | None
     steps: int | None
@@ -83,7 +84,7 @@ def _architecture(request: Request, cfa: CFA, start: Checkpoint | None) -> AnyAr
         shape = start.architecture
     else:
         shape = preset_architecture(request.preset or "bmtnet", pattern_family(cfa))
-    shape = denoising_form(shape) if request.denoise else shape
+    shape = denoising_form(shape, request.denoise) if request.denoise else shape
     check_pattern(shape, cfa)
     return shape
 
@@ -93,8 +94,9 @@ def _recipe(request: Request, shape: AnyArchitecture) -> Recipe:
     if side % (multiple := max(16, shape.alignment)):
         raise ConfigError(f"--side must be a multiple of {multiple} for this network.")
     rate = request.rate or (_FINE_TUNING_RATE if request.init else _FRESH_RATE)
-    stated = {name: getattr(request, name) for name in Recipe.model_fields}
-    return Recipe.model_validate(stated | {"side": side, "rate": rate})
+    settled = {"side": side, "rate": rate, "noise_range": request.denoise or "any"}
+    stated = {name: getattr(request, name) for name in Recipe.model_fields.keys() - settled}
+    return Recipe.model_validate(stated | settled)
 
 
 def pattern_family(cfa: CFA) -> str:

@@ -3,9 +3,6 @@
 The inpainter and the demosaicer are both this class, in different sizes.
 """
 
-from collections.abc import Iterable
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -13,7 +10,6 @@ from torch.nn import functional
 from isp_sdk.core.cfa import DEFAULT_EVENT_SITES, FAMILIES
 from isp_sdk.filters.wiener import Matrix, Patch
 from isp_sdk.network.architecture import CONTRAST_FLOOR, FULL_PASSES, TOKEN, Architecture
-from isp_sdk.network.denoising import FAINT
 from isp_sdk.tools.training.bmtnet.binary import convolve, normalise
 from isp_sdk.tools.training.bmtnet.blocks import make_block
 from isp_sdk.tools.training.bmtnet.denoising import Shrinkage, Smoothing
@@ -89,7 +85,7 @@ class Network(nn.Module):
         self.register_buffer("analysis", torch.zeros(samples, 1, shape.patch, shape.patch))
         self.register_buffer("base", torch.zeros(outputs, 1, shape.patch, shape.patch))
         self.register_buffer("deviation", torch.ones(1))
-        self.register_buffer("unmeasured", torch.tensor(shape.unmeasured()).float())
+        self.register_buffer("unmeasured", torch.tensor(shape.corrected()).float())
         self.context = FloatLayer(3 + TOKEN * TOKEN, shape.width)
         self.passes = nn.ModuleList(Pass(shape, index) for index in range(len(shape.passes)))
         self.encoder = Encoder() if shape.encoder else None
@@ -120,7 +116,7 @@ class Network(nn.Module):
 
         Samples are gamma-encoded, start at red, and have estimates in their holes. The margin
         of one token is context only. The thumbnail is for the encoder, where there is one.
-        `noise` is (batch, H / 4, W / 4, 8), for a denoising network. Any other leaves measured
+        `noise` is (batch, H / 4, W / 4, 7), for a denoising network. Any other leaves measured
         samples unchanged.
         """
         unused = TOKEN - self.shape.reach
@@ -131,54 +127,31 @@ class Network(nn.Module):
         trunk = self.context(torch.cat([4 * means - 2, holes], dim=-1))
         embedding = self.encoder(thumbnail) if self.encoder else None
         if self.shrinkage:
-            assert noise is not None
-            tokens = self._denoised(detail, means, noise, trunk, embedding)
+            with torch.autocast(mosaic.device.type, enabled=False):
+                base, detail, contrast, context, noisiness = self.shrinkage(
+                    detail, means, noise, self.deviation
+                )
+            trunk = trunk + context.to(trunk.dtype)
         else:
             base = _filtered(seen, self.base)
             contrast = detail.square().mean(dim=-1, keepdim=True).sqrt() + CONTRAST_FLOOR
-            detail = (detail / contrast).to(trunk.dtype)  # under autocast, converted just once
-            correction = torch.zeros_like(base)
-            for one_pass in self.passes:
-                trunk, correction = one_pass(detail, contrast, trunk, correction, embedding)
-            free = torch.maximum(self.unmeasured, holes[..., None]).flatten(3)
-            tokens = base + self.deviation * free * correction
+            detail = detail / contrast
+
+        detail = detail.to(trunk.dtype)  # under autocast, this spares each pass a conversion
+        correction = torch.zeros_like(base)
+        for one_pass in self.passes:
+            trunk, correction = one_pass(detail, contrast, trunk, correction, embedding)
+            if isinstance(one_pass.smoothing, Smoothing):
+                with torch.autocast(mosaic.device.type, enabled=False):
+                    estimate = base + self.deviation * correction
+                    change = one_pass.smoothing(estimate, trunk.float(), noisiness)
+                correction = correction + change / self.deviation
+
+        free = torch.maximum(self.unmeasured, holes[..., None]).flatten(3)
+        tokens = base + self.deviation * free * correction
         batch, rows, columns, _ = tokens.shape
         pixels = tokens.reshape(batch, rows, columns, TOKEN, -1).transpose(2, 3)
         return pixels.reshape(batch, rows * TOKEN, columns * TOKEN, self.shape.channels)
-
-    def _denoised(
-        self, detail: Tensor, means: Tensor, noise: Tensor, trunk: Tensor, embedding: Tensor | None
-    ) -> Tensor:
-        assert self.shrinkage and self.shape.denoising
-        with torch.autocast(detail.device.type, enabled=False):
-            shrunk = self.shrinkage(detail, means, noise, self.deviation)
-
-        def through(
-            passes: Iterable[Any], crops: Tensor | slice, trunk: Tensor, correction: Tensor
-        ) -> tuple[Tensor, Tensor]:
-            base, detail, contrast, _, deviation = (part[crops] for part in shrunk)
-            guide, detail = None if embedding is None else embedding[crops], detail.to(trunk.dtype)
-            for one_pass in passes:
-                trunk, correction = one_pass(detail, contrast, trunk, correction, guide)
-                if one_pass.smoothing:
-                    with torch.autocast(detail.device.type, enabled=False):
-                        estimate = base + self.deviation * correction
-                        change = one_pass.smoothing(estimate, trunk.float(), deviation)
-                    correction = correction + change / self.deviation
-            return trunk, correction
-
-        coarse, every = self.shape.denoising.coarse_passes, slice(None)
-        trunk, correction = through(
-            self.passes[:coarse], every, trunk + shrunk.context, torch.zeros_like(shrunk.base)
-        )
-        fine, faint = self.passes[coarse:], noise[..., FAINT, None] > 0
-        if fine and torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
-            correction = torch.where(faint, through(fine, every, trunk, correction)[1], correction)
-        elif fine and len(crops := faint[:, 0, 0, 0].nonzero()[:, 0]):
-            refined = through(fine, crops, trunk[crops], correction[crops])[1]
-            correction = correction.index_copy(0, crops, refined)
-        tokens: Tensor = shrunk.base + self.deviation * correction
-        return tokens
 
 
 def _filtered(samples: Tensor, filters: Tensor) -> Tensor:
