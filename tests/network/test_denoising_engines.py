@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 import torch
-from scenes import HYBRID, photo
+from scenes import BAYER, HYBRID, QUAD, ROOT, photo
 
 from isp_sdk.color.transfer import srgb_decode, srgb_encode
 from isp_sdk.core.geometry import Rect
 from isp_sdk.filters.borders import Extended
 from isp_sdk.filters.linear import covariance_of
-from isp_sdk.network.denoising import Denoising, TileNoise
+from isp_sdk.network.denoising import FOOT, Denoising, TileNoise
 from isp_sdk.network.model import load_model
 from isp_sdk.network.model_file import ModelFile
 from isp_sdk.tools.training.bmtnet.network import Network
@@ -90,3 +90,23 @@ def test_nothing_beyond_the_halo_matters(network):
     network(mosaic, torch.zeros(1, 224, 224), None, noise)[:, 96:128, 96:128].sum().backward()
     used = mosaic.grad[0].nonzero() - 4
     assert 0 <= network.shape.halo - max(96 - used.min(), used.max() - 127) <= 8
+
+
+@pytest.mark.parametrize("name", sorted(p.stem for p in (ROOT / "models").glob("*.*.*.onnx")))
+def test_shipped_weights_score_the_same_in_torch_and_both_engines(name):
+    """The trainable weights, too, must be those of the shipped model."""
+    network = Checkpoint.load(ROOT / f"models/trainable/{name}.pt").network()
+    cfa, scene = BAYER if "bayer" in name else QUAD, unit_range(photo(200, 296))
+    exposure = usual_exposure(*SENSOR_GAINS["low" if "faint" in name else "medium"])
+    crop = captured(scene, cfa, exposure, network.shape.denoising, np.random.default_rng(0))
+    truth = srgb_encode(srgb_decode(scene) @ exposure.mixing.T + crop.noise[FOOT])[4:-4, 4:-4]
+    with torch.no_grad():
+        mosaic, noise = torch.tensor(crop.mosaic)[None], torch.tensor(crop.noise)[None, None, None]
+        expected = network(mosaic, torch.zeros(1, 192, 288), None, noise)[0].numpy()
+    whole = Extended.of(srgb_decode(crop.mosaic), cfa, (4, 4), ((0, 0), (0, 0)))
+    for kind in ("packed", "onnxruntime"):
+        engine = load_model(ROOT / f"models/{name}.onnx", kind).engine
+        bands = engine.bands(whole, cfa, Rect(0, 0, 192, 288), None, TileNoise(crop.noise))
+        result = srgb_encode(np.concatenate(list(bands)))
+        assert rms(result - expected) < 0.2 * rms(expected - truth)
+        assert abs(20 * np.log10(rms(result - truth) / rms(expected - truth))) < 0.05

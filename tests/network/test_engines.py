@@ -31,7 +31,7 @@ from isp_sdk.tools.training.checkpoint import Checkpoint
 from isp_sdk.tools.training.presets import preset_architecture
 from isp_sdk.tools.training.simulate import sample_mosaic, unit_range
 
-SHIPPED = sorted(path.stem for path in (ROOT / "models").glob("*.onnx"))
+SHIPPED = sorted(p.stem for p in (ROOT / "models").glob("*.onnx") if p.stem.count(".") == 1)
 
 
 def rms(values):
