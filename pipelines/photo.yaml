@@ -3,6 +3,7 @@ version: 1
 stages:
   - type: black_level
   - type: stuck_pixels
+  - type: sensor_flaws
   # As shot. `stops: auto` lifts a dark frame.
   - type: exposure
   # Finds the noise, and leaves it to the network to remove.

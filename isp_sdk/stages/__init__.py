@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from isp_sdk.stages.onnx_model import OnnxModel
     from isp_sdk.stages.remosaic import Remosaic
     from isp_sdk.stages.resize import Resize
+    from isp_sdk.stages.sensor_flaws import SensorFlaws
     from isp_sdk.stages.sharpen import Sharpen
     from isp_sdk.stages.stuck_pixels import StuckPixels
     from isp_sdk.stages.tone import Tone
@@ -46,6 +47,7 @@ else:
             "onnx_model": ["OnnxModel"],
             "remosaic": ["Remosaic"],
             "resize": ["Resize"],
+            "sensor_flaws": ["SensorFlaws"],
             "sharpen": ["Sharpen"],
             "stuck_pixels": ["StuckPixels"],
             "tone": ["Tone"],
@@ -70,6 +72,7 @@ __all__ = [
     "OnnxModel",
     "Remosaic",
     "Resize",
+    "SensorFlaws",
     "Sharpen",
     "StuckPixels",
     "Tone",
