@@ -1,8 +1,9 @@
 """Trains a small network with one part left out at a time, at equal steps, and scores each.
 
-    python benchmarks/ablation.py PHOTOS VALIDATION_PHOTOS [--steps 1200] [--encoder MODEL]
+    python benchmarks/ablation.py PHOTOS VALIDATION_PHOTOS [--steps 1200] [--noise]
 
-The whole network is trained twice, with two seeds, to show what is chance.
+The whole network is trained twice, with two seeds, to show what is chance. With --noise it is
+a denoising network under strong noise, where wide context should pay.
 """
 
 import argparse
@@ -15,9 +16,10 @@ from isp_sdk.tools.training import loop, setup
 from isp_sdk.tools.training.bmtnet.blocks import BmtBlock
 from isp_sdk.tools.training.checkpoint import Checkpoint, Recipe, Run
 from isp_sdk.tools.training.examples import load_examples
-from isp_sdk.tools.training.presets import preset_architecture
+from isp_sdk.tools.training.presets import denoising_form, preset_architecture
 
 PARTS = ("nothing", "the inpainter", "Bi-Mamba", "Bi-Swin", "the encoder", "the quadtree scan")
+NOISY_PARTS = ("nothing", *PARTS[2:], "the smoothing", "full scale, for the second block")
 SHAPE = preset_architecture("bmtnet-fast", "quad").model_copy(
     update={"passes": (("quadtree",), ("quadtree_nw",)), "encoder": True}
 )
@@ -26,6 +28,19 @@ SHAPE = preset_architecture("bmtnet-fast", "quad").model_copy(
 class Shortcut(torch.nn.Module):
     def forward(self, features, embedding=None):
         return features
+
+
+class HalfScale(torch.nn.Module):
+    """A block on a map of half the size, so that its scans and windows reach twice as far."""
+
+    def __init__(self, block: BmtBlock) -> None:
+        super().__init__()
+        self.mamba, self.swin = block.mamba, block.swin
+
+    def forward(self, features, embedding):
+        small = torch.nn.functional.avg_pool2d(features.permute(0, 3, 1, 2), 2).permute(0, 2, 3, 1)
+        change = BmtBlock.forward(self, small, embedding) - small
+        return features + change.repeat_interleave(2, 1).repeat_interleave(2, 2)
 
 
 def remove(part: str, block: BmtBlock) -> None:
@@ -46,6 +61,10 @@ def without(part: str, start: Checkpoint) -> Checkpoint:
             network = super().network()
             for block in [each for each in network.modules() if isinstance(each, BmtBlock)]:
                 remove(part, block)
+            if part == NOISY_PARTS[-1]:
+                network.passes[1].blocks[0] = HalfScale(network.passes[1].blocks[0])
+            for one_pass in network.passes if part == "the smoothing" else ():
+                one_pass.smoothing = None
             return network
 
     return Ablated(**dict(start))
@@ -57,16 +76,20 @@ def main() -> None:
     parser.add_argument("validation", type=Path)
     parser.add_argument("--steps", type=int, default=1200)
     parser.add_argument("--encoder", default="bmtnet-large", help="The model to take it from.")
+    parser.add_argument("--noise", action="store_true")
     options = parser.parse_args()
+    shape, parts = (
+        (denoising_form(SHAPE, "strong"), NOISY_PARTS) if options.noise else (SHAPE, PARTS)
+    )
     examples, validation = load_examples(options.photos, 88), load_examples(options.validation, 32)
     inpainter = setup.trained_checkpoint("inpainter", "quad").network()
 
     print("| left out | seed | validation, dB |\n| --- | --- | --- |")
-    for part, seed in [("nothing", 1), *((part, 0) for part in PARTS)]:
-        start = setup.fresh_checkpoint(SHAPE, examples, seed)
+    for part, seed in [("nothing", 1), *((part, 0) for part in parts)]:
+        start = setup.fresh_checkpoint(shape, examples, seed)
         start.weights |= setup.encoder_of(options.encoder)
         budget = {"minutes": None, "steps": options.steps, "crops": 8, "side": 64}
-        recipe = Recipe(cfa="hybridevs", seed=seed, rate=4e-3, **budget)
+        recipe = Recipe(cfa="hybridevs", seed=seed, rate=4e-3, noise_range="strong", **budget)
         start.runs.append(run := Run(command="ablation", recipe=recipe))
         with tempfile.TemporaryDirectory() as folder:
             filler = None if part == "the inpainter" else inpainter

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import skimage.data
 from scenes import BAYER, HYBRID, QUAD, ROOT, X_TRANS, capture, develop, photo
 
 import isp_sdk
@@ -24,10 +25,11 @@ def score(frame, scene=SCENE, **settings):
 @pytest.mark.parametrize("model", ["bmtnet", "bmtnet-fast", "bmtnet-large"])
 @pytest.mark.parametrize("cfa", [HYBRID.shifted(1, 2), QUAD, BAYER.shifted(0, 1)], ids=str)
 def test_the_network_beats_denoising_the_mosaic_first(cfa, model):
-    frame = noisy_capture(SCENE, cfa, HIGH)
+    scene = skimage.data.astronaut()[60:188, 140:300]  # fur is itself like noise, and a face is not
+    frame = noisy_capture(scene, cfa, HIGH)
     separate = {"denoise__method": "dct", "sharpen__amount": 0, "demosaic__model": "bmtnet-fast"}
-    before = psnr(develop(frame, "photo", **separate).to_uint8(), SCENE)
-    assert score(frame, demosaic__model=model) > before + 0.4
+    before = psnr(develop(frame, "photo", **separate).to_uint8(), scene)
+    assert score(frame, scene, demosaic__model=model) > before + 0.4
 
 
 @pytest.mark.parametrize("model", ["bmtnet", "bmtnet-fast"])

@@ -65,7 +65,7 @@ def _hide(patches: Patches, bad: NDArray[np.bool_]) -> None:
 
 
 def _event_tile(patches: Patches) -> NDArray[np.bool_]:
-    """True at sites that follow no other site of their quad. Patches start at a red quad."""
+    """True where a site is constant, or unlike the rest of its quad. Patches start at red."""
     count, side, _ = patches.shape
     enough = (p for p in (16, 8) if side % p == 0 and patches.size >= _SAMPLES_A_SITE * p * p)
     period = next(enough, 4)
