@@ -27,7 +27,11 @@ Samples = NDArray[np.float32]
 
 
 class Domain(Enum):
-    """What the samples mean. Past the raw domains they are float32, 0 at black and 1 at white."""
+    """What the samples mean. Past the raw domains they are float32, 0 at black and 1 at white.
+
+    >>> Domain.RAW_MOSAIC.is_mosaic, Domain.CAMERA_RGB.is_raw
+    (True, False)
+    """
 
     RAW_MOSAIC = "raw mosaic codes"
     RAW_RGB = "raw RGB codes"
@@ -38,15 +42,23 @@ class Domain(Enum):
 
     @property
     def is_mosaic(self) -> bool:
+        """Whether there is one colour a pixel, so that the samples are H × W."""
         return self in (Domain.RAW_MOSAIC, Domain.MOSAIC)
 
     @property
     def is_raw(self) -> bool:
+        """Whether the samples are still the sensor's codes."""
         return self in (Domain.RAW_MOSAIC, Domain.RAW_RGB)
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
+    """Samples, what they mean, and all that is known about them. It is never changed.
+
+    >>> Frame.from_array(np.zeros((4, 6), np.uint16), "rggb", white=1023).samples.shape
+    (4, 6)
+    """
+
     samples: NDArray[Any]
     """H × W for a mosaic, otherwise H × W × 3."""
     domain: Domain
@@ -108,6 +120,7 @@ class Frame:
 
     @classmethod
     def raw(cls, codes: NDArray[Any], metadata: Metadata) -> Frame:
+        """Raw codes with another frame's metadata, whose pattern decides the domain."""
         return cls(codes, Domain.RAW_MOSAIC if metadata.cfa else Domain.RAW_RGB, metadata)
 
     def _compact(self) -> Frame:
@@ -116,6 +129,7 @@ class Frame:
 
     @property
     def bounds(self) -> Rect:
+        """The whole of the stored samples, in pixels."""
         return Rect(0, 0, self.samples.shape[0], self.samples.shape[1])
 
 

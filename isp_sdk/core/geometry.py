@@ -26,10 +26,12 @@ class Rect(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, int]:
+        """Its height and width."""
         return self.bottom - self.top, self.right - self.left
 
     @property
     def is_empty(self) -> bool:
+        """Whether it holds no pixel."""
         return min(self.shape) <= 0
 
     def slices(self, within: Rect | None = None) -> tuple[slice, slice]:
@@ -38,6 +40,7 @@ class Rect(NamedTuple):
         return slice(self.top - top, self.bottom - top), slice(self.left - left, self.right - left)
 
     def intersection(self, other: Rect) -> Rect:
+        """What lies in both. It is empty if they don't meet."""
         return Rect(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
 
     def held_within(self, bounds: Rect) -> Rect:
@@ -56,6 +59,7 @@ class Rect(NamedTuple):
         return Rect(*edges).held_within(Rect(0, 0, *new_shape))
 
     def grown(self, margin: int) -> Rect:
+        """With this many more pixels on every side."""
         return Rect(
             self.top - margin, self.left - margin, self.bottom + margin, self.right + margin
         )
@@ -66,6 +70,7 @@ class Rect(NamedTuple):
         return Rect(top, left, max(bottom, top + 1), max(right, left + 1))
 
     def enlarged(self, factor: int) -> Rect:
+        """In a picture this many times larger."""
         return Rect(*(n * factor for n in self))
 
     def aligned(self, step: int) -> Rect:

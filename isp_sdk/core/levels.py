@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -39,19 +39,6 @@ class Levels:
     @classmethod
     def uniform(cls, black: float, white: float) -> Levels:
         return cls(np.full((1, 1, 1), black, np.float64), np.full(1, white, np.float64))
-
-    def overridden(self, black: float | None, white: float | None) -> Levels:
-        """A given black level replaces the whole pattern, deltas included."""
-        changes: dict[str, Any] = {}
-        if black is not None:
-            changes |= {
-                "black": np.full((1, 1, 1), float(black)),
-                "row_deltas": None,
-                "column_deltas": None,
-            }
-        if white is not None:
-            changes["white"] = np.full(1, float(white))
-        return replace(self, **changes)
 
     @cached_property
     def span(self) -> NDArray[np.float64]:

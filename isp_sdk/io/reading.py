@@ -72,6 +72,13 @@ def read(
     `exposure_time` (seconds) and `analogue_gain` are what the sensor used, and `event_stream`
     holds the events that go with the frame, or is their file. `window` is the (x, y, width,
     height) of the profile's full frame that the capture shows; a smaller capture is binned.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = Path(folder, "a.raw").write_bytes(bytes(8 * 6))
+    ...     layout = Layout(size=(8, 6), format="u8")
+    ...     read(Path(folder, "a.raw"), cfa="rggb", layout=layout).bounds.shape
+    (6, 8)
     """
     check_path("path", path)
     check_type("layout", layout, Layout | None, "a Layout")

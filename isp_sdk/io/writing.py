@@ -68,6 +68,12 @@ def write(
     """PNG, JPEG, TIFF, `.npy` or DNG. `quality` is JPEG's. A raw frame can go to the last two.
 
     An earlier file is replaced, unless it is the capture that this picture was developed from.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write(Frame.from_array(np.ones((4, 6), np.uint8), "rggb"), Path(folder, "a.npy"))
+    ...     np.load(Path(folder, "a.npy")).shape
+    (4, 6)
     """
     check_type("frame", frame, Frame, "a Frame or a Picture, and then the path")
     check_path("path", path)

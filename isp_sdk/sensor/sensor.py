@@ -24,7 +24,12 @@ from isp_sdk.sensor.profile import Profile
 
 @dataclass(frozen=True, eq=False)
 class Sensor:
-    """A sensor profile, read once and checked."""
+    """A sensor profile, read once and checked.
+
+    >>> frame = Sensor.load("simulated-hybridevs").frame(np.zeros((8, 8), np.uint16))
+    >>> str(frame.metadata.cfa)
+    'RRGG/REGG/GGBB/GGBE'
+    """
 
     name: str
     _profile: Profile

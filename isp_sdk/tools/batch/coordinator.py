@@ -42,6 +42,12 @@ _POLL_SECONDS = 0.2
 
 @dataclass(frozen=True)
 class BatchSummary:
+    """How many files a batch developed, found up to date and failed on, and where its report is.
+
+    >>> BatchSummary(done=3, up_to_date=1, failed=0, report=Path("report.jsonl")).done
+    3
+    """
+
     done: int
     up_to_date: int
     failed: int
@@ -70,6 +76,12 @@ def run_batch(
     """Develops whatever is missing or stale. A file that fails is logged, and the rest go on.
 
     `read_options` are `read`'s keywords. The others are as for `isp batch`.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as shoot, tempfile.TemporaryDirectory() as output:
+    ...     _ = Path(shoot, "cut-off.dng").write_bytes(b"II")
+    ...     run_batch(shoot, output, threads=1).failed
+    1
     """
     listed = _folder_list(folders)
     check_path("output", output)
