@@ -12,6 +12,7 @@ from isp_sdk import stages
 from isp_sdk.core.errors import CancelledError, ConfigError, InputError, IspError, OutputError
 
 if TYPE_CHECKING:
+    from isp_sdk.api.exposure import AutoExposure
     from isp_sdk.api.pipeline import Picture, Pipeline
     from isp_sdk.api.stream import Stream
     from isp_sdk.core.buffers.layout import Layout
@@ -35,6 +36,7 @@ else:
             "io.writing": ["write"],
             "core.buffers.layout": ["Layout"],
             "pipeline.stage": ["Source", "Stage", "Step"],
+            "api.exposure": ["AutoExposure"],
             "api.pipeline": ["Picture", "Pipeline"],
             "api.stream": ["Stream"],
         },
@@ -43,6 +45,7 @@ else:
 logging.getLogger(__name__).addHandler(logging.NullHandler())
 
 __all__ = [
+    "AutoExposure",
     "BatchSummary",
     "CancelledError",
     "ConfigError",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
@@ -12,7 +12,7 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from isp_sdk.api.stream import PixelFormat, Stream
+from isp_sdk.api.stream import PixelFormat, Stream, controlled
 from isp_sdk.color.codes import as_floats
 from isp_sdk.core.arguments import check_path, check_type, whole_number, wrong_argument
 from isp_sdk.core.errors import ConfigError, suggest
@@ -32,6 +32,12 @@ class Picture(Frame):
     """A pipeline's result. `samples` keep the sensor's orientation; the methods turn it.
 
     A finished picture is held in 16 bits. Its float `samples` are made when they are first read.
+
+    >>> from isp_sdk import stages
+    >>> pipeline = Pipeline([stages.BlackLevel(), stages.Tone(curve="none")])
+    >>> picture = pipeline.run(Frame.from_array(np.full((2, 3, 3), 0.18)))
+    >>> picture.to_uint8()[0, 0].tolist(), picture.applied["black_level"]["white"]
+    ([118, 118, 118], 1.0)
     """
 
     _held: Frame
@@ -41,6 +47,7 @@ class Picture(Frame):
 
     @cached_property
     def samples(self) -> NDArray[Any]:
+        """Float32 past the raw domains, with black at 0 and white at 1."""
         held = self._held.samples
         return as_floats(held) if self.domain is Domain.DISPLAY else held
 
@@ -59,24 +66,34 @@ class Picture(Frame):
 
     @property
     def seconds(self) -> Mapping[str, float]:
-        """The time that each stage took, summed over the threads."""
+        """The seconds that each stage took, summed over the threads."""
         return self.metadata.seconds
 
     def to_uint8(self) -> NDArray[np.uint8]:
-        """H × W × 3, RGB."""
+        """H × W × 3 RGB codes from 0 to 255, upright and gamma-encoded."""
         return picture_pixels(self, np.uint8)
 
     def save(
         self, path: str | PathLike[str], *, depth: Depth | None = None, quality: int = 95
     ) -> None:
-        """The extension picks the format. An earlier file is replaced whole or not at all."""
+        """The extension picks the format. An earlier file is replaced whole or not at all.
+
+        `depth` is 8 or 16 bits a channel, or `"float"`. `quality`, from 1 to 100, is for JPEG.
+        """
         check_path("path", path)
         quality = whole_number("quality", quality)
         write(self, path, depth=depth, quality=quality)
 
 
 class Pipeline:
-    """A checked chain of stages. It holds no state, so threads can share one."""
+    """A checked chain of stages. It holds no state, so threads can share one.
+
+    >>> from isp_sdk import stages
+    >>> pipeline = Pipeline([stages.BlackLevel(), stages.WhiteBalance()])
+    >>> frame = Frame.from_array(np.full((2, 2), 320), "rggb", black=64, white=1088)
+    >>> pipeline.run(frame, gains=(2, 1, 1.5)).samples.tolist()
+    [[0.5, 0.25], [0.25, 0.375]]
+    """
 
     def __init__(
         self, stages: Iterable[Stage] | Mapping[str, Stage], *, device: Device = "auto"
@@ -105,7 +122,11 @@ class Pipeline:
         *,
         device: Device = "auto",
     ) -> Pipeline:
-        """From a file or a built-in's name. Overrides are `{"stage.parameter": value}`."""
+        """From a file or a built-in's name. Overrides are `{"stage.parameter": value}`.
+
+        >>> Pipeline.load("preview", {"tone.exposure": 0.5}).stages["tone"].exposure
+        0.5
+        """
         _check_device(device)
         check_path("pipeline", pipeline)
         check_type("overrides", overrides, Mapping | None, "a dict of settings and their values")
@@ -132,6 +153,8 @@ class Pipeline:
         self,
         frame: Frame,
         *,
+        gains: Sequence[float] | None = None,
+        exposure: float | None = None,
         until: str | None = None,
         threads: int | None = None,
         progress: Progress | None = None,
@@ -139,12 +162,14 @@ class Pipeline:
     ) -> Picture:
         """Never changes `frame`. Stops after the stage named `until`.
 
+        `gains` (red, green, blue, as factors) and `exposure` (stops) are as in `Stream.process`,
+        so that a still can match the viewfinder. `threads` is by default every core.
         `progress` gets the fraction done, on this thread. Setting `cancel` raises CancelledError.
         """
         check_type("until", until, str | None, "a stage's name")
         if not (progress is None or callable(progress)):
             raise wrong_argument("progress", progress, "a function that takes the fraction done")
-        stages = self._stages
+        stages = whole = controlled(self._stages, gains=gains, exposure=exposure)
         if until is not None:
             if until not in stages:
                 raise ConfigError(
@@ -153,7 +178,7 @@ class Pipeline:
             stages = dict(list(stages.items())[: list(stages).index(until) + 1])
         result = run_stages(
             stages,
-            inspected(self._stages, frame),
+            inspected(whole, frame),
             self._pool(threads, cancel),
             progress,
             compact=True,
@@ -163,7 +188,10 @@ class Pipeline:
     def stream(
         self, first: Frame, pixel_format: PixelFormat = "rgb", *, threads: int | None = None
     ) -> Stream:
-        """Prepares for frames like `first`, in size, pattern and orientation."""
+        """Prepares for frames like `first`, in size, pattern and orientation.
+
+        The formats are `rgb`, `bgr`, and `nv12` and `i420` (BT.709, limited range).
+        """
         return Stream(self._stages, first, pixel_format, self._pool(threads))
 
     def _pool(self, threads: int | None, cancel: threading.Event | None = None) -> TilePool:

@@ -1,37 +1,46 @@
 """Frame after frame from one camera, into the caller's buffer."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
-from typing import Any, Literal, get_args
+from typing import Any
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from isp_sdk.api.findings import shows_its_pattern
-from isp_sdk.color.yuv import yuv420
-from isp_sdk.core.arguments import check_type
+from isp_sdk.api.findings import Findings
+from isp_sdk.api.statistics import FrameStatistics
 from isp_sdk.core.buffers.packing import is_grey
-from isp_sdk.core.errors import ConfigError, InputError, suggest
-from isp_sdk.core.frame import BufferFrame, Frame
-from isp_sdk.core.metadata import Metadata
+from isp_sdk.core.errors import ConfigError, InputError
+from isp_sdk.core.frame import Frame
 from isp_sdk.io.pixels import picture_pixels
+from isp_sdk.io.planes import PixelFormat as PixelFormat
+from isp_sdk.io.planes import PlaneLayout, check_pixel_format
 from isp_sdk.pipeline.frame_checks import checked_frame
-from isp_sdk.pipeline.inspection import inspected
 from isp_sdk.pipeline.runner import Applied, run_stages
 from isp_sdk.pipeline.stage import Stage
 from isp_sdk.pipeline.tiles import TilePool
 
-PixelFormat = Literal["rgb", "bgr", "nv12"]
+_NEW_STREAM = "It needs a new stream, or a video of its own."
 
 
 class Stream:
-    """From `Pipeline.stream`. It remembers the last frame's values, so give each camera its own."""
+    """From `Pipeline.stream`. It remembers the last frame's values, so give each camera its own.
+
+    >>> from isp_sdk import Pipeline, stages
+    >>> frame = Frame.from_array(np.full((4, 6, 3), 0.25))
+    >>> stream = Pipeline([stages.BlackLevel(), stages.Tone(curve="none")]).stream(frame, "nv12")
+    >>> out = np.empty(stream.shape, np.uint8)
+    >>> stream.process(frame, out, exposure=2)["tone"]["exposure"]
+    2.0
+    >>> out[:, 0].tolist(), stream.statistics.clipped
+    ([235, 235, 235, 235, 128, 128], 0.0)
+    """
 
     shape: tuple[int, ...]
-    """Of the uint8 buffer that `process` fills: (H, W, 3), or (H × 3/2, W) for NV12."""
+    """Of the uint8 buffer that `process` fills: (H, W, 3), or (H × 3/2, W) for NV12 and I420."""
     notes: tuple[str, ...]
-    """What was assumed or found in the first frame, or in the one that settled the pattern."""
+    """What was assumed or found: in the frame that settled the pattern, and of clipping since."""
+    statistics: FrameStatistics
+    """Of the last frame processed, for `AutoExposure` and the app's own loops."""
     _picture_shape: tuple[int, ...] | None
 
     def __init__(
@@ -41,87 +50,62 @@ class Stream:
         pixel_format: PixelFormat,
         pool: TilePool,
     ) -> None:
-        check_type("pixel_format", pixel_format, str, "rgb, bgr or nv12")
-        if pixel_format not in get_args(PixelFormat):
-            raise ConfigError(
-                f"There is no format '{pixel_format}'. "
-                f"{suggest(pixel_format, get_args(PixelFormat))}"
-            )
-        self._stages, self._format, self._pool = stages, pixel_format, pool
-        self._settled: dict[str, Any] | None = None
+        check_pixel_format(pixel_format)
+        self._stages, self._pool, self._findings = stages, pool, Findings()
         self._previous: Applied = {}
         first = checked_frame(first)
         self._kind, self._picture_shape = _kind_of(first), None
         # Running it once loads the models and the kernels, so the first real frame is not late.
-        pixels, metadata = self._develop(stages, first)
+        pixels = self._develop(stages, first)
         height, width, _ = self._picture_shape = pixels.shape
-        if pixel_format == "nv12" and (height % 2 or width % 2):
-            raise ConfigError(f"NV12 needs an even size, not {width}×{height}. Crop the frames.")
-        self.shape = (height * 3 // 2, width) if pixel_format == "nv12" else (height, width, 3)
-        self.notes = metadata.notes
+        self._layout = PlaneLayout(pixel_format, height, width)
+        self.shape = self._layout.shape
+        self._layout.filler(np.empty(self.shape, np.uint8), None)(pixels)
 
     def process(
         self,
         frame: Frame,
-        out: NDArray[np.uint8],
+        out: Any,
         *,
         gains: Sequence[float] | None = None,
         exposure: float | None = None,
+        stride: int | Sequence[int] | None = None,
     ) -> Applied:
-        """Fills `out`, whose rows may be padded, and returns the values that each stage applied.
+        """Fills `out` and nothing else, and returns the values that each stage applied.
 
-        `gains` (red, green, blue) and `exposure` (stops) hold for this frame alone.
+        `out` is a uint8 array of `shape` with any strides, any writable buffer of bytes, or a
+        tuple of these with one for each plane. A buffer with padded rows needs `stride`, the bytes
+        from one row to the next: one number, or one for each plane.
+        `gains` (red, green, blue, as factors) and `exposure` (stops) hold for this frame alone.
         """
-        if not (
-            isinstance(out, np.ndarray)
-            and out.shape == self.shape
-            and out.dtype == np.uint8
-            and out.flags.writeable
-        ):
-            raise ConfigError(f"The buffer must be a writable uint8 array of shape {self.shape}.")
+        fill = self._layout.filler(out, stride)
         frame = checked_frame(frame)
         if _kind_of(frame) != self._kind:
             raise InputError(
                 f"{frame.metadata.source}: its size or pattern is not the first frame's. "
-                "It needs a new stream, or a video of its own."
+                + _NEW_STREAM
             )
-        stages = dict(self._stages)
-        for control, value in {"gains": gains, "exposure": exposure}.items():
-            if value is not None:
-                stages |= _controlled(stages, control, value)
-        pixels, metadata = self._develop(stages, frame)
-        if self._format == "nv12":
-            height = len(pixels)
-            out[:height], out[height:, 0::2], out[height:, 1::2] = yuv420(pixels)
-        elif self._format == "bgr":
-            out[:] = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR, dst=pixels)
-        else:
-            out[:] = pixels
-        return metadata.applied
+        fill(self._develop(controlled(self._stages, gains=gains, exposure=exposure), frame))
+        return self._metadata.applied
 
-    def _develop(
-        self, stages: Mapping[str, Stage], frame: Frame
-    ) -> tuple[NDArray[np.uint8], Metadata]:
+    def _develop(self, stages: Mapping[str, Stage], frame: Frame) -> NDArray[np.uint8]:
         """A frame that is refused leaves the stream as it was."""
-        if self._settled is None:
-            ready = inspected(stages, frame)
-        else:
-            ready = replace(frame, metadata=replace(frame.metadata, **self._settled))
-            if isinstance(ready, BufferFrame):  # a lit frame has borne out its white level
-                ready = replace(ready, white_assumed=False)
+        ready, findings = self._findings.inspect(stages, frame)
         result = run_stages(stages, ready, self._pool, previous=self._previous, compact=True)
-        pixels = picture_pixels(result, np.uint8)
+        pixels, metadata = picture_pixels(result, np.uint8), result.metadata
         if self._picture_shape not in (None, pixels.shape):
             raise InputError(
-                f"This frame's picture is {pixels.shape[1]}×{pixels.shape[0]}, unlike the first "
-                "one's: its orientation, crop or pixel aspect differs. Open a new stream."
+                f"{metadata.source}: its picture is {pixels.shape[1]}×{pixels.shape[0]}, unlike "
+                f"the first frame's: its orientation, crop or pixel aspect differs. {_NEW_STREAM}"
             )
-        if self._settled is None and shows_its_pattern(frame):
-            self._settled = _findings(frame.metadata, ready.metadata)
-            self.notes = result.metadata.notes
-        self._remember(result.metadata.applied)
-        self._metadata = result.metadata
-        return pixels, result.metadata
+        if self._picture_shape is None or findings.settled is not self._findings.settled:
+            self.notes = metadata.notes
+        elif findings.clipping and not self._findings.clipping:
+            self.notes = tuple(dict.fromkeys(self.notes + ready.metadata.notes))
+        self.statistics = FrameStatistics(ready)
+        self._findings, self._metadata = findings, metadata
+        self._remember(metadata.applied)
+        return pixels
 
     def _remember(self, applied: Applied) -> None:
         self._previous = dict(self._previous) | {
@@ -131,27 +115,21 @@ class Stream:
         }
 
 
+def controlled(stages: Mapping[str, Stage], **controls: object) -> dict[str, Stage]:
+    """The stages, with each control that is not None set on the first one that declares it."""
+    changed = dict(stages)
+    for control, value in controls.items():
+        if value is None:
+            continue
+        name = next((name for name, stage in stages.items() if control in stage.controls), None)
+        if name is None:
+            raise ConfigError(
+                f"This pipeline has no stage that takes {control}. "
+                "Add white_balance for gains, or tone for exposure."
+            )
+        changed[name] = type(changed[name])(**dict(changed[name]) | {control: value})
+    return changed
+
+
 def _kind_of(frame: Frame) -> tuple[object, ...]:
     return frame.samples.shape, frame.domain, frame.metadata.cfa, is_grey(frame.samples)
-
-
-def _findings(stated: Metadata, found: Metadata) -> dict[str, Any] | None:
-    """What holds for every later frame, or None if each frame must be inspected for itself."""
-    changed = [
-        field.name
-        for field in fields(Metadata)
-        if getattr(found, field.name) is not getattr(stated, field.name)
-    ]
-    if {"levels", "opcodes"} & set(changed):  # these belong to one frame's exposure
-        return None
-    return {name: getattr(found, name) for name in changed if name != "notes"}
-
-
-def _controlled(stages: Mapping[str, Stage], control: str, value: Any) -> dict[str, Stage]:
-    for name, stage in stages.items():
-        if control in stage.controls:
-            return {name: type(stage)(**dict(stage) | {control: value})}
-    raise ConfigError(
-        f"This pipeline has no stage that takes {control}. "
-        "Add white_balance for gains, or tone for exposure."
-    )

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scenes import HYBRID, ROOT, capture, photo
+from scenes import HYBRID, capture, photo
 from test_dumps import pack
 
 import isp_sdk
@@ -169,16 +169,3 @@ def test_work_is_cancelled_inside_a_tile():
         Pipeline.load("hybridevs").run(frame, threads=1, progress=progress, cancel=cancel)
     assert 0.2 < seen[-1][0] < 0.9
     assert {thread for _, thread in seen} == {threading.current_thread()}
-
-
-def test_the_camera_example_settles_its_exposure_and_follows_the_light():
-    result = subprocess.run(
-        [sys.executable, ROOT / "examples/camera_loop.py"],
-        capture_output=True,
-        text=True,
-        check=True,
-    )
-    lines = [line.split() for line in result.stdout.splitlines()]
-    assert abs(float(lines[4][1]) - 110) < 3
-    assert float(lines[-1][-1]) > 1.2 * float(lines[0][-1])
-    assert result.stderr == ""

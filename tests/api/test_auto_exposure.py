@@ -1,0 +1,148 @@
+from collections import deque
+
+import camera_loop
+import numpy as np
+import pytest
+from scenes import HYBRID, photo
+
+from isp_sdk import AutoExposure, ConfigError, Frame
+from isp_sdk.api.statistics import FrameStatistics
+
+SIDE = 64
+TIMES, GAINS = (1e-6, 1 / 30), (1, 64)
+GREY = np.full((SIDE, SIDE), 0.2)
+CAT = np.take_along_axis(photo(SIDE, SIDE), HYBRID.colours(SIDE, SIDE)[..., None], 2)[..., 0]
+CAT = (CAT / 255) ** 2.2
+
+
+def with_patch(side, light, scene=CAT, corner=20):
+    scene = scene.copy()
+    scene[corner : corner + side, corner : corner + side] = light
+    return scene
+
+
+SCENES = {"grey": GREY, "cat": CAT, "window": with_patch(16, 1.5), "lamp": with_patch(12, 500)}
+
+
+def film(scene, lights, late=2, start=(0.004, 1), **settings):
+    """Each frame's statistics. The sensor has 10 bits and noise, and its event sites read white."""
+    control, random = AutoExposure(TIMES, GAINS, **settings), np.random.default_rng(0)
+    pending, frames = deque([start] * (late + 1), late + 1), []
+    for light in lights:
+        time, gain = pending[0]
+        electrons = random.poisson(np.minimum(scene * light * time * 2e6, 1e6))
+        codes = np.rint(64 + (electrons + random.normal(0, 2, scene.shape)) * gain / 8)
+        codes[HYBRID.holes(SIDE, SIDE)] = 1023
+        codes = codes.clip(0, 1023).astype(np.uint16)
+        frame = Frame.from_array(codes, HYBRID, 64, 1023, exposure_time=time, analogue_gain=gain)
+        frames.append(FrameStatistics(frame))
+        pending.append(control.update(frames[-1]))
+    return frames
+
+
+def stops(frames):
+    return np.log2([frame.exposure_time * frame.analogue_gain for frame in frames])
+
+
+def settled(scene, light=1, **settings):
+    return film(scene, [light] * 12, late=0, **settings)[-1]
+
+
+@pytest.mark.parametrize("step", [6, -6])
+@pytest.mark.parametrize("name", SCENES)
+def test_it_settles_in_twelve_frames_after_six_stops_and_stays(name, step):
+    exposure = stops(film(SCENES[name], [2 ** (-step / 2)] * 14 + [2 ** (step / 2)] * 24))
+    assert np.abs(exposure[14 + 11 :] - (exposure[13] - step)).max() < 0.2
+    assert np.ptp(exposure[-6:]) == 0
+
+
+@pytest.mark.parametrize(("start", "clipped"), [((1 / 30, 32), 1), ((2e-6, 1), 0)])
+def test_it_finds_its_way_from_a_wholly_blown_or_black_frame(start, clipped):
+    frames = film(GREY, [1] * 16, start=start)
+    assert frames[0].clipped == clipped
+    assert frames[0].means.mean() == pytest.approx(clipped, abs=0.001)
+    assert np.abs(np.log2([frame.means.mean() / 0.16 for frame in frames[11:]])).max() < 0.2
+
+
+def test_a_longer_delay_brings_no_overshoot():
+    exposure = stops(film(CAT, [1 / 8] * 30, late=6))
+    assert exposure.max() - exposure[-1] < 0.05 < exposure[-1] - exposure[0]
+
+
+def test_a_little_more_light_on_protected_highlights_brings_no_dip():
+    exposure = stops(film(SCENES["window"], [1] * 14 + [1.5] * 14))
+    assert exposure[14:].min() > exposure[-1] - 0.2
+
+
+def test_time_is_used_before_gain_and_limits_hold():
+    bright, dim, dark, glare = (settled(GREY, light) for light in (1, 1 / 50, 1e-5, 1e6))
+    assert (bright.analogue_gain, dim.exposure_time) == (1, TIMES[1])
+    assert 4 < dim.analogue_gain < 6
+    assert (dark.exposure_time, dark.analogue_gain) == pytest.approx((TIMES[1], GAINS[1]))
+    assert (glare.exposure_time, glare.analogue_gain) == pytest.approx((TIMES[0], GAINS[0]))
+
+
+def test_a_window_is_kept_from_clipping_and_a_small_lamp_is_let_go():
+    plain, window = settled(CAT), settled(SCENES["window"])
+    assert 1.5 * plain.exposure_time * 2e6 / 8 > 1023
+    assert window.clipped == 0
+    assert settled(with_patch(4, 500)).exposure_time > 0.85 * plain.exposure_time
+
+
+def test_metering_modes_weigh_the_middle_as_they_say():
+    backlit = with_patch(24, 0.05, GREY)
+    middle = np.zeros((8, 8))
+    middle[3:5, 3:5] = 1
+    modes = ("average", "Center", "spot", middle)
+    average, centre, spot, own = (settled(backlit, metering=m).means[6, 8, 1] for m in modes)
+    assert 1.1 * average < centre < spot / 2
+    assert (spot, own) == pytest.approx((0.16, 0.16), rel=0.07)
+
+
+@pytest.mark.parametrize("compensation", [-2, 1])
+def test_compensation_is_in_stops(compensation):
+    usual, other = stops([settled(CAT), settled(CAT, compensation=compensation)])
+    assert other - usual == pytest.approx(compensation, abs=0.1)
+
+
+@pytest.mark.parametrize(("mains", "time"), [(50, 2 / 100), (60, 3 / 120)])
+def test_long_times_are_whole_periods_of_the_flicker(mains, time):
+    frame = settled(GREY, 0.12, flicker=mains)
+    assert frame.exposure_time == pytest.approx(time)
+    assert frame.means.mean() == pytest.approx(0.16, rel=0.06)
+    assert settled(GREY, flicker=mains).exposure_time < 1 / 120
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"exposure_time": (0.1, 0.01)},
+        {"exposure_time": (0, 1)},
+        {"analogue_gain": 4},
+        {"analogue_gain": (1, float("nan"))},
+        {"metering": "matrix"},
+        {"metering": [[0, 0]]},
+        {"compensation": "1"},
+        {"flicker": 100},
+    ],
+)
+def test_a_wrong_setting_is_named(wrong):
+    with pytest.raises(ConfigError, match=next(iter(wrong))):
+        AutoExposure(**{"exposure_time": TIMES, "analogue_gain": GAINS} | wrong)
+
+
+def test_a_frame_must_state_what_can_change():
+    statistics = FrameStatistics(Frame.from_array(GREY, "rggb", exposure_time=0.01))
+    with pytest.raises(ConfigError, match="analogue_gain"):
+        AutoExposure(TIMES, GAINS).update(statistics)
+    assert AutoExposure(TIMES, (2, 2)).update(statistics).analogue_gain == 2
+
+
+def test_the_example_follows_the_light(capsys):
+    camera_loop.main()
+    _, time, gain, luma, _, blue = np.loadtxt(
+        capsys.readouterr().out.replace("%", "").splitlines(), skiprows=1
+    ).T
+    assert time[19] * gain[19] == pytest.approx(64 * time[7] * gain[7], rel=0.15)
+    assert np.ptp(luma[[7, 19, -1]]) < 8
+    assert blue[-1] > 1.2 * blue[0]
