@@ -1,10 +1,11 @@
-# Any mosaic, binned to half its width and height, for a viewfinder.
+# Any mosaic, filtered to half its width and height, for a viewfinder.
 version: 1
 stages:
   - type: black_level
   - type: lens_shading
-  - type: binning
   - type: white_balance
+  - type: binning
+    method: sharp
   - type: lens_warp
   - type: color_correction
   - type: crop
