@@ -20,6 +20,7 @@ from isp_sdk.cli import (
     simulate,
     stages,
     train,
+    train_white_balance,
     video,
 )
 from isp_sdk.cli.console import NoteHandler, say
@@ -52,6 +53,7 @@ class _Group(click.Group):
         simulate.simulate,
         evaluate.evaluate,
         train.train,
+        train_white_balance.train_white_balance,
         export.export,
         stages.stages,
         pipelines.pipelines,

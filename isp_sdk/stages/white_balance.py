@@ -2,26 +2,31 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
+from os import PathLike
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, field_validator
+from pydantic import Field, ValidationInfo, field_validator
 
+from isp_sdk.color.camera import CameraColour
+from isp_sdk.color.light_estimate import estimate_light
+from isp_sdk.color.light_model import SHIPPED, read_light_model
+from isp_sdk.color.spaces import D65, xy_to_mired, xy_to_xyz
+from isp_sdk.core.capture import Calibration, Triple
+from isp_sdk.core.errors import ConfigError
 from isp_sdk.core.frame import Domain
 from isp_sdk.core.geometry import Rect
+from isp_sdk.core.metadata import Metadata
 from isp_sdk.filters.gains import multiply_lines
+from isp_sdk.pipeline.parameters import given_path
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
 from isp_sdk.pipeline.step import SMOOTHING
 from isp_sdk.stages.parameters import split_numbers
 
 Gain = Annotated[float, Field(ge=0.01, le=100)]
-
-_NEARLY_BLACK, _NEARLY_BLOWN = 0.005, 0.95
-_LARGEST_ESTIMATE = 8.0
-_POOLED = 4
-_NORM = 4  # 1 would be the grey world, and infinity the brightest patch
 
 
 class WhiteBalance(Stage):
@@ -45,7 +50,25 @@ class WhiteBalance(Stage):
         description="In a stream, how much of the last frame's gains an estimate keeps.",
     )
 
+    model: str = Field(
+        "auto",
+        description="For estimates: a file from `isp train-white-balance`, or auto for ours.",
+    )
+
     _gains_as_text = field_validator("gains", mode="before")(split_numbers)
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _sound_model(cls, value: object, info: ValidationInfo) -> object:
+        if not isinstance(value, str | PathLike):
+            return value
+        if str(value).lower() == "auto":
+            return "auto"
+        try:
+            read_light_model(path := given_path(value, info))
+        except ConfigError as error:
+            raise ValueError(str(error)) from error
+        return str(path)
 
     def for_dng(self) -> Stage:
         """A blown sample must end at the white level, or it is neutral for one balance alone."""
@@ -84,21 +107,29 @@ class WhiteBalance(Stage):
             return out
 
         total = gains * np.array(metadata.gains)
-        return Step(
-            replace(
-                metadata,
-                gains=tuple(total.tolist()),
-                neutral=tuple((1 / total).tolist()),
-                balanced=True,
-            ),
-            apply,
-            applied={"gains": tuple(gains.tolist()), "origin": origin}
-            | ({} if measured else {"provisional": True}),
-        )
+        neutral = tuple((1 / total).tolist())
+        applied: dict[str, object] = {"gains": tuple(gains.tolist()), "origin": origin}
+        if calibrations := _absolute_calibrations(metadata):
+            applied["kelvin"] = _kelvin(calibrations, tuple(metadata.analog_balance), neutral)
+        if not measured:
+            applied["provisional"] = True
+        after = replace(metadata, gains=tuple(total.tolist()), neutral=neutral, balanced=True)
+        return Step(after, apply, applied)
 
     def _estimate_smoothly(self, source: Source) -> tuple[NDArray[np.float64], bool]:
         """The gains, and whether this frame or an earlier one showed the light's colour."""
-        gains, lit = _estimate(source.statistics().means)
+        metadata, so_far = source.metadata, np.array(source.metadata.gains, np.float32)
+        calibrations = _absolute_calibrations(metadata)
+        means = source.statistics().means
+        if calibrations:
+            model = read_light_model(SHIPPED if self.model == "auto" else Path(self.model))
+            neutral, lit = estimate_light(
+                means / so_far, calibrations, metadata.analog_balance, model
+            )
+            neutral = neutral * so_far
+        else:
+            neutral, lit = estimate_light(means, ())
+        gains = neutral.max() / neutral
         if source.previous.get("origin") != "estimated":
             return gains, lit
         last, was_lit = np.array(source.previous["gains"]), "provisional" not in source.previous
@@ -107,16 +138,18 @@ class WhiteBalance(Stage):
         return source.smoothed("gains", gains, self.smoothing), lit
 
 
-def _estimate(colours: Samples) -> tuple[NDArray[np.float64], bool]:
-    """Shades of grey (Finlayson and Trezzi, 2004), and whether there was light to go by."""
-    # Fine detail swells the norm of whichever colour has the fewest samples, so it is pooled away.
-    height, width = (min(size, _POOLED) or 1 for size in colours.shape[:2])
-    rows, columns = colours.shape[0] // height, colours.shape[1] // width
-    pools = colours[: rows * height, : columns * width].reshape(rows, height, columns, width, 3)
-    unblown = pools.max(axis=(1, 3, 4)) < _NEARLY_BLOWN
-    pixels = pools.mean(axis=(1, 3), dtype=np.float64)[unblown].clip(0)
-    light = (pixels**_NORM).sum(axis=0) ** (1 / _NORM)
-    if light.max() == 0:
-        return np.ones(3), False
-    lit = bool(light.max() > _NEARLY_BLACK * len(pixels) ** (1 / _NORM))
-    return np.asarray(light.max() / light.clip(light.max() / _LARGEST_ESTIMATE)), lit
+def _absolute_calibrations(metadata: Metadata) -> tuple[Calibration, ...]:
+    """None from a profile that gives a matrix without gains, as it can't tell a light's colour."""
+    if metadata.sensor and len(metadata.calibrations) == 1:
+        daylight = metadata.calibrations[0].color_matrix @ xy_to_xyz(D65)
+        if np.allclose(daylight, daylight[1]):
+            return ()
+    return metadata.calibrations
+
+
+@lru_cache(maxsize=4)
+def _kelvin(calibrations: tuple[Calibration, ...], analog_balance: Triple, neutral: Triple) -> int:
+    """The light's correlated colour temperature."""
+    with np.errstate(all="ignore"):
+        white = CameraColour(calibrations, analog_balance).white_for(np.array(neutral))
+        return int(round(1e6 / xy_to_mired(white), -1))
