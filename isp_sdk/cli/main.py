@@ -22,6 +22,7 @@ from isp_sdk.cli import (
     train,
     train_white_balance,
     video,
+    warm,
 )
 from isp_sdk.cli.console import NoteHandler, say
 from isp_sdk.core.errors import ConfigError, IspError
@@ -57,6 +58,7 @@ class _Group(click.Group):
         export.export,
         stages.stages,
         pipelines.pipelines,
+        warm.warm,
         doctor.doctor,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
