@@ -37,7 +37,7 @@ class PlaneLayout:
     def __init__(self, pixel_format: PixelFormat, height: int, width: int) -> None:
         self._format = pixel_format
         self.shape: Shape = (height, width, 3)
-        self._planes = [self.shape]
+        self._planes: list[Shape] = [self.shape]
         if pixel_format in ("nv12", "i420"):
             if height % 2 or width % 2:
                 raise ConfigError(
