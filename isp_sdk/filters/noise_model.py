@@ -16,7 +16,11 @@ _FEWEST_PATCHES = 24
 _NEARLY_BLOWN = 0.995
 _FLATTEST_SHARE = 0.03
 _FLAT = 1.4  # times the noise's variance, for a patch's coarse detail
-_QUIET = 0.75  # the same, for the flattest twentieth of a frame that has plain areas
+_DARK = 0.004  # keeps a level near black from being divided by
+_OWN_DETAIL = 0.03  # a colour's own detail, over that which all colours share
+_CHANCE = 0.08  # how far the middle detail can exceed the fine in pure noise
+_SCENE_PER_EXCESS = 2.0  # the scene's share of the fine detail, for each unit beyond that
+_LEAST_SHARE = 0.05
 _ROUNDS = 8
 
 
@@ -47,7 +51,7 @@ def estimate_noise(mosaic: Samples, cfa: CFA) -> tuple[float, float] | None:
     having no more coarse detail than noise explains, and their fine detail is measured, which the
     choice can't have biased (Ponomarenko et al., 2007).
     """
-    levels, coarse, fine = np.hstack([_measure(mosaic, cfa, colour) for colour in range(3)])
+    levels, fine, middle, coarse = _measure(mosaic, cfa)
     if len(levels) < _FEWEST_PATCHES:
         return None
     terms = np.column_stack([levels.clip(0), np.ones_like(levels)])
@@ -60,8 +64,9 @@ def estimate_noise(mosaic: Samples, cfa: CFA) -> tuple[float, float] | None:
         # The cap keeps a stuck pixel or a fine weave from carrying the fit.
         measured = np.minimum(fine / expected, 4)[flat]
         profile = _fit(terms[flat] / expected[flat, None], measured)
-    # Where fur or gravel fills the frame, even the flattest patches' fine detail is partly scene.
-    profile /= max(np.quantile(texture, 0.05) / _QUIET, 1) ** 3
+    # Where grain or fur fills the frame, even the flattest patches' fine detail is partly scene.
+    excess = np.minimum(middle / expected, 4 * measured.mean())[flat].mean() / measured.mean() - 1
+    profile *= np.clip(1 - _SCENE_PER_EXCESS * (excess - _CHANCE), _LEAST_SHARE, 1)
     return float(profile[0]), math.sqrt(profile[1])
 
 
@@ -74,26 +79,43 @@ def _fit(terms: Values, measured: Values) -> Values:
     return np.asarray(alone * (both > 0))
 
 
-def _measure(mosaic: Samples, cfa: CFA, colour: int) -> Values:
-    """(3, patches): one colour's level, and the variances of its coarse and its fine detail."""
+def _measure(mosaic: Samples, cfa: CFA) -> Values:
+    """(4, patches): the level, and the variances of the fine, middle and coarse detail.
+
+    Each colour is divided by its level, so that texture and grain, which all colours share, line
+    up across the patch. Its finest detail is then finer than any one colour could show.
+    """
     height, width = (size * -(-_SMALLEST_PATCH // size) for size in cfa.shape)
     rows, columns = mosaic.shape[0] // height, mosaic.shape[1] // width
-    sites = (cfa.colours(height, width) == colour) & ~cfa.holes(height, width)
+    sites = ~cfa.holes(height, width)
+    is_colour = np.eye(3)[cfa.colours(height, width)[sites]]
     grid = mosaic[: rows * height, : columns * width].reshape(rows, height, columns, width)
     patches = grid.swapaxes(1, 2)[:, :, sites].reshape(-1, sites.sum()).astype(np.float64)
-    patches = patches[(patches.max(axis=1) < _NEARLY_BLOWN) & (np.ptp(patches, axis=1) > 0)]
-    if not len(patches) or sites.sum() < 4:
-        return np.empty((3, 0))
+    levels = patches @ (is_colour / is_colour.sum(axis=0))
+    varies = np.square(patches - levels @ is_colour.T) @ is_colour > 1e-16
+    usable = (patches.max(axis=1) < _NEARLY_BLOWN) & varies.all(axis=1)
+    patches, levels = patches[usable], levels[usable].clip(0)
 
-    # The eigenvectors of a smooth covariance order the detail that these sites can show.
-    points = np.argwhere(sites)
-    centring = np.eye(len(points)) - 1 / len(points)
-    closeness = np.exp(-np.linalg.norm(points[:, None] - points, axis=2) / 4)
-    fine_to_coarse = np.linalg.eigh(centring @ closeness @ centring)[1][:, 1:]
-    levels, detail = patches.mean(axis=1), patches @ fine_to_coarse
+    fine_to_coarse = _detail_basis(np.argwhere(sites), is_colour)
+    gains = 1 / (levels + levels.mean(axis=1, keepdims=True) / 20 + _DARK)
+    detail = (patches * (gains @ is_colour.T)) @ fine_to_coarse
     if len(patches) >= 4 * _FEWEST_PATCHES:
         # What every patch has in proportion to its level is the imbalance among a quad's pixels.
-        lit = levels.clip(1e-3)[:, None]
+        lit = (levels * gains).mean(axis=1, keepdims=True).clip(0.1)
         detail -= lit * np.median(detail / lit, axis=0)
-    fine, coarse = np.split(np.square(detail), [len(points) // 3], axis=1)
-    return np.array([levels, coarse.mean(axis=1), fine.mean(axis=1)])
+    quarter = detail.shape[1] // 4
+    bands = np.s_[:quarter], np.s_[quarter : 2 * quarter], np.s_[2 * quarter :]
+    # How much of each colour's noise variance reaches each band.
+    shares = [gains**2 * (np.mean(fine_to_coarse[:, b] ** 2, axis=1) @ is_colour) for b in bands]
+    variances = [
+        np.mean(detail[:, band] ** 2, axis=1) / share.sum(axis=1)
+        for band, share in zip(bands, shares, strict=True)
+    ]
+    return np.array([(shares[0] * levels).sum(axis=1) / shares[0].sum(axis=1), *variances])
+
+def _detail_basis(points: NDArray[np.intp], is_colour: Values) -> Values:
+    """(sites, patterns): orthonormal, blind to flat colour, from the finest to the coarsest."""
+    closeness = np.exp(-np.linalg.norm(points[:, None] - points, axis=2) / 4)
+    covariance = closeness * (1 + _OWN_DETAIL * is_colour @ is_colour.T)
+    centring = np.eye(len(points)) - is_colour @ np.linalg.pinv(is_colour)
+    return np.asarray(np.linalg.eigh(centring @ covariance @ centring)[1][:, 3:])
