@@ -6,6 +6,7 @@ stages:
   - type: sensor_flaws
   - type: lens_shading
   - type: white_balance
+  - type: lateral_color
   - type: event_inpaint
   - type: demosaic
     model: bmtnet

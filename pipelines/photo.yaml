@@ -13,6 +13,7 @@ stages:
   - type: white_balance
     clip: false
   - type: highlights
+  - type: lateral_color
   - type: event_inpaint
     assume: none
   - type: demosaic

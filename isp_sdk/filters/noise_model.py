@@ -113,6 +113,7 @@ def _measure(mosaic: Samples, cfa: CFA) -> Values:
     ]
     return np.array([(shares[0] * levels).sum(axis=1) / shares[0].sum(axis=1), *variances])
 
+
 def _detail_basis(points: NDArray[np.intp], is_colour: Values) -> Values:
     """(sites, patterns): orthonormal, blind to flat colour, from the finest to the coarsest."""
     closeness = np.exp(-np.linalg.norm(points[:, None] - points, axis=2) / 4)

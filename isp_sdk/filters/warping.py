@@ -2,19 +2,47 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import cv2
 import numpy as np
 
+from isp_sdk.core.corrections import Opcode
 from isp_sdk.core.frame import Samples
 from isp_sdk.core.framing import Placement, Shape
 from isp_sdk.core.geometry import Rect
-from isp_sdk.core.warp import Warp
+from isp_sdk.core.warp import Positions, Warp
 
 _NODES = 320  # along the longer side; between them, a lens's warp is straight to 0.01 pixels
 _REACH = 5  # of the Lanczos filter, and of the blur and the cubic filter together
 _OWN_DETAIL = 0.8  # the blur, in pixels, that leaves what red and blue have measured themselves
 _WIDEST_CALL = 8192  # OpenCV's remap takes no side over 32,767
+
+
+def source_positions(
+    warps: Sequence[Warp],
+    rows: Positions,
+    columns: Positions,
+    plane: int,
+    shape: Shape,
+    pixel_aspect: float,
+) -> tuple[Positions, Positions]:
+    """`Warp.source_positions`, for warps that are applied one after another."""
+    with np.errstate(all="ignore"):
+        for warp in reversed(warps):
+            rows, columns = warp.source_positions(rows, columns, plane, shape, pixel_aspect)
+    return rows, columns
+
+
+def as_for_green(opcode: Opcode) -> Opcode:
+    """A warp with green's figures for every colour, also in the bytes that a DNG would get."""
+    if not opcode.warp or len(opcode.warp.planes) == 1:
+        return opcode
+    # The three planes' doubles lie between 20 bytes of header and the centre's 16.
+    stored, size = opcode.encoded, (len(opcode.encoded) - 36) // 24 * 8
+    encoded = stored[:20] + 3 * stored[20 + size : 20 + 2 * size] + stored[20 + 3 * size :]
+    warp = replace(opcode.warp, planes=opcode.warp.planes[1:2] * 3)
+    return replace(opcode, warp=warp, encoded=encoded)
 
 
 class Warper:
@@ -35,12 +63,10 @@ class Warper:
         # A node stands in the middle of each cell, and there is a spare cell on every side.
         nodes = [(np.arange(-1, size // pitch + 2) + 0.5) * pitch - 0.5 for size in shape]
         own = nodes[0][:, None], nodes[1]
+        captured = placement.captured(own[0], 0), placement.captured(own[1], 1)
         self._shifts = np.empty((3, 2, len(nodes[0]), len(nodes[1])), np.float32)
         for plane in range(3):
-            found = placement.captured(own[0], 0), placement.captured(own[1], 1)
-            with np.errstate(all="ignore"):
-                for warp in reversed(warps):
-                    found = warp.source_positions(*found, plane, captured_shape, pixel_aspect)
+            found = source_positions(warps, *captured, plane, captured_shape, pixel_aspect)
             for axis, size in enumerate(shape):
                 source = np.nan_to_num(placement.own(found[axis], axis)).clip(-size, 2 * size)
                 self._shifts[plane, axis] = source - own[axis]
@@ -71,7 +97,8 @@ class Warper:
                 continue
             own = [self._positions(plane, axis, wanted, source) for axis in (0, 1)]
             if self._demosaiced:
-                coarse = np.asarray(cv2.GaussianBlur(samples[..., plane], (5, 5), _OWN_DETAIL))
+                blurred = cv2.GaussianBlur(samples[..., plane], (5, 5), _OWN_DETAIL)
+                coarse = np.asarray(blurred, np.float32)
                 out[..., plane] += _remap(coarse, own, cv2.INTER_CUBIC)
                 out[..., plane] -= _remap(coarse, green, cv2.INTER_CUBIC)
             else:

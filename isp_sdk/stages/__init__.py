@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from isp_sdk.stages.event_inpaint import EventInpaint
     from isp_sdk.stages.exposure import Exposure
     from isp_sdk.stages.highlights import Highlights
+    from isp_sdk.stages.lateral_color import LateralColor
     from isp_sdk.stages.lens_shading import LensShading
     from isp_sdk.stages.lens_warp import LensWarp
     from isp_sdk.stages.lut import Lut
@@ -41,6 +42,7 @@ else:
             "event_inpaint": ["EventInpaint"],
             "exposure": ["Exposure"],
             "highlights": ["Highlights"],
+            "lateral_color": ["LateralColor"],
             "lens_shading": ["LensShading"],
             "lens_warp": ["LensWarp"],
             "lut": ["Lut"],
@@ -66,6 +68,7 @@ __all__ = [
     "EventInpaint",
     "Exposure",
     "Highlights",
+    "LateralColor",
     "LensShading",
     "LensWarp",
     "Lut",

@@ -16,7 +16,9 @@ class LensWarp(Stage):
     domains: ClassVar = {Domain.CAMERA_RGB: Domain.CAMERA_RGB}
     keeps_statistics: ClassVar = True
 
-    enabled: bool = Field(True, description="false leaves the distortion and the fringes in.")
+    enabled: bool = Field(
+        True, description="false leaves the distortion, and any fringes that lateral_color left."
+    )
 
     def for_dng(self) -> None:
         """The opcodes are written out, for the DNG's reader to apply."""

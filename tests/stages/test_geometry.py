@@ -185,14 +185,20 @@ def test_lateral_colour_is_removed_without_drawing_fringes():
     red = capture(BAYER, cv2.warpAffine(grey, enlarging, (288, 200), flags=cv2.INTER_CUBIC))
     codes[::2, ::2] = red.samples[::2, ::2]
     pictures = (
-        develop(replace(frame, samples=codes), "bayer", lens_warp__enabled=on) for on in (1, 0)
+        develop(
+            replace(frame, samples=codes),
+            "bayer",
+            lateral_color__enabled=early,
+            lens_warp__enabled=late,
+        )
+        for early, late in ((1, 1), (0, 1), (0, 0))
     )
-    fringe, uncorrected = (np.ptp(p.to_uint8()[8:-8, 8:-8], axis=2).mean() for p in pictures)
-    assert fringe < 0.7 * uncorrected
+    early, late, left = (np.ptp(p.to_uint8()[8:-8, 8:-8], axis=2).mean() for p in pictures)
+    assert early < 0.9 * late and late < 0.7 * left
 
 
 def test_the_field_capture_comes_out_straight(data):
     picture = develop(data / "cases/field/lens_warp.dng", "photo", sharpen__amount=0)
     pixels, expected = picture.to_uint8(), read_photo(data / "cases/field/expected_photo.png")
-    assert psnr(pixels[8:-8, 8:-8], expected[8:-8, 8:-8]) > 30
+    assert psnr(pixels[8:-8, 8:-8], expected[8:-8, 8:-8]) > 31.3
     assert not any("skipped" in note for note in picture.notes)
