@@ -3,7 +3,7 @@
 from importlib.resources import files
 from pathlib import Path
 
-from isp_sdk.core.cfa import CFA
+from isp_sdk.core.cfa import CFA, DEFAULT_EVENT_SITES
 from isp_sdk.network.denoising import Noise
 
 
@@ -23,3 +23,9 @@ def denoising_weights(name: str, cfa: CFA, noise: Noise) -> Path | None:
     name = name.removesuffix("-large")
     faint = shipped_model(name, f"{cfa.family}.faint") if noise.is_faint else None
     return faint or shipped_model(name, f"{cfa.family}.denoising")
+
+
+def weights_for_other_sites(name: str, cfa: CFA) -> Path | None:
+    """For a camera with unusual event sites: the `faint` weights have seen far more of those."""
+    unusual = cfa.events and tuple(cfa.event_sites()) != DEFAULT_EVENT_SITES
+    return shipped_model(name, f"{cfa.family}.faint") if unusual and name == "bmtnet" else None

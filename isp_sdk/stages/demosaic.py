@@ -15,7 +15,7 @@ from isp_sdk.core.geometry import Rect
 from isp_sdk.core.metadata import Metadata
 from isp_sdk.filters.linear import block_shape, demosaic_linearly
 from isp_sdk.filters.wiener import MAX_REACH
-from isp_sdk.network.catalogue import denoising_weights, weights_for
+from isp_sdk.network.catalogue import denoising_weights, weights_for, weights_for_other_sites
 from isp_sdk.network.denoising import Noise
 from isp_sdk.network.model import Model, load_model
 from isp_sdk.network.thumbnail import thumbnail_of
@@ -86,7 +86,7 @@ class Demosaic(Stage):
         noise = found and Noise.of(
             found.shot * self.denoise**2, found.read * self.denoise, metadata
         )
-        model = self._network(name, cfa, source.device, noise)
+        model = self._network(name, cfa, source, noise)
         if model:
             step = _network_step(source, cfa, model, noise if model.shape.denoising else None)
         else:
@@ -106,12 +106,14 @@ class Demosaic(Stage):
         noise = estimated_noise(source) if estimates else stated_noise(self.noise, source.metadata)
         return noise if noise and noise.deviation * self.denoise > _NEGLIGIBLE_NOISE else None
 
-    def _network(self, name: str, cfa: CFA, device: str, noise: Noise | None) -> Model | None:
+    def _network(self, name: str, cfa: CFA, source: Source, noise: Noise | None) -> Model | None:
         if name in _NAMES and (path := noise and denoising_weights(name, cfa, noise)):
-            denoiser = load_model(path, self.engine, device)
+            denoiser = load_model(path, self.engine, source.device)
             return denoiser.on_four_views() if name == "bmtnet-large" else denoiser
         path = weights_for(name, cfa) if name in _NAMES else Path(name)
-        model = load_model(path, self.engine, device) if path else None
+        if not source.metadata.rendered:
+            path = weights_for_other_sites(name, cfa) or path
+        model = load_model(path, self.engine, source.device) if path else None
         if model and model.shape.family != cfa.family:
             raise InputError(
                 f"its pattern is {cfa}, and {path} is for {model.shape.family} sensors. "

@@ -45,28 +45,17 @@ ERRORS = {
     n for n, thing in NAMES.items() if inspect.isclass(thing) and issubclass(thing, Exception)
 }
 
-# The known gaps. Take a name out when it is written; no name may be added.
-WITHOUT_A_DOCSTRING = {
-    "BatchSummary", "Domain.is_mosaic", "Domain.is_raw", "Frame", "Frame.bounds", "Frame.raw",
-    "Picture.samples", "Rect.enlarged", "Rect.grown", "Rect.intersection", "Rect.is_empty",
-    "Rect.shape",
-}  # fmt: skip
-WITHOUT_AN_EXAMPLE = {
-    "BatchSummary", "Domain", "Frame", "Picture", "Pipeline", "Sensor", "Stream", "read",
-    "run_batch", "write",
-}  # fmt: skip
-
 
 def test_public_names_have_docstrings_of_their_own():
     things = NAMES | METHODS | public(stages)
     lacking = {name for name, thing in things.items() if not written_docstring(thing)}
-    assert sorted(lacking - WITHOUT_A_DOCSTRING) == []
+    assert sorted(lacking) == []
 
 
 def test_public_functions_and_classes_have_examples():
     texts = {name: written_docstring(thing) for name, thing in NAMES.items()}
     lacking = {name for name, text in texts.items() if not has_an_example_that_runs(text)}
-    assert sorted(lacking - ERRORS - WITHOUT_AN_EXAMPLE) == []
+    assert sorted(lacking - ERRORS) == []
 
 
 @dataclasses.dataclass
