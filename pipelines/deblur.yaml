@@ -3,6 +3,7 @@ version: 1
 stages:
   - type: black_level
   - type: stuck_pixels
+  - type: sensor_flaws
   - type: lens_shading
   - type: white_balance
   - type: event_inpaint

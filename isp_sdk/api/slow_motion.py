@@ -1,11 +1,75 @@
 """One blurred frame and its events, as a clip of sharp instants."""
 
-from collections.abc import Iterator
+import logging
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
+from isp_sdk.api.develop import Developer
 from isp_sdk.api.pipeline import Picture, Pipeline
-from isp_sdk.core.errors import ConfigError
+from isp_sdk.core.errors import ConfigError, InputError
 from isp_sdk.core.frame import Frame
+from isp_sdk.io.events.reading import is_event_stream
+from isp_sdk.pipeline.tiles import Progress
 from isp_sdk.stages.deblur import Deblur
+
+_log = logging.getLogger(__name__)
+
+_USUAL_INSTANTS = 24
+
+
+class SlowMotionClip:
+    """Each capture as several pictures: by default 24 of a lone one, and otherwise 1."""
+
+    def __init__(
+        self, developer: Developer, files: Sequence[Path], instants: int | None, threads: int | None
+    ) -> None:
+        if not developer.deblurs:
+            raise ConfigError("--instants needs a deblur stage. Use --pipeline deblur.yaml.")
+        self._developer, self._threads = developer, threads
+        self._files = [path for path in files if not is_event_stream(path)]
+        if not self._files:
+            raise ConfigError(f"{files[0]} is an event stream. Name the capture that it goes with.")
+        if len(self._files) > 1 and developer.read_options.get("event_stream") is not None:
+            raise ConfigError(
+                "--event-stream goes with one capture. Give each a stream of its own name instead."
+            )
+        self._instants = instants or (_USUAL_INSTANTS if len(self._files) == 1 else 1)
+        self.seconds = Counter[str]()
+        """The time that each stage has taken so far."""
+        self._pictures = self._developed()
+        self._first = next(self._pictures)
+        self.space = self._first.metadata.space
+
+    def pictures(self, progress: Progress) -> Iterator[NDArray[np.uint8]]:
+        """H × W × 3 codes."""
+        shape = None
+        for done, picture in enumerate(chain([self._first], self._pictures), 1):
+            pixels = picture.to_uint8()
+            if pixels.shape != (shape := shape or pixels.shape):
+                raise InputError(
+                    f"{picture.metadata.source}: its size is not the first capture's. "
+                    "Make a video of each size."
+                )
+            yield pixels
+            progress(done / (self._instants * len(self._files)))
+
+    def _developed(self) -> Iterator[Picture]:
+        noted = set[str]()
+        for path in self._files:
+            frame = self._developer.read(path)
+            pipeline = self._developer.pipelines[self._developer.pick(frame)]
+            for picture in slow_motion(pipeline, frame, self._instants, self._threads):
+                self.seconds.update(picture.seconds)
+                for note in picture.notes:
+                    if note not in noted:
+                        noted.add(note)
+                        _log.info("%s: %s", path, note)
+                yield picture
 
 
 def slow_motion(
@@ -13,15 +77,15 @@ def slow_motion(
 ) -> Iterator[Picture]:
     """The pictures at the middles of that many equal parts of the exposure.
 
-    Successive frames' clips then join without showing an instant twice.
+    Successive frames' clips then join without showing an instant twice. A lone one is at
+    `deblur.time`.
     """
-    names = [name for name, stage in pipeline.stages.items() if isinstance(stage, Deblur)]
-    if not names:
-        raise ConfigError("Slow motion needs a deblur stage. Use --pipeline deblur.yaml.")
-    stages, name = pipeline.stages, names[0]
+    stages = pipeline.stages
+    name = next(name for name, stage in stages.items() if isinstance(stage, Deblur))
     settings: dict[str, object] = {}
     for instant in range(instants):
-        settings["time"] = (instant + 0.5) / instants
+        if instants > 1:
+            settings["time"] = (instant + 0.5) / instants
         stages = stages | {name: stages[name].model_copy(update=settings)}
         picture = Pipeline(stages, device=pipeline.device).run(frame, threads=threads)
         settings["threshold"] = picture.applied[name]["threshold"]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,8 @@ import click
 
 from isp_sdk.cli.console import printable
 from isp_sdk.cli.options import PATH, capture_options
+from isp_sdk.cli.outputs import overwrite_option, plan_outputs
+from isp_sdk.core.errors import ConfigError, InputError
 
 if TYPE_CHECKING:
     from isp_sdk.core.frame import Frame
@@ -26,13 +28,62 @@ _ORIGINS = {
 
 @click.command()
 @click.argument("file", type=PATH)
+@click.option(
+    "--draw-events",
+    type=PATH,
+    metavar="PICTURE",
+    help="Write the frame with its events on it: red is brighter, blue darker.",
+)
+@click.option(
+    "--exposure-index",
+    type=click.IntRange(0),
+    metavar="N",
+    help="For --draw-events: which of the stream's exposures this frame is, from 0.",
+)
+@overwrite_option
 @capture_options
-def info(file: Path, read_options: dict[str, Any]) -> None:
-    """Say what a raw file holds, and which pipeline fits it."""
+def info(
+    file: Path,
+    draw_events: Path | None,
+    exposure_index: int | None,
+    overwrite: bool,
+    read_options: dict[str, Any],
+) -> None:
+    """Say what a raw file or an event stream holds, and which pipeline fits it."""
+    from isp_sdk.io.events.reading import is_event_stream, stream_beside
     from isp_sdk.io.reading import read
 
-    for label, value in _facts(read(file, **read_options)):
+    if is_event_stream(file, or_damaged=True):
+        if draw_events:
+            raise ConfigError(f"Name the capture to draw on, and give --event-stream {file}.")
+        _show([("file", file), *_stream_facts(file)])
+        return
+    stream = read_options.get("event_stream") or (stream_beside(file) if draw_events else None)
+    frame = read(file, **{**read_options, "event_stream": stream})
+    _show(_facts(frame))
+    if stream:
+        _show([("event stream", stream), *_stream_facts(stream)])
+    if draw_events:
+        from isp_sdk.io.writing import write
+        from isp_sdk.tools.event_summary import drawn_events
+
+        if not stream:
+            raise InputError(f"{file}: it has no events to draw. Give them with --event-stream.")
+        (target,) = plan_outputs([file], str(draw_events), overwrite=overwrite)
+        write(drawn_events(frame, exposure_index), target)
+
+
+def _show(facts: Iterable[tuple[str, object]]) -> None:
+    for label, value in facts:
         click.echo(f"{label + ':':<15}{printable(value)}")
+
+
+def _stream_facts(source: object) -> list[tuple[str, str]]:
+    from isp_sdk.io.events.reading import opened
+    from isp_sdk.tools.event_summary import stream_facts
+
+    with opened(source) as stream:
+        return list(stream_facts(stream))
 
 
 def _shot(seconds: float | None, gain: float | None) -> str:

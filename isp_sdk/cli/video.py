@@ -46,6 +46,12 @@ def _rate(_context: click.Context, _option: click.Parameter, text: str) -> Fract
     help="An .mp4 or .y4m file, or - for Y4M on standard output.  [default: <stem>.mp4, here]",
 )
 @click.option("--fps", "rate", default="30", callback=_rate, metavar="N", help="Frames a second.")
+@click.option(
+    "--instants",
+    type=click.IntRange(1, 10_000),
+    metavar="N",
+    help="With deblur.yaml: sharp pictures from each capture.  [default: 24 from one, else 1]",
+)
 @overwrite_option
 @developing_options
 @click.option("--timing", is_flag=True, help="Print each stage's time, summed over the frames.")
@@ -54,6 +60,7 @@ def video(
     sources: tuple[Path, ...],
     output: str | None,
     rate: Fraction,
+    instants: int | None,
     overwrite: bool,
     pipeline: str | None,
     settings: dict[str, str],
@@ -67,6 +74,7 @@ def video(
 ) -> None:
     """Develop a dump of many frames, or a folder of raw files, to a video."""
     from isp_sdk.api.develop import Developer
+    from isp_sdk.api.slow_motion import SlowMotionClip
     from isp_sdk.api.video import DevelopedClip
     from isp_sdk.io.clip import clip_files
     from isp_sdk.io.video import write_video
@@ -77,7 +85,11 @@ def video(
     files = clip_files(sources)
     target = _target(sources[0], files, output, to, overwrite)
     try:
-        clip = DevelopedClip(developer, files, threads)
+        clip = (
+            SlowMotionClip(developer, files, instants, threads)
+            if instants or developer.deblurs
+            else DevelopedClip(developer, files, threads)
+        )
         if clip.space != "srgb" and not (target and target.suffix.lower() == ".mp4"):
             say("note", f"Y4M can't say that its colours are {clip.space}. Tell the encoder.")
         with progress_bar(sources[0].name) as report:

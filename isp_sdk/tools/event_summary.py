@@ -8,10 +8,13 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from isp_sdk.api.pipeline import Picture
+from isp_sdk.api.pipeline import Pipeline
 from isp_sdk.core.event_stream import EventStream
 from isp_sdk.core.frame import Domain, Frame
-from isp_sdk.io.events.exposure import Exposure, events_of
+from isp_sdk.io.events.exposure import Exposure, events_of, exposure_of
+from isp_sdk.io.events.reading import opened
+from isp_sdk.pipeline.stage import Stage
+from isp_sdk.stages import BlackLevel, Demosaic, WhiteBalance
 
 _BRIGHTER, _DARKER = (1.0, 0.15, 0.1), (0.1, 0.45, 1.0)
 
@@ -42,17 +45,22 @@ def stream_facts(stream: EventStream) -> Iterator[tuple[str, str]]:
         yield "readout", f"{stream.readout_us:,} µs"
 
 
-def drawn_over(picture: Picture, stream: EventStream, exposure: Exposure) -> Frame:
-    """The picture in grey, red where the exposure's events add up to brighter, blue to darker.
+def drawn_events(frame: Frame, index: int | None = None) -> Frame:
+    """The frame in grey: red where its exposure's events add up to brighter, blue to darker.
 
-    The picture must still have the stored frame's pixels.
+    `index` picks one of the stream's exposures.
     """
-    shape = picture.bounds.shape
+    shape = frame.bounds.shape
     net: NDArray[Any] = np.zeros(shape, np.float32)
-    for pixels, signed_times in events_of(stream, exposure, shape):
-        np.add.at(net.ravel(), pixels, np.sign(signed_times))
+    with opened(frame.metadata.side_inputs["event_stream"]) as stream:
+        exposure = Exposure(*exposure_of(stream, index), stream.readout_us)
+        for pixels, signed_times in events_of(stream, exposure, shape):
+            np.add.at(net.ravel(), pixels, np.sign(signed_times))
     net = cv2.boxFilter(net, -1, (2, 2), normalize=False)[..., None]  # a lone pixel is hard to see
-    grey = 0.1 + 0.7 * picture.samples.mean(axis=2, keepdims=True)
+    stages: list[Stage] = [BlackLevel(), WhiteBalance()]
+    stages += [Demosaic(model="linear")] if frame.domain.is_mosaic else []
+    picture = Pipeline(stages).run(replace(frame, metadata=replace(frame.metadata, crop=None)))
+    grey = 0.8 * np.sqrt(picture.samples.mean(axis=2, keepdims=True).clip(0, 1))
     colours = np.where(net > 0, _BRIGHTER, _DARKER).astype(np.float32)
-    drawing = grey + np.minimum(np.abs(net) / 3, 1) * (colours - grey)
-    return Frame(drawing, Domain.DISPLAY, replace(picture.metadata, notes=()))
+    drawing = grey + np.minimum(np.abs(net) / 4, 1) * (colours - grey)
+    return Frame(drawing, Domain.DISPLAY, picture.metadata)

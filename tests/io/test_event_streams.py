@@ -227,14 +227,15 @@ def test_streams_are_told_from_captures_and_paired_by_name(tmp_path):
 
 
 def read_pairs(path):
-    return EventStream(lambda: [([int(path.read_text())], [1], [3], [0])])
+    for time in path.read_text().split():
+        yield {"t": [int(time)], "x": [1], "y": [3], "p": [0]}
 
 
 def test_a_plugin_reads_its_extension(tmp_path, monkeypatch):
     entry = EntryPoint("ev", f"{__name__}:read_pairs", "isp_sdk.event_readers")
     monkeypatch.setattr(reading, "_plugin_readers", lambda: {".ev": entry})
-    (tmp_path / "a.ev").write_text("7")
-    assert listed(tmp_path / "a.ev") == {"t": [7], "x": [1], "y": [3], "p": [-1]}
+    (tmp_path / "a.ev").write_text("7 9")
+    assert listed(tmp_path / "a.ev") == {"t": [7, 9], "x": [1, 1], "y": [3, 3], "p": [-1, -1]}
     (tmp_path / "a.ev").write_text("seven")
     with pytest.raises(InputError, match="Tell its author"):
         contents(tmp_path / "a.ev")

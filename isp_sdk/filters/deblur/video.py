@@ -19,6 +19,7 @@ DARK = np.float32(0.01)
 TIMES = (np.arange(24, dtype=np.float32) + 0.5) / 24
 """The instants that stand for the exposure, as shares of it."""
 _LARGEST_CHANGE = 6.0  # in log light: more than lies between DARK and white
+_ACTIVITY_AREA = 250  # pixels: what a spread of 4 averages over
 _OUTLIER = 4.0  # deviations
 
 
@@ -62,7 +63,12 @@ class SiteVideo:
     def activity(self) -> Floats:
         """A picture: 1 where the scene changed, and 0 where strays can explain the events."""
         fired = np.minimum(np.ptp(self._changes, axis=0) / self.threshold, 2).round()
-        return ((self.spread(fired, 4) - 0.2) / 0.3).clip(0, 1)
+        rates = self.spread(fired, 4)
+        # Strays are spread evenly, so their local rate varies by chance alone. Motion's does not.
+        low, usual = np.percentile(rates[::8, ::8], [10, 50]).tolist()
+        chance = (usual * rates.size / (_ACTIVITY_AREA * max(len(fired), 1))) ** 0.5
+        strays = usual + 3 * chance if usual < 1.3 and usual - low < 1.6 * chance else 0
+        return ((rates - max(strays, 0.2)) / 0.3).clip(0, 1)
 
     def log_ratios(self, time: float) -> Floats:
         """For each site, the log of its light at `time` over the frame's."""

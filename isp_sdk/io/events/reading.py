@@ -1,10 +1,11 @@
 """Picks the reader for an event stream, and finds the stream that goes with a capture."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from isp_sdk.core.arguments import wrong_argument
 from isp_sdk.core.errors import InputError, IspError, about
-from isp_sdk.core.event_stream import Events, EventStream
+from isp_sdk.core.event_stream import EventStream
 from isp_sdk.io.events import aedat, npz, prophesee, text
 
 _TEXT_SUFFIXES = (".txt", ".csv", ".tsv")
@@ -39,16 +40,21 @@ def opened(source: object) -> Iterator[EventStream]:
         raise wrong_argument("event_stream", source, "a file, or a dict of t, x, y, p, exposure_us")
 
 
-def is_event_stream(path: Path) -> bool:
-    """By its first bytes, since captures come as `.raw` and `.npz` too."""
-    with suppress(InputError, OSError):
+def is_event_stream(path: Path, *, or_damaged: bool = False) -> bool:
+    """By its first bytes, since captures come as `.raw` and `.npz` too.
+
+    With `or_damaged`, an `.npz` that can't be unpacked counts too.
+    """
+    suffix = path.suffix.lower()
+    try:
         reader = _reader_for(path)
         if reader is npz.read_npz:
             return npz.is_npz_stream(path)
         if reader is text.read_text:
-            return path.suffix.lower() in _TEXT_SUFFIXES and bool(reader(path))
-        return True
-    return False
+            return suffix in _TEXT_SUFFIXES and bool(reader(path))
+    except (InputError, OSError):
+        return or_damaged and suffix == ".npz"
+    return True
 
 
 def stream_beside(capture: Path) -> Path | None:
@@ -86,26 +92,19 @@ def _reader_for(path: Path) -> Callable[[Path], EventStream]:
 
 
 def _read_with_plugin(path: Path) -> EventStream:
+    """A plugin gives the arrays of an `.npz` by name: all at once, or piece after piece."""
     entry = _plugin_readers()[path.suffix.lower()]
 
-    def read() -> Iterator[Events]:
-        with _blaming(entry):
-            yield from (Events.of(*piece) for piece in stream.read())
+    def pieces() -> Iterator[EventStream]:
+        try:
+            given = entry.load()(path)
+            yield from map(npz.from_arrays, [given] if isinstance(given, Mapping) else given)
+        except (IspError, MemoryError):
+            raise
+        except Exception as error:
+            raise InputError(
+                f"its reader ({entry.value}) failed with {error!r}. Tell its author."
+            ) from error
 
-    with _blaming(entry):
-        stream = entry.load()(path)
-        if not isinstance(stream, EventStream):
-            raise TypeError(f"it gave a {type(stream).__name__}, not an EventStream")
-    return replace(stream, read=read)
-
-
-@contextmanager
-def _blaming(entry: EntryPoint) -> Iterator[None]:
-    try:
-        yield
-    except (IspError, MemoryError):
-        raise
-    except Exception as error:
-        raise InputError(
-            f"its reader ({entry.value}) failed with {error!r}. Tell its author."
-        ) from error
+    first = next(pieces(), EventStream(list))
+    return replace(first, read=lambda: chain.from_iterable(pieces()))
