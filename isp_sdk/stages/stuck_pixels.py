@@ -9,6 +9,7 @@ from pydantic import Field
 from isp_sdk.core.frame import Domain
 from isp_sdk.core.geometry import Rect
 from isp_sdk.filters.stuck.model import shipped_fit
+from isp_sdk.filters.stuck.noise import read_noise_below_black, restore_noise
 from isp_sdk.filters.stuck.repair import halo_for, repair
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
 
@@ -17,6 +18,7 @@ _CERTAIN = 5.0  # log odds
 _CERTAIN_SHARES = (0.0005, 0.002)  # of the samples, on the sensors that the odds are stated for
 _LOWEST_PRIORS = (-8.0, -5.0)
 _THOROUGH = -3.0  # the prior from which faint cases are worth the time
+_FAINT_READ_NOISE = 5e-4  # of white: too little to be taken for dead pixels
 
 
 class StuckPixels(Stage):
@@ -39,10 +41,14 @@ class StuckPixels(Stage):
         certain = np.bincount(found.railed[found.log_odds > _CERTAIN], minlength=2) / probe.size
         priors = np.log(certain / _CERTAIN_SHARES + 1e-9).clip(_LOWEST_PRIORS, 0)
         priors += 4 * math.log(self.strength)
+        shot, read = metadata.noise or (0.0, read_noise_below_black(probe))
 
         def apply(samples: Samples, region: Rect) -> Samples:
             out = np.ascontiguousarray(samples)
+            stored = out.copy() if read > _FAINT_READ_NOISE else None
             repair(out, cfa, (region.top, region.left), fit, priors, bool(priors[1] > _THOROUGH))
+            if stored is not None:
+                restore_noise(out, stored, shot, read)
             return out
 
         return Step(metadata, apply, {"certain_share": float(certain.sum())}, halo_for(cfa))
