@@ -6,7 +6,6 @@ python benchmarks/photo.py PHOTOS [--side 256] [--only noise|speed]
 import argparse
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
@@ -17,33 +16,15 @@ import isp_sdk
 from isp_sdk.core.cfa import CFA
 from isp_sdk.io.photos import list_photos, read_photo
 from isp_sdk.tools.training.scores import psnr
-from isp_sdk.tools.training.simulate import camera_capture
+from isp_sdk.tools.training.simulate import SENSOR_GAINS, noisy_capture
 
 Photo = NDArray[np.uint8]
-Noise = tuple[float, float]
 
-GAINS: dict[str, Noise] = {
-    "none": (1e-9, 2e-5),
-    "low": (5e-5, 1e-4),
-    "medium": (8e-4, 1.2e-3),
-    "high": (5e-3, 8e-3),
-}
 PATTERNS = {
     "HybridEVS": CFA.parse("hybridevs"),
     "Bayer": CFA.parse("rggb"),
     "X-Trans": CFA.parse("GGRGGB/GGBGGR/BRGRBG/GGBGGR/GGRGGB/RBGBRG"),
 }
-
-
-def noisy_capture(photo: Photo, cfa: CFA, noise: Noise, stated: bool = True) -> isp_sdk.Frame:
-    """Poisson shot noise and Gaussian read noise, in 14 bits."""
-    frame, (shot, read) = camera_capture(photo, cfa), noise
-    black, white, random = 512, 16383, np.random.default_rng(1)
-    light = ((frame.samples.astype(np.float64) - black) / (white - black)).clip(0)
-    light = shot * random.poisson(light / shot) + random.normal(0, read, light.shape)
-    codes = np.rint(black + light * (white - black)).clip(0, white) * ~cfa.holes(*light.shape)
-    metadata = replace(frame.metadata, noise=noise if stated else None)
-    return isp_sdk.Frame.raw(codes.astype(np.uint16), metadata)
 
 
 def score(photos: list[Photo], frames: list[isp_sdk.Frame], name: str, **settings: object) -> float:
@@ -53,10 +34,10 @@ def score(photos: list[Photo], frames: list[isp_sdk.Frame], name: str, **setting
 
 
 def noise_table(photos: list[Photo]) -> None:
-    print("PSNR in dB: without photo.yaml; with it; with the noise estimated")
+    print("PSNR in dB: the plain pipeline; photo.yaml; photo.yaml with the noise estimated")
     for pattern, cfa in PATTERNS.items():
-        for gain in GAINS if cfa.events else ("low", "high"):
-            frames = [noisy_capture(photo, cfa, GAINS[gain]) for photo in photos]
+        for gain in SENSOR_GAINS if cfa.events else ("low", "high"):
+            frames = [noisy_capture(photo, cfa, SENSOR_GAINS[gain]) for photo in photos]
             scores = (
                 score(photos, frames, "hybridevs" if cfa.events else "bayer"),
                 score(photos, frames, "photo"),
@@ -68,7 +49,7 @@ def noise_table(photos: list[Photo]) -> None:
 def speed_table(photos: list[Photo]) -> None:
     print("CPU seconds that each stage adds on 12 MP")
     scene = np.tile(photos[0], (3000 // len(photos[0]) + 1, 4000 // photos[0].shape[1] + 1, 1))
-    frame = noisy_capture(scene[:3000, :4000], PATTERNS["HybridEVS"], GAINS["high"])
+    frame = noisy_capture(scene[:3000, :4000], PATTERNS["HybridEVS"], SENSOR_GAINS["high"])
     steps = np.linspace(0, 1, 33) ** 1.1
     with tempfile.TemporaryDirectory() as folder:
         rows = np.stack(np.meshgrid(steps, steps, steps, indexing="ij")[::-1], axis=-1)
@@ -76,12 +57,12 @@ def speed_table(photos: list[Photo]) -> None:
         settings = {"demosaic.model": "linear", "event_inpaint.model": "linear"}
         settings |= {"sharpen.amount": "1", "lut.file": f"{folder}/look.cube"}
         stages = isp_sdk.Pipeline.load("photo", settings).stages
-        small = noisy_capture(photos[0], PATTERNS["HybridEVS"], GAINS["high"])
+        small = noisy_capture(photos[0], PATTERNS["HybridEVS"], SENSOR_GAINS["high"])
         for name, stage in stages.items():
             small = stage(small)  # loads its kernels
             started = time.process_time()
             frame = isp_sdk.Pipeline([stage]).run(frame, threads=1)
-            if name in ("denoise", "highlights", "sharpen", "lut"):
+            if name in ("highlights", "glints", "roll_off", "tone", "sharpen", "lut"):
                 print(f"{name:12}{time.process_time() - started:.2f}")
 
 

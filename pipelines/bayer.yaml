@@ -12,6 +12,7 @@ stages:
   - type: demosaic
     model: bmtnet
     denoise: 1
+  - type: glints
   - type: lens_warp
   - type: color_correction
   - type: crop

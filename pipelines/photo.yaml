@@ -13,6 +13,7 @@ stages:
   - type: white_balance
     clip: false
   - type: highlights
+    method: green
   - type: lateral_color
   - type: event_inpaint
     assume: none
@@ -21,12 +22,19 @@ stages:
     denoise: 1
     # A linear DNG skips the stages for mosaics.
     rgb: pass
+  - type: glints
+  # Fades what clipped to white.
+  - type: highlights
+    name: roll_off
+    headroom: 0
+    method: roll_off
   - type: lens_warp
   - type: color_correction
   - type: crop
   - type: resize
   - type: tone
     curve: standard
+    local: 0.8
   - type: sharpen
   # A look: `file: look.cube`.
   - type: lut

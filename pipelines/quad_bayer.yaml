@@ -13,6 +13,7 @@ stages:
     model: bmtnet
     denoise: 1
     expect: quad
+  - type: glints
   - type: lens_warp
   - type: color_correction
   - type: crop

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from isp_sdk.stages.denoise import Denoise
     from isp_sdk.stages.event_inpaint import EventInpaint
     from isp_sdk.stages.exposure import Exposure
+    from isp_sdk.stages.glints import Glints
     from isp_sdk.stages.highlights import Highlights
     from isp_sdk.stages.lateral_color import LateralColor
     from isp_sdk.stages.lens_shading import LensShading
@@ -41,6 +42,7 @@ else:
             "denoise": ["Denoise"],
             "event_inpaint": ["EventInpaint"],
             "exposure": ["Exposure"],
+            "glints": ["Glints"],
             "highlights": ["Highlights"],
             "lateral_color": ["LateralColor"],
             "lens_shading": ["LensShading"],
@@ -67,6 +69,7 @@ __all__ = [
     "Denoise",
     "EventInpaint",
     "Exposure",
+    "Glints",
     "Highlights",
     "LateralColor",
     "LensShading",

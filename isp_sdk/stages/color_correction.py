@@ -13,9 +13,8 @@ from isp_sdk.core.errors import InputError
 from isp_sdk.core.frame import Domain
 from isp_sdk.core.geometry import Rect
 from isp_sdk.core.sample_state import ColourSpace
-from isp_sdk.filters.highlights import rebuild_pixels
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
-from isp_sdk.stages.highlights import clipping_limits
+from isp_sdk.stages.highlights import rebuild_clipped
 from isp_sdk.stages.parameters import split_numbers
 
 _LARGEST_ENTRY = 100
@@ -65,13 +64,11 @@ class ColorCorrection(Stage):
                 "To give one: --set color_correction.matrix=…"
             )
         convert = converter(matrix, hue_sat_map, self.space, metadata.scale)
-        # Left for us where there is no `highlights` stage.
-        limits = clipping_limits(metadata) if metadata.linear_limit < 1 else None
 
         def apply(samples: Samples, region: Rect) -> Samples:
             out = np.ascontiguousarray(samples)
-            if limits is not None:
-                rebuild_pixels(out.reshape(-1, 3), limits)
+            if metadata.linear_limit < 1:  # no `highlights` stage has dealt with it
+                rebuild_clipped(out, region, metadata, "clipped")
             convert(out.reshape(-1))
             return out
 

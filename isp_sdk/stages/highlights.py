@@ -10,9 +10,8 @@ from pydantic import Field
 from isp_sdk.core.frame import Domain
 from isp_sdk.core.geometry import Rect
 from isp_sdk.core.metadata import Metadata
-from isp_sdk.filters.highlights import ROUNDS, rebuild_mosaic, rebuild_pixels
+from isp_sdk.filters.highlights import HALO, TRUSTED, Method, rebuild_mosaic, rebuild_pixels
 from isp_sdk.filters.linear import block_shape
-from isp_sdk.filters.wiener import MAX_REACH
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
 
 
@@ -29,23 +28,25 @@ class Highlights(Stage):
         description="Stops above white that the standard tone curve makes room for, "
         "as far as the white balance left any.",
     )
+    method: Method = Field(
+        "clipped",
+        description="clipped changes only samples that clipped. The others show no ring in a "
+        "lamp's glow, and go together: green on the mosaic, and roll_off after demosaicing, which "
+        "fades all colours to white as they clip.",
+    )
 
     def for_dng(self) -> Stage:
-        """Blown samples must stay at the white level, so none is lowered."""
-        return self.model_copy(update={"headroom": 0})
+        """Blown samples must stay at the white level, and all others as they were measured."""
+        return self.model_copy(update={"headroom": 0, "method": "clipped"})
 
     def prepare(self, source: Source) -> Step:
         metadata, cfa = source.metadata, source.metadata.cfa
-        limits = clipping_limits(metadata)
         # The samples go down by as much as BaselineExposure goes up, and tone's white with it.
         stops = min(self.headroom, math.log2(max(metadata.gains)))
 
         def apply(samples: Samples, region: Rect) -> Samples:
             out = np.ascontiguousarray(samples)
-            if cfa:
-                rebuild_mosaic(out, cfa.shifted(region.top, region.left), limits)
-            else:
-                rebuild_pixels(out.reshape(-1, 3), limits)
+            rebuild_clipped(out, region, metadata, self.method)
             return np.multiply(out, 2**-stops, out=out)
 
         return Step(
@@ -57,11 +58,27 @@ class Highlights(Stage):
             ),
             apply,
             applied={"headroom": stops},
-            halo=ROUNDS * MAX_REACH if cfa else 0,
+            halo=HALO if cfa else 0,
             alignment=math.lcm(*block_shape(cfa)) if cfa else 1,
         )
 
 
-def clipping_limits(metadata: Metadata) -> Samples:
-    """For red, green and blue, the balanced value above which the sensor can't be trusted."""
-    return np.multiply(metadata.gains, metadata.scale * metadata.linear_limit, dtype=np.float32)
+def rebuild_clipped(samples: Samples, region: Rect, metadata: Metadata, method: Method) -> None:
+    """In place, on a contiguous mosaic or camera RGB. Each gain has raised the clipping level."""
+    # `lens_shading` never lowers a blown sample, so these are the least that the gains can be.
+    unshaded = np.multiply(metadata.gains, metadata.scale, dtype=np.float32)
+    linear = np.float32(metadata.linear_limit)
+    if not samples.max() > TRUSTED * linear * unshaded.min():
+        return
+    lines = (np.arange(region[axis], region[axis + 2]) for axis in (0, 1))
+    gains = metadata.colour_gains(*map(metadata.placement.captured, lines, (0, 1)))
+    if metadata.shading:
+        limits = np.maximum(gains, unshaded) * linear
+    else:
+        limits = np.broadcast_to(unshaded * linear, gains.shape)
+    if metadata.cfa is None:
+        rebuild_pixels(samples.reshape(-1, 3), np.array(limits, order="C").reshape(-1, 3), method)
+        return
+    cfa = metadata.cfa.shifted(region.top, region.left)
+    own = np.maximum(metadata.sample_gains(region), unshaded[cfa.colours(*region.shape)])
+    rebuild_mosaic(samples, cfa, own * linear, limits, method)

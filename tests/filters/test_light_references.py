@@ -1,0 +1,48 @@
+"""Holds the kernels for highlights, glints and tone to `tests/references/`."""
+
+import numpy as np
+import pytest
+from references.color.tone_curve import standard_tone
+from references.filters import glints, highlights, local_tone
+
+from isp_sdk.color.tone_curve import apply_tone
+from isp_sdk.filters.glints import whiten_glints
+from isp_sdk.filters.highlights import rebuild_pixels
+from isp_sdk.filters.local_tone import apply_gains
+
+
+def uniform(low, high, *shape):
+    return np.random.default_rng(shape).uniform(low, high, shape).astype(np.float32)
+
+
+@pytest.mark.parametrize("method", ["clipped", "green", "roll_off"])
+def test_highlights(method):
+    limits = uniform(1, 1.5, 2000, 1) * np.float32([2, 1, 1.5])
+    pixels = np.minimum(uniform(-0.1, 3, 2000, 3), limits)
+    expected = highlights.rebuild_pixels(pixels, limits, method)
+    rebuild_pixels(pixels, limits, method)
+    assert np.allclose(pixels, expected, atol=1e-4)
+
+
+def test_glints():
+    pixels = uniform(0.6, 1, 40, 40, 3) * (uniform(0, 1, 40, 40, 1) ** 12 + np.float32(0.01))
+    tile, out = np.array([[True, False], [False, False]]), pixels.copy()
+    whiten_glints(pixels, tile, 1.0, out)
+    assert (out != pixels).sum() > 20
+    expected = glints.whiten_glints(pixels, np.tile(tile, (20, 20)))
+    assert np.allclose(out[3:-3, 3:-3], expected, atol=1e-5)
+
+
+def test_local_gains():
+    pixels, grid = uniform(-0.2, 1.3, 9, 20, 3) ** 5, uniform(0.5, 4, 3, 4, 33)
+    rows, columns = np.linspace(0, 2, 9, dtype="f4"), np.linspace(0, 3, 20, dtype="f4")
+    expected = local_tone.apply_gains(pixels, grid, rows, columns, 2.0)
+    apply_gains(pixels, grid, rows, columns, 2.0, np.empty_like(grid[0]))
+    assert np.allclose(pixels, expected, rtol=1e-4)
+
+
+def test_the_tone_curve():
+    pixels = uniform(-0.1, 2.2, 101, 3)
+    expected = standard_tone(pixels / 2, 0.2)
+    apply_tone(pixels.reshape(-1), np.float32(0.5), True, np.float32(0.2))
+    assert np.allclose(pixels, expected, atol=1e-4)
