@@ -79,7 +79,8 @@ def untold_gains(
                 opcode.apply(tile, Rect(0, 0, *cfa.shape).moved(top, left), cfa)
         tiles.append(_over_colour_means(tile.clip(1e-3), cfa))
     always = np.maximum(np.min(tiles, axis=0) - 1, 1 - np.max(tiles, axis=0))
-    return 1 / np.median(tiles, axis=0) if always.max() > _FAINTEST else None
+    gains = np.asarray(1 / np.median(tiles, axis=0), np.float32)
+    return gains if always.max() > _FAINTEST else None
 
 
 def _patches(mosaic: Samples, cfa: CFA, pitches: Sequence[int]) -> Samples:
