@@ -96,14 +96,32 @@ class Model:
             bands = iter([self._four_views(mosaic, cfa, seen, noise)])
         return (np.subtract(band, foot, out=band) for band in bands) if foot else bands
 
-    def _one_view(
-        self, mosaic: Floats, cfa: CFA, seen: Floats | None, noise: Noise | None
-    ) -> Iterator[Floats]:
+    def fill_holes(self, mosaic: Floats, cfa: CFA) -> None:
+        """An inpainter refines the estimates in the holes, in place."""
+        if isinstance(self.engine, PackedEngine):
+            extended, kept = self._extended(mosaic, cfa)
+            self.engine.fill_holes(extended, cfa.shifted(-kept.top, -kept.left), kept, mosaic)
+            return
+        top = 0
+        for band in self.bands(mosaic, cfa):
+            holes = cfa.shifted(top, 0).holes(*band.shape[:2])
+            np.copyto(mosaic[top : top + len(band)], band[..., 0], where=holes)
+            top += len(band)
+            report_progress(top / len(mosaic))
+
+    def _extended(self, mosaic: Floats, cfa: CFA) -> tuple[Extended, Rect]:
+        """To whole windows that start at red, and a margin; and the mosaic's place within that."""
         (height, width), (top, left) = mosaic.shape, self._phase(cfa)
         kept = Rect(top, left, top + height, left + width)
         below, right = (-end % self.shape.alignment for end in kept[2:])
         margins = (TOKEN + top, TOKEN + below), (TOKEN + left, TOKEN + right)
-        extended = Extended.of(mosaic, cfa, (TOKEN, TOKEN), margins)
+        return Extended.of(mosaic, cfa, (TOKEN, TOKEN), margins), kept
+
+    def _one_view(
+        self, mosaic: Floats, cfa: CFA, seen: Floats | None, noise: Noise | None
+    ) -> Iterator[Floats]:
+        extended, kept = self._extended(mosaic, cfa)
+        top, left = kept[:2]
         stated = None
         if self.shape.denoising and noise:
             middles = (

@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 
-import numpy as np
 from pydantic import Field, field_validator
 
 from isp_sdk.core.cfa import DEFAULT_EVENT_SITES, Site, parse_events
@@ -15,7 +14,6 @@ from isp_sdk.core.geometry import Rect
 from isp_sdk.core.layers import Layer
 from isp_sdk.filters.linear import block_shape, fill_linearly
 from isp_sdk.filters.wiener import MAX_REACH
-from isp_sdk.kernels.progress import report_progress
 from isp_sdk.network.catalogue import shipped_model
 from isp_sdk.network.model import load_model
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
@@ -70,13 +68,8 @@ class EventInpaint(Stage):
         def apply(samples: Samples, region: Rect) -> Samples:
             local = cfa.shifted(region.top, region.left)
             fill_linearly(samples, local)
-            top = 0
-            for band in model.bands(samples, local) if model else ():
-                for y, x in local.events:
-                    lattice = np.s_[(y - top) % cfa.shape[0] :: cfa.shape[0], x :: cfa.shape[1]]
-                    samples[top : top + len(band)][lattice] = band[..., 0][lattice]
-                top += len(band)
-                report_progress(top / len(samples))
+            if model:
+                model.fill_holes(samples, local)
             return samples
 
         block = math.lcm(*block_shape(cfa))

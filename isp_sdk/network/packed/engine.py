@@ -12,6 +12,7 @@ from isp_sdk.filters.borders import Extended
 from isp_sdk.filters.lines import Lines
 from isp_sdk.kernels.bands import band_height
 from isp_sdk.kernels.lanes import Floats, vectors
+from isp_sdk.kernels.progress import report_progress
 from isp_sdk.kernels.simd import LANES
 from isp_sdk.network.architecture import GRIDS, TOKEN, WINDOW, Architecture, Block
 from isp_sdk.network.denoising import NOISE_FEATURES, TileNoise
@@ -24,6 +25,7 @@ from isp_sdk.network.packed.outer_layers import (
     OuterLayers,
     analyse,
     emit,
+    emit_holes,
     with_triangular_analysis,
 )
 from isp_sdk.network.packed.passes import Pass, Signals
@@ -73,10 +75,34 @@ class PackedEngine:
         seen: Floats | None,
         noise: TileNoise | None = None,
     ) -> Iterator[Floats]:
-        (height, tokens), channels = (
-            (size // TOKEN - 2 for size in mosaic.shape),
-            self._shape.channels,
-        )
+        holes, rows, signals, steps = self._started(mosaic, cfa, seen, noise)
+        channels = self._shape.channels
+        values = vectors(rows.columns * TOKEN * channels)
+        write = partial(emit, self._outer, holes, rows, signals, values, values.ravel().copy())
+        top, width = kept.top, kept.shape[1]
+        for finished in steps:
+            while (count := min(min(finished * TOKEN, kept.bottom) - top, band_height(width))) > 0:
+                band = np.empty((count, width * channels), np.float32)
+                write((top, kept.left), band)
+                yield band.reshape(count, width, channels)
+                top += count
+            if top == kept.bottom:
+                return
+
+    def fill_holes(self, mosaic: Extended, cfa: CFA, kept: Rect, out: Floats) -> None:
+        """For an inpainter. `out` is the `kept` part, and may be the mosaic's own samples."""
+        holes, rows, signals, steps = self._started(mosaic, cfa, None, None)
+        done = 0
+        for finished in steps:
+            emit_holes(self._outer, holes, rows, signals, kept[:2], done, finished, out)
+            done = finished
+            report_progress(done / rows.height)
+
+    def _started(
+        self, mosaic: Extended, cfa: CFA, seen: Floats | None, noise: TileNoise | None
+    ) -> tuple[Floats, Rows, Signals, Iterator[int]]:
+        """The holes, the rings, and steps that each say how many rows of tokens are finished."""
+        height, tokens = (size // TOKEN - 2 for size in mosaic.shape)
         step = max(WINDOW, _TOKENS_A_STEP // max(tokens, LANES * WINDOW))
         rows = _rings(self._shape, height, tokens, step)
         signals, holes = Signals.of(self._shape, rows), _holes(cfa, rows.columns)
@@ -93,18 +119,7 @@ class PackedEngine:
             operations += one_pass.around(blocks, rows, signals)
             if index in self._smoothing:
                 operations += self._smoothing[index].operations(rows, signals)
-
-        values = vectors(rows.columns * TOKEN * channels)
-        write = partial(emit, self._outer, holes, rows, signals, values, values.ravel().copy())
-        top, width = kept.top, kept.shape[1]
-        for finished in advance(operations, height, step):
-            while (count := min(min(finished * TOKEN, kept.bottom) - top, band_height(width))) > 0:
-                band = np.empty((count, width * channels), np.float32)
-                write((top, kept.left), band)
-                yield band.reshape(count, width, channels)
-                top += count
-            if top == kept.bottom:
-                return
+        return holes, rows, signals, advance(operations, height, step)
 
 
 def _rings(shape: Architecture, height: int, tokens: int, step: int) -> Rows:

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from isp_sdk.color.transfer import decoded
 from isp_sdk.core.cfa import FAMILIES
 from isp_sdk.filters.lines import Lines, read_lines, write_line
 from isp_sdk.kernels import simd
 from isp_sdk.kernels.lanes import Floats, get, prefetch, put
-from isp_sdk.kernels.simd import Vector, helper, kernel
+from isp_sdk.kernels.simd import LANES, Vector, helper, kernel
 from isp_sdk.network.architecture import CONTRAST_FLOOR, TOKEN, Architecture
 from isp_sdk.network.packed.binary import Weights
 from isp_sdk.network.packed.dense import FINE, Dense, multiply, quantise, rescale
@@ -49,7 +50,7 @@ class OuterLayers(NamedTuple):
         return OuterLayers(
             reach=shape.reach,
             colours=colours.astype(np.intp),
-            references=np.unique(cfa.colours(TOKEN, TOKEN), return_index=True)[1],
+            references=np.equal.outer(range(3), cfa.colours(TOKEN, TOKEN).ravel()).argmax(axis=1),
             filters=Dense.of(filters, FINE),
             context=Dense.of(weights["context.weight"], FINE),
             sources=np.column_stack([numbers, np.arange(len(numbers)) % shape.channels]),
@@ -196,3 +197,32 @@ def emit(
                     value = simd.multiply_add(free, change, get(base, column, output))
                     put(values, column * run + output - first, value)
         write_line(values, simd.variable_bool(True), line, corner[1] * channels, band[index])
+
+
+@kernel
+def emit_holes(
+    outer: OuterLayers,
+    holes: Floats,
+    rows: Rows,
+    signals: Signals,
+    corner: tuple[int, int],
+    start: int,
+    stop: int,
+    mosaic: Floats,
+) -> None:
+    """Writes an inpainter's estimates into the holes of a mosaic, which starts at `corner`."""
+    estimates = signals.first
+    for y in range(start, stop):
+        place, pattern = slot(rows, y), holes[y % len(holes)]
+        for column in range(rows.columns):
+            for site in range(SITES):
+                row = y * TOKEN + site // TOKEN - corner[0]
+                is_hole = simd.at_least(get(pattern, column, site), 1.0)
+                if not (simd.any_set(is_hole) and 0 <= row < len(mosaic)):
+                    continue
+                change = get(signals.correction, place, column + 1, site) * outer.deviation
+                put(estimates, 0, decoded(get(signals.base, place, column, site) + change))
+                for lane in range(LANES):
+                    x = (lane * rows.columns + column) * TOKEN + site % TOKEN - corner[1]
+                    if pattern[column, site, lane] and 0 <= x < mosaic.shape[1]:
+                        mosaic[row, x] = estimates[0, lane]
