@@ -1,9 +1,11 @@
 """Times our pipelines against LibRaw's AHD, in turn, in one run.
 
-    python benchmarks/speed.py PHOTOS [--only ratios|engines|cores|growth|kernels]
+    python benchmarks/speed.py PHOTOS [--only ratios|engines|cores|growth|kernels|release]
+        [--release PYTHON] [--megapixels 12] [--threads N] [--rounds 5]
 
 The frame is a patchwork of the folder's photos, so that it is detailed all over. Run it on an
-otherwise idle Linux machine. The engines' table needs the [gpu] extra.
+otherwise idle Linux machine. The engines' table needs the [gpu] extra. `--release` names the
+Python of another install, such as the last release, to time against.
 """
 
 import argparse
@@ -14,17 +16,19 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import rawpy
+from against import ratio_to
 from numpy.typing import NDArray
 from peak import peak
 
 import isp_sdk
 from isp_sdk.core.cfa import CFA
 from isp_sdk.io.photos import list_photos, read_photo
-from isp_sdk.tools.training.simulate import camera_capture
+from isp_sdk.tools.training.simulate import SENSOR_GAINS, camera_capture, noisy_capture
 
 PATCH = 256
 ROUNDS = 5
@@ -136,12 +140,31 @@ def kernels(_photos: Path, _scratch: Path) -> None:
         print(f"| {name} | {ours / 1e9:.0f} | {most / 1e9:.0f} | {ours / most:.0%} |")
 
 
+def release(options: argparse.Namespace, photos: Path, scratch: Path) -> None:
+    scene, cfa = patchwork(photos, options.megapixels), CFA.parse("hybridevs")
+    isp_sdk.write(camera_capture(scene, cfa), scratch / "none.dng")
+    isp_sdk.write(noisy_capture(scene, cfa, SENSOR_GAINS["medium"]), scratch / "medium.dng")
+    heading("model", "stated noise", "ours, s", "the release, s", "ratio")
+    for model, noise in (("bmtnet", "none"), ("bmtnet", "medium"), ("bmtnet-fast", "none")):
+        capture = scratch / f"{noise}.dng"
+        ours, theirs = ratio_to(options.release, capture, model, options.threads, options.rounds)
+        print(f"| `{model}` | {noise} | {ours:.3f} | {theirs:.3f} | {ours / theirs:.2f} |")
+
+
 def main() -> None:
     tables = {table.__name__: table for table in (ratios, engines, cores, growth, kernels)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path)
-    parser.add_argument("--only", choices=tables)
+    parser.add_argument("--only", choices=[*tables, "release"])
+    parser.add_argument("--release", type=Path, metavar="PYTHON")
+    parser.add_argument("--megapixels", type=float, default=12, help="against the release")
+    parser.add_argument("--threads", type=int, help="against the release; 1 takes CPU time")
+    parser.add_argument("--rounds", type=int, default=ROUNDS, help="against the release")
     options = parser.parse_args()
+    if options.release:
+        tables["release"] = partial(release, options)
+    elif options.only == "release":
+        parser.error("--only release needs --release")
     with tempfile.TemporaryDirectory() as folder:
         for name in [options.only] if options.only else tables:
             tables[name](options.photos, Path(folder))
