@@ -28,3 +28,5 @@ $(BIN)/pip:
 	$(BIN)/pip install -q -c constraints.txt -e '.[dask,dev,events,gpu,train]'
 >>>>>>> 6731dac (wip)
 	touch $@ .venv/.base
+
+include arm.mk
