@@ -22,11 +22,7 @@ $(BIN)/pip:
 	touch $@
 
 .venv/.dev: setup.cfg constraints.txt | $(BIN)/pip
-<<<<<<< HEAD
-	$(BIN)/pip install -q -c constraints.txt -e '.[dask,dev,gpu,train,video]'
-=======
-	$(BIN)/pip install -q -c constraints.txt -e '.[dask,dev,events,gpu,train]'
->>>>>>> 6731dac (wip)
+	$(BIN)/pip install -q -c constraints.txt -e '.[dask,dev,events,gpu,train,video]'
 	touch $@ .venv/.base
 
 include arm.mk
