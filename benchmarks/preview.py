@@ -1,6 +1,6 @@
 """Scores and times `preview.yaml` on a 12 MP patchwork of a folder's photos.
 
-    python benchmarks/preview.py PHOTOS
+    OMP_NUM_THREADS=1 python benchmarks/preview.py PHOTOS
 
 PSNR is against the means of the photo's 2×2 blocks. Times are CPU time on one thread.
 """
@@ -12,7 +12,8 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from speed import ahd_seconds, patchwork
+import rawpy
+from speed import patchwork
 
 import isp_sdk
 from isp_sdk.core.cfa import CFA
@@ -34,7 +35,10 @@ def main() -> None:
     truth = cv2.resize(scene, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     with tempfile.TemporaryDirectory() as folder:
         isp_sdk.write(camera_capture(scene, CFA.parse("rggb")), bayer := Path(folder, "a.dng"))
-        ahd = cpu_seconds(ahd_seconds, bayer)
+        with rawpy.imread(str(bayer)) as raw:
+            raw.unpack()
+            options = {"demosaic_algorithm": rawpy.DemosaicAlgorithm.AHD, "use_camera_wb": True}
+            ahd = cpu_seconds(raw.postprocess, **options)
     print("| pattern | method | dB | s | times AHD's |\n| --- | --- | --- | --- | --- |")
     for pattern in ("hybridevs", "quad-rggb", "rggb"):
         frame = camera_capture(scene, CFA.parse(pattern))

@@ -34,7 +34,7 @@ def chroma_of(colours: NDArray[np.floating]) -> Matrix:
     red, green, blue = np.moveaxis(colours, -1, 0)
     floor = _LEAST_RATIO * np.maximum(np.maximum(red, green), blue) + 1e-12
     red, green, blue = (np.maximum(plane, floor) for plane in (red, green, blue))
-    return np.log(np.stack([green / red, green / blue], axis=-1))
+    return np.asarray(np.log(np.stack([green / red, green / blue], axis=-1)))
 
 
 def colour_of(chroma: Matrix) -> Matrix:
@@ -102,5 +102,5 @@ def _histograms(colours: Floats, weightings: list[Floats]) -> Floats:
     counts = np.stack(
         [np.bincount(bins, (shares * w.ravel()).ravel(), BINS**2) for w in weightings]
     )
-    counts /= counts.sum(axis=1, keepdims=True) + 1e-6
-    return np.sqrt(counts, dtype=np.float32).reshape(-1, BINS, BINS)
+    totals = counts.sum(axis=1, keepdims=True) + 1e-6
+    return np.asarray(np.sqrt(counts / totals), np.float32).reshape(-1, BINS, BINS)

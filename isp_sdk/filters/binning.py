@@ -14,7 +14,8 @@ from isp_sdk.kernels.simd import LANES, kernel, maximum, square_root
 from isp_sdk.kernels.spans import load_span, store_span
 
 _WINDOW_RADIUS = 6  # from the middle of a 2×2 block
-_PRUNING_LOSS = 0.01  # of the squared error, given up for fewer taps
+# The squared error that is given up for fewer taps: a share of it, and half an 8-bit code's worth.
+_PRUNING_SHARE, _UNSEEN_ERROR = 0.015, (0.5 / 255) ** 2
 
 
 @lru_cache(maxsize=16)
@@ -60,7 +61,8 @@ def sharp_filter(cfa: CFA, block: int, camera: bool, noise_variance: float) -> B
             wanted = np.append(to_mean, np.eye(3)[colour])
             solution = inverse @ wanted
             error = _between(covariance, pixels, pixels).mean() - solution @ wanted
-            weights[y, x, colour][window] = _pruned(solution, inverse, _PRUNING_LOSS * error)
+            allowance = _PRUNING_SHARE * error + _UNSEEN_ERROR
+            weights[y, x, colour][window] = _pruned(solution, inverse, allowance)
     return BlockFilter.of(weights.reshape(block // 2, -1, side, side), (block, block))
 
 

@@ -59,7 +59,7 @@ def _sharp_step(metadata: Metadata, cfa: CFA, block: int) -> Step:
     gain = sum(metadata.gains) / 3
     shot, read = (gain * part for part in metadata.average_noise or (0, 0))
     foot = np.float32(_LEAST_FOOT + 3 * shot + 6 * read)
-    variance = max((shot * _GREY + read**2) / (4 * (_GREY + foot)), _LEAST_VARIANCE)
+    variance = max((shot * _GREY + read**2) / (4 * (_GREY + float(foot))), _LEAST_VARIANCE)
     # In steps of 4, so that a stream whose gains drift needs only a few filters.
     bank = sharp_filter(cfa, block, not metadata.rendered, 4.0 ** round(math.log(variance, 4)))
 

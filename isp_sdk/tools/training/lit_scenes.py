@@ -62,7 +62,8 @@ class LitScenes(NamedTuple):
         count, _, _, colours = self.scenes.shape
         return bool(
             self.scenes.size
-            and (self.scenes.dtype, colours, self.lights.shape) == (np.uint8, 3, (count, 3))
+            and self.scenes.dtype == np.uint8
+            and (colours, self.lights.shape) == (3, (count, 3))
             and (self.lights > 0).all()
             and self.matrices[self.camera].shape == (count, 3, 3)
             and (np.linalg.cond(self.matrices) < 1e6).all()
