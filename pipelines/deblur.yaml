@@ -6,10 +6,12 @@ stages:
   - type: sensor_flaws
   - type: lens_shading
   - type: white_balance
+  - type: lateral_color
   - type: event_inpaint
   - type: demosaic
     model: bmtnet
     denoise: 1
+  - type: glints
   - type: deblur
   - type: lens_warp
   - type: color_correction

@@ -57,8 +57,8 @@ def drawn_events(frame: Frame, index: int | None = None) -> Frame:
         for pixels, signed_times in events_of(stream, exposure, shape):
             np.add.at(net.ravel(), pixels, np.sign(signed_times))
     net = cv2.boxFilter(net, -1, (2, 2), normalize=False)[..., None]  # a lone pixel is hard to see
-    stages: list[Stage] = [BlackLevel(), WhiteBalance()]
-    stages += [Demosaic(model="linear")] if frame.domain.is_mosaic else []
+    stages: list[Stage] = [BlackLevel.model_validate({}), WhiteBalance.model_validate({})]
+    stages += [Demosaic.model_validate({"model": "linear"})] if frame.domain.is_mosaic else []
     picture = Pipeline(stages).run(replace(frame, metadata=replace(frame.metadata, crop=None)))
     grey = 0.8 * np.sqrt(picture.samples.mean(axis=2, keepdims=True).clip(0, 1))
     colours = np.where(net > 0, _BRIGHTER, _DARKER).astype(np.float32)

@@ -123,6 +123,11 @@ def test_known_answers(data, name, least):
     assert cv2.PSNR(after, sharp) > cv2.PSNR(before, sharp) + least
 
 
+def test_the_built_in_is_hybridevs_with_one_more_stage():
+    plain, deblurring = (isp_sdk.Pipeline.load(name).stages for name in ("hybridevs", "deblur"))
+    assert [name for name in deblurring if name != "deblur"] == list(plain)
+
+
 def test_it_needs_its_events():
     with pytest.raises(isp_sdk.InputError, match="--event-stream"):
         develop(capture(), "deblur")
