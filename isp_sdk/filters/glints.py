@@ -22,7 +22,8 @@ BORDER_WEIGHT = 2.5
 
 @helper
 def _cyan(pixels: Samples, y: int, x: int) -> float:
-    return min(pixels[y, x, 1], pixels[y, x, 2])
+    cyan: float = min(pixels[y, x, 1], pixels[y, x, 2])
+    return cyan
 
 
 @helper

@@ -32,7 +32,7 @@ def rebuild_mosaic(
     `own_limits` is H × W, for the samples, and `limits` is H × W × 3, for each colour there.
     """
     colours = cfa.colours(*mosaic.shape)
-    from_share = np.float32([TRUSTED, TRUSTED if method == "clipped" else _FAINT, TRUSTED])
+    from_share = np.array([TRUSTED, TRUSTED if method == "clipped" else _FAINT, TRUSTED], "f4")
     suspects = (mosaic > from_share[colours] * own_limits) & ~cfa.holes(*mosaic.shape)
     stored, limits = mosaic[suspects], limits[suspects]
     own = np.arange(len(stored)), colours[suspects]

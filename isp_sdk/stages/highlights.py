@@ -29,7 +29,7 @@ class Highlights(Stage):
         "as far as the white balance left any.",
     )
     method: Method = Field(
-        "clipped",
+        default="clipped",
         description="clipped changes only samples that clipped. The others show no ring in a "
         "lamp's glow, and go together: green on the mosaic, and roll_off after demosaicing, which "
         "fades all colours to white as they clip.",

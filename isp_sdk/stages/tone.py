@@ -73,7 +73,7 @@ def _local_tone(
     def places(region: Rect, axis: int) -> Samples:
         captured = source.metadata.placement.captured(range(region[axis], region[axis + 2]), axis)
         share = ((cells.own(captured, axis) + 0.5) / scene.shape[axis]).clip(0, 1)
-        return (share * (grid.shape[axis] - 1)).astype(np.float32)
+        return np.asarray(share * (grid.shape[axis] - 1), np.float32)
 
     def apply(pixels: Samples, region: Rect) -> None:
         line = np.empty_like(grid[0])
