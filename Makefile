@@ -26,3 +26,4 @@ $(BIN)/pip:
 	touch $@ .venv/.base
 
 include arm.mk
+include hosts.mk

@@ -7,7 +7,7 @@ import numpy as np
 
 from isp_sdk.core.errors import ConfigError, IspError
 from isp_sdk.core.frame import Samples
-from isp_sdk.network.onnx_engine import open_session
+from isp_sdk.network.cuda import open_session
 
 _FAR = 256  # pixels past the halo, where only global pooling or attention still reaches
 

@@ -7,24 +7,11 @@ import numpy as np
 
 from isp_sdk.color.transfer import srgb_decode, srgb_encode
 from isp_sdk.core.cfa import CFA
-from isp_sdk.core.errors import needing_extra
 from isp_sdk.core.geometry import Rect
 from isp_sdk.filters.borders import Extended, Floats
 from isp_sdk.network.architecture import TOKEN
+from isp_sdk.network.cuda import open_session
 from isp_sdk.network.denoising import TileNoise
-
-
-def open_session(graph: bytes | str, cuda: bool) -> Any:
-    with needing_extra("gpu"):
-        import onnxruntime
-    onnxruntime.set_default_logger_severity(4)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # the runner owns the threads
-    # TF32 keeps ten bits, too few for flat fields to stay flat.
-    providers = [("CUDAExecutionProvider", {"use_tf32": "0"})] if cuda else ["CPUExecutionProvider"]
-    session = onnxruntime.InferenceSession(graph, options, providers=providers)
-    session.disable_fallback()
-    return session
 
 
 class OnnxEngine:

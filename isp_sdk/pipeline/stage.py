@@ -13,6 +13,7 @@ from isp_sdk.core.errors import ConfigError
 from isp_sdk.core.frame import Domain, Frame
 from isp_sdk.core.frame import Samples as Samples
 from isp_sdk.core.metadata import Metadata
+from isp_sdk.pipeline.graph_step import GraphSource, GraphStep
 from isp_sdk.pipeline.parameters import as_typed, explain
 from isp_sdk.pipeline.step import Device as Device
 from isp_sdk.pipeline.step import Source as Source
@@ -53,6 +54,10 @@ class Stage(BaseModel):
     @abstractmethod
     def prepare(self, source: Source) -> Step:
         """Resolves this stage's values for one frame, before any pixel is computed."""
+
+    def graph(self, source: GraphSource) -> GraphStep | None:
+        """Gives this stage as ONNX nodes, from a sensor profile and without a frame; or None."""
+        return None
 
     def for_dng(self) -> Stage | None:
         """What runs in its place when the output is a DNG, whose reader does colour and tone."""

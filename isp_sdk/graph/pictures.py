@@ -1,0 +1,94 @@
+"""Picture arithmetic on tensors of 1 × channels × H × W."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from isp_sdk.core.cfa import CFA
+from isp_sdk.core.errors import ConfigError
+from isp_sdk.filters.block_filter import BlockFilter
+from isp_sdk.filters.borders import Extended, Margins
+from isp_sdk.graph.operators import concatenate, convolve, to_pixels
+from isp_sdk.graph.tensor import Array, Tensor, Value
+
+_LINEAR_KNEE, _ENCODED_KNEE, _TOE_SLOPE = 0.0031308, 0.04045, 12.92
+
+
+def srgb_encoded(light: Tensor) -> Tensor:
+    """The toe and the curve are each held level past the knee, so their sum needs no choice."""
+    curve: Tensor = (light.clip(_LINEAR_KNEE) ** (1 / 2.4) - _LINEAR_KNEE ** (1 / 2.4)) * 1.055
+    return light.clip(high=_LINEAR_KNEE) * _TOE_SLOPE + curve
+
+
+def srgb_decoded(codes: Tensor) -> Tensor:
+    curve = ((codes.clip(_ENCODED_KNEE) + 0.055) * (1 / 1.055)) ** 2.4
+    at_knee: float = ((_ENCODED_KNEE + 0.055) / 1.055) ** 2.4
+    return codes.clip(high=_ENCODED_KNEE) * (1 / _TOE_SLOPE) + (curve - at_knee)
+
+
+def phases(length: int, period: int) -> Array:
+    """(length, period): 1 at each line's place in the pattern."""
+    return np.eye(period)[np.arange(length) % period]
+
+
+def repeated(tile: Value, like: Tensor) -> Tensor:
+    """A tile of (rows, columns) over a whole mosaic. The file holds no full-size constant."""
+    (height, width), (rows, columns) = like.shape[2:], tile.shape
+    lines = tile @ phases(width, columns).T
+    return like.graph.node("MatMul", [phases(height, rows), lines], (height, width))
+
+
+def tents(positions: Any, nodes: int) -> Any:
+    """(positions, nodes): the weights of linear interpolation, held at the outermost nodes."""
+    distances = positions.clip(0, nodes - 1).reshape(-1, 1) - np.arange(nodes)
+    return (1 - abs(distances)).clip(0)
+
+
+def extended(mosaic: Tensor, cfa: CFA, period: tuple[int, int], margins: Margins) -> Tensor:
+    """With its outermost whole period repeated into the margins, as `Extended` does."""
+    sources = Extended.of(np.empty(mosaic.shape[2:], np.float32), cfa, period, margins)
+    for axis, lines in ((2, sources.rows), (3, sources.columns)):
+        runs = np.split(lines, np.flatnonzero(np.diff(lines) != 1) + 1)
+        before = (slice(None),) * axis
+        mosaic = concatenate([mosaic[*before, run[0] : run[-1] + 1] for run in runs], axis)
+    return mosaic
+
+
+def block_kernel(bank: BlockFilter) -> Array:
+    """Its weights as (values of a block, 1, patch's rows, patch's columns)."""
+    outputs = np.repeat(np.arange(len(bank.starts) - 1), np.diff(bank.starts))
+    kernel = np.zeros((len(bank.starts) - 1, 1, *np.add(bank.block, 2 * bank.reach)))
+    kernel[outputs, 0, bank.taps[:, 0], bank.taps[:, 1]] = bank.weights
+    return kernel
+
+
+def filtered_blocks(
+    mosaic: Tensor, cfa: CFA, kernel: Array, side: int, period: tuple[int, int] | None = None
+) -> Tensor:
+    """A channel for each row of the kernel, at each square block of the extended mosaic."""
+    reach = (kernel.shape[2] - side) // 2
+    down, across = ((reach, reach + -size % side) for size in mosaic.shape[2:])
+    padded = extended(mosaic, cfa, period or (side, side), (down, across))
+    return convolve(padded, kernel, stride=(side, side))
+
+
+def filtered_by_site(mosaic: Tensor, filters: Array) -> Tensor:
+    """Each pixel through its site's filter, of (rows, columns, size, size). Zeros lie outside."""
+    side, size = int(np.lcm(*filters.shape[:2])), filters.shape[2]
+    kernel = np.zeros((side, side, side + size - 1, side + size - 1))
+    for y, x in np.ndindex(side, side):
+        kernel[y, x, y : y + size, x : x + size] = filters[y % len(filters), x % filters.shape[1]]
+    reach, (height, width) = size // 2, mosaic.shape[2:]
+    padding = reach, reach, reach + -height % side, reach + -width % side
+    kernel = kernel.reshape(side * side, 1, *kernel.shape[2:])
+    blocks = convolve(mosaic, kernel, stride=(side, side), padding=padding)
+    return to_pixels(blocks, side)[:, :, :height, :width]
+
+
+def square_side(block: Sequence[int], cfa: CFA) -> int:
+    if block[0] != block[1]:
+        raise ConfigError(
+            f"the pattern {cfa} has no graph, as its tile is not square. Use isp run."
+        )
+    return block[0]

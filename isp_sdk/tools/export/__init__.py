@@ -1,0 +1,1 @@
+"""A pipeline and a sensor profile as one ONNX graph."""

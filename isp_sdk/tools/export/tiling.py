@@ -1,0 +1,93 @@
+"""Covers a frame with overlapping tiles of one size, so that one static graph develops them all.
+
+Every tile lies inside the frame, and the outermost end at its edges. So a graph pads a tile as it
+would pad the frame, and only the `halo` along a tile's inner edges differs from the whole picture.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from isp_sdk.core.errors import ConfigError
+from isp_sdk.core.framing import Shape
+from isp_sdk.graph.tensor import Tensor
+from isp_sdk.pipeline.graph_step import GraphStep
+
+VERSION = 1
+"""Of the metadata that a host reads."""
+
+
+class Reach(NamedTuple):
+    """What one stage asks of a tile, in its own input's pixels."""
+
+    stage: str
+    halo: int
+    alignment: int
+    reduction: int
+    whole_frame: bool
+
+    @staticmethod
+    def of(stage: str, step: GraphStep, given: Tensor) -> "Reach":
+        before, after = given.shape[2:], step.samples.shape[2:]
+        reduction = max(round(before[0] / after[0]), 1)
+        reduces = tuple(-(-size // reduction) for size in before) == after
+        if step.whole_frame or not reduces:
+            return Reach(stage, 0, 1, 1, whole_frame=True)
+        return Reach(stage, step.halo, math.lcm(step.alignment, reduction), reduction, False)
+
+
+class Tiling(NamedTuple):
+    """In the raw frame's pixels."""
+
+    frame: Shape
+    shape: Shape
+    tops: Sequence[int] = (0,)
+    lefts: Sequence[int] = (0,)
+    halo: int = 0
+    reduction: int = 1
+
+    @staticmethod
+    def of(frame: Shape, reaches: Sequence[Reach], side: int | None) -> "Tiling":
+        if side is None or side >= max(frame):
+            return Tiling(frame, frame)
+        halo, alignment, reduction = 0, 1, 1
+        for reach in reversed(reaches):
+            if reach.whole_frame:
+                raise ConfigError(
+                    f"'{reach.stage}' needs the whole frame, so the graph can't take tiles. "
+                    "Leave out --tile, or do that step in the app."
+                )
+            halo, reduction = halo * reach.reduction, reduction * reach.reduction
+            halo += -halo % reach.alignment + reach.halo
+            alignment = math.lcm(alignment * reach.reduction, reach.alignment)
+        halo += -halo % alignment
+        if side < (smallest := 2 * (halo + alignment)):
+            raise ConfigError(f"This graph's halo is {halo}. Give a --tile of at least {smallest}.")
+        (height, tops), (width, lefts) = (_cover(size, side, halo, alignment) for size in frame)
+        return Tiling(frame, (height, width), tops, lefts, halo, reduction)
+
+    def properties(self) -> dict[str, str]:
+        """As whole numbers between spaces, which any language reads without a parser."""
+        numbers = {
+            "version": [VERSION],
+            "frame": self.frame,
+            "tile": self.shape,
+            "tops": self.tops,
+            "lefts": self.lefts,
+            "halo": [self.halo],
+            "reduction": [self.reduction],
+        }
+        return {name: " ".join(map(str, values)) for name, values in numbers.items()}
+
+
+def _cover(size: int, longest: int, halo: int, alignment: int) -> tuple[int, list[int]]:
+    """The shortest length that needs no more tiles than `longest` does, and where each starts."""
+    if size <= longest:
+        return size, [0]
+    # The last tile must start on the alignment and end at the edge, so all share its remainder.
+    remainder = size % alignment
+    inner = (size - remainder - 2 * halo) // alignment
+    count = math.ceil(inner / ((longest - remainder - 2 * halo) // alignment))
+    step = math.ceil(inner / count) * alignment
+    length = step + 2 * halo + remainder
+    return length, [min(number * step, size - length) for number in range(count)]
