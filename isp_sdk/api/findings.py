@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -12,11 +11,11 @@ from numpy.typing import NDArray
 from isp_sdk.api.statistics import FrameStatistics
 from isp_sdk.core.buffers.layout_checks import sampled_rows
 from isp_sdk.core.frame import BufferFrame, Frame
-from isp_sdk.core.layers import Layer
 from isp_sdk.core.metadata import Metadata
 from isp_sdk.pipeline.inspection import inspected
 from isp_sdk.pipeline.stage import Stage
 from isp_sdk.sensor.recognise.cells import spread_over_cells
+from isp_sdk.sensor.recognise.clipping import with_white_at
 
 _WELL_LIT = (0.02, 0.95)  # of white
 _SOUGHT_ONCE = frozenset({"quads", "focus", "events", "edges"})
@@ -78,17 +77,7 @@ class Findings:
         white, level = self.clipping
         if levels.white.min() != white or white - level >= levels.span.min():
             return frame
-        lowered = replace(levels, white=levels.white - (white - level))
-        gain = float(levels.span.min() / lowered.span.min())
-        metadata = replace(
-            metadata,
-            levels=lowered,
-            layers=metadata.layers.adding("samples", Layer(white=level)),
-            baseline_exposure=metadata.baseline_exposure - math.log2(gain),
-            linear_limit=min(metadata.linear_limit * gain, 1.0),
-            noise=metadata.noise and (metadata.noise[0] * gain, metadata.noise[1] * gain),
-        )
-        held = replace(frame, metadata=metadata)
+        held = replace(frame, metadata=with_white_at(level, levels, metadata))
         # At another gain the sensor may reach further, and the old level would cut off highlights.
         return frame if FrameStatistics(held)._share_from(_PAST_CLIPPING) > _HOT_SHARE else held
 

@@ -47,6 +47,8 @@ _POSITIVE = click.FloatRange(0, min_open=True)
 @click.option(
     "--denoise",
     type=click.Choice(["any", "faint", "strong"], case_sensitive=False),
+    is_flag=False,
+    flag_value="any",
     help="Train a network that is told the noise and removes it, for this range of noise.",
 )
 @click.option(

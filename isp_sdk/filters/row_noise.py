@@ -29,6 +29,7 @@ _FAINTEST, _STRONGEST = 2e-4, 0.02  # deviations, with white at 1; the first is 
 _OVER_PIXEL_NOISE = 10  # no sensor has rows this much noisier than its steps along a row
 _CERTAIN = 4.5  # standard errors
 _PERIODIC = 0.45  # an autocorrelation
+_SAME_TEXTURE = 0.45  # a correlation; unrelated parts of photos reach about 0.2
 _OUTLIER = 2.5  # deviations
 
 _EDGE = 5  # deviations; a larger step is the scene's
@@ -98,6 +99,7 @@ def row_deviation(mosaic: Samples, cfa: CFA, responses: Samples | None = None) -
         and _FAINTEST < deviation < min(_STRONGEST, _OVER_PIXEL_NOISE * pixel_noise)
         and rise < rise_if_scene / 2
         and _repetition(scores.sum(axis=0), lag + 2) < _PERIODIC
+        and not _repeats_sideways(steps, weights)
     )
     return deviation if is_row_noise else 0.0
 
@@ -183,6 +185,16 @@ def _repetition(series: Samples, shortest: int) -> float:
     """The highest autocorrelation from this lag on."""
     echoes = np.correlate(series, series, "full")[len(series) - 1 :]
     return float(echoes[shortest:].max() / echoes[0])
+
+
+def _repeats_sideways(steps: Samples, weights: Samples) -> bool:
+    """Whether the two halves show the same texture, as of wallpaper. Then their rows agree too."""
+    own = np.gradient(steps, axis=2) * np.sqrt(weights)  # a row's offset drops out
+    own = own.clip(-_OUTLIER, _OUTLIER).reshape(-1, steps.shape[2])
+    own /= np.linalg.norm(own, axis=0) + 1e-9
+    half = own.shape[1] // 2
+    likeness = (own[:, : half - 1].T @ own[:, half + 2 :]).max(axis=1)
+    return bool(np.quantile(likeness, 0.9) > _SAME_TEXTURE)
 
 
 def _less_gradient(steps: Samples, rows: NDArray[np.intp], edge: float) -> Samples:

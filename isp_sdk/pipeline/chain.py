@@ -15,7 +15,8 @@ from isp_sdk.pipeline.step import Step
 from isp_sdk.pipeline.tiles import Progress, TilePool, bounds_after, split_into_tiles
 
 _SLOW_HALO = 24  # a wide halo is the best sign of a slow step
-_SHARE_OF_THE_REST = 0.9  # of the progress, for a part of the chain that is computed early
+# Of the progress that remains, for a part of the chain that is computed early.
+_SLOW_SHARE, _QUICK_SHARE = 0.9, 0.1
 
 
 class Chain:
@@ -33,10 +34,11 @@ class Chain:
         return bounds_after(self.frame, self.steps)
 
     def add(self, step: Step, gives: Domain) -> None:
+        shared = self.frame  # the caller or a stage may still read it
         if step.whole_frame or (step.resample and not step.input_region):
             self._compute_early()
         if step.whole_frame and step.apply:
-            samples = np.array(self.frame.samples)
+            samples = np.array(self.frame.samples, copy=True if self.frame is shared else None)
             bands = as_bands(step.apply(samples, self.bounds))
             result = joined(bands, step.bounds_from(self.bounds).shape[0])
             self.frame = Frame(result, gives, self.frame.metadata)
@@ -63,7 +65,9 @@ class Chain:
 
     def _compute_early(self, count: int | None = None) -> None:
         if steps := self.steps[:count]:
-            until = self._done + (1 - self._done) * _SHARE_OF_THE_REST
+            until = self._done + (1 - self._done) * (
+                _SLOW_SHARE if _is_slow(steps) else _QUICK_SHARE
+            )
             samples = self._computed(steps, bounds_after(self.frame, steps), False, until)
             domain = Domain.MOSAIC if samples.ndim == 2 else Domain.CAMERA_RGB
             self.frame = Frame(samples, domain, self.frame.metadata)

@@ -20,13 +20,14 @@ from isp_sdk.core.errors import ConfigError
 from isp_sdk.core.frame import Domain
 from isp_sdk.core.geometry import Rect
 from isp_sdk.core.metadata import Metadata
+from isp_sdk.core.stated_levels import BALANCE_LIMITS
 from isp_sdk.filters.gains import multiply_lines
 from isp_sdk.pipeline.parameters import given_path
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
 from isp_sdk.pipeline.step import SMOOTHING
 from isp_sdk.stages.parameters import split_numbers
 
-Gain = Annotated[float, Field(ge=0.01, le=100)]
+Gain = Annotated[float, Field(ge=BALANCE_LIMITS[0], le=BALANCE_LIMITS[1])]
 
 
 class WhiteBalance(Stage):
@@ -139,10 +140,13 @@ class WhiteBalance(Stage):
 
 
 def _absolute_calibrations(metadata: Metadata) -> tuple[Calibration, ...]:
-    """None from a profile that gives a matrix without gains, as it can't tell a light's colour."""
-    if metadata.sensor and len(metadata.calibrations) == 1:
+    """None where the matrix is for balanced samples, as it can't tell a light's colour.
+
+    That is a profile's matrix without gains, or the stand-in of a DNG that had no matrix.
+    """
+    if len(metadata.calibrations) == 1:
         daylight = metadata.calibrations[0].color_matrix @ xy_to_xyz(D65)
-        if np.allclose(daylight, daylight[1]):
+        if np.allclose(daylight, daylight[1], rtol=1e-3):
             return ()
     return metadata.calibrations
 

@@ -55,6 +55,10 @@ def _runs() -> Iterator[Callable[[], None]]:
     for settings in _PHOTO_SETTINGS:
         for cut in ({}, _CUT):
             yield partial(_develop, "photo", {**settings, **cut}, hybrid)
+    backlit = photo // np.where(np.arange(_SHAPE[1]) < _SHAPE[1] // 2, 16, 1)[:, None]
+    yield partial(
+        _develop, "photo", {}, camera_capture(backlit.astype(np.uint8), CFA.parse("rggb"))
+    )
     yield partial(_apply_a_look, rgb)
     yield partial(_stream, hybrid)
 

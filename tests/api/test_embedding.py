@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from dump_builder import pack
 from scenes import HYBRID, capture, photo
-from test_dumps import pack
 
 import isp_sdk
 from isp_sdk import Domain, Frame, Layout, Pipeline, stages
@@ -30,11 +30,17 @@ def test_python_and_yaml_build_the_same_pipeline():
     chain = [
         stages.BlackLevel(),
         stages.StuckPixels(),
+        stages.SensorFlaws(),
         stages.LensShading(),
         stages.WhiteBalance(),
+        stages.LateralColor(),
         stages.EventInpaint(),
-        stages.Demosaic(model="bmtnet-fast", expect="quad"),
+        stages.Demosaic(model="bmtnet-fast", denoise=1, expect="quad"),
+        stages.Glints(),
+        stages.LensWarp(),
         stages.ColorCorrection(),
+        stages.Crop(),
+        stages.Resize(),
         stages.Tone(),
     ]
     assert Pipeline(chain).stages == FAST.stages

@@ -133,7 +133,10 @@ def test_jpeg_xl_matches_its_own_preview(data):
     ],
 )
 def test_real_dumps_raise_no_false_alarm(data, isp, name, layout):
-    assert isp("info", data / "raw" / name, *layout.split()).stdout.endswith("bayer.yaml\n")
+    report = isp("info", data / "raw" / name, *layout.split()).stdout
+    notes = report.split("bayer.yaml\n")[1].splitlines()
+    has_junk_edges = "1920x1080" in name  # that board scrambles its first row and last column
+    assert ["hold no picture" in note for note in notes] == [True] * has_junk_edges
 
 
 @pytest.mark.parametrize(

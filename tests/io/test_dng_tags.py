@@ -119,12 +119,14 @@ def test_a_response_that_bends_does_not_tint_highlights(tmp_path, read, pipeline
     scene = capture(BAYER, ramps())
     main = {50728: (5, scene.metadata.neutral)}
     codes = scene.samples.copy()
-    codes[:, 64:] = 14000  # the sensor gives out at 85% of its range
+    # The sensor gives out from 82% of its range, with no level at which it plainly clips.
+    codes[:, 64:] = np.linspace(13600, 14400, len(codes))[:, None]
     plain = develop(read(codes, LEVELS, main), pipeline, **settings).to_uint8()
     frame = read(codes, LEVELS, main | {50734: (5, [0.8])})
     for one in (frame, rewritten(frame, tmp_path)):
         pixels = develop(one, pipeline, **settings).to_uint8()
-        assert pixels[:, -8:].min() >= 250 > plain[:, -8:].min()
+        assert pixels[:, -8:].min() >= 250
+        assert pipeline == "photo" or plain[:, -8:].min() < 250  # its roll-off whitens them anyway
         assert np.array_equal(pixels[:, :20], plain[:, :20])
 
 

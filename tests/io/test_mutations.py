@@ -59,12 +59,12 @@ def samples():
     }
 
 
-def mutations(original, rounds):
+def mutations(original, rounds, likely=(0, 1, 2, 127, 128, 255)):
     random = np.random.default_rng(len(original))
     for _ in range(rounds):
         contents = bytearray(original)
         for place in random.integers(len(contents), size=random.integers(1, 4)):
-            contents[place] = random.choice([0, 1, 2, 127, 128, 255, random.integers(256)])
+            contents[place] = random.choice([*likely, random.integers(256)])
         yield contents[: random.integers(len(contents))] if random.random() < 0.1 else contents
 
 
@@ -97,7 +97,8 @@ def test_mutated_captures(tmp_path, name):
 
 def test_mutated_pipelines(tmp_path):
     loaded = 0
-    for contents in mutations((ROOT / "pipelines/hybridevs.yaml").read_bytes(), ROUNDS):
+    original = (ROOT / "pipelines/hybridevs.yaml").read_bytes()
+    for contents in mutations(original, ROUNDS, b"\0\t\n #-:0[&*'"):
         (tmp_path / "p.yaml").write_bytes(contents)
         with suppress(isp_sdk.ConfigError):
             loaded += bool(isp_sdk.Pipeline.load(tmp_path / "p.yaml"))

@@ -7,7 +7,6 @@ import sys
 from scenes import ROOT
 
 from isp_sdk.kernels.compiling import tally
-from isp_sdk.network.model_file import ModelFile
 from isp_sdk.tools import warming
 
 # In a process of its own, since other tests leave kernels in memory.
@@ -38,9 +37,6 @@ print(json.dumps({"cold": sorted(cold), "needed later": tally.total() - before})
 def test_warming_reaches_every_kernel_and_leaves_a_run_none_to_compile(tmp_path):
     command = [sys.executable, "-c", SCRIPT, ROOT / "examples/raw.dng", tmp_path / "a.jpg"]
     report = json.loads(subprocess.check_output(command))
-    models = (ModelFile.load(path) for path in (ROOT / "models").glob("*.onnx"))
-    if not any(model.contract.architecture.denoising for model in models):
-        report["cold"] = sorted(set(report["cold"]) - {"analyse_noisy", "_mean_colours", "_pull"})
     assert report == {"cold": [], "needed later": 0}
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import skimage.data
 import torch
 from scenes import BAYER, HYBRID, QUAD, ROOT, photo
 
@@ -10,8 +11,10 @@ from isp_sdk.core.geometry import Rect
 from isp_sdk.filters.borders import Extended
 from isp_sdk.filters.linear import covariance_of
 from isp_sdk.network.denoising import FOOT, Denoising, TileNoise
-from isp_sdk.network.model import load_model
+from isp_sdk.network.model import Model, load_model
 from isp_sdk.network.model_file import ModelFile
+from isp_sdk.network.packed import passes
+from isp_sdk.network.packed.dense import FINE
 from isp_sdk.tools.training.bmtnet.network import Network
 from isp_sdk.tools.training.checkpoint import Checkpoint
 from isp_sdk.tools.training.export import export_model, import_model
@@ -19,6 +22,7 @@ from isp_sdk.tools.training.noisy import captured, usual_exposure
 from isp_sdk.tools.training.presets import preset_architecture
 from isp_sdk.tools.training.simulate import SENSOR_GAINS, unit_range
 
+SHIPPED = sorted(p.stem for p in (ROOT / "models").glob("*.*.*.onnx"))
 CONSTANTS = Denoising(smoothing=(2, 4, 0))
 
 
@@ -55,7 +59,9 @@ def exported(network, tmp_path_factory):
 
 @pytest.mark.parametrize("engine", ["packed", "onnxruntime"])
 @pytest.mark.parametrize("gain", ["low", "high"])
-def test_an_engine_gives_torchs_picture(network, exported, engine, gain):
+def test_an_engine_gives_torchs_picture(network, exported, engine, gain, monkeypatch):
+    """Without int8, whose rounding would hide a slip. The next test bounds what that costs."""
+    monkeypatch.setattr(passes, "pass_packing", lambda shape: FINE)
     scene, random = unit_range(np.tile(photo(), (8, 3, 1))[:648, :296]), np.random.default_rng(0)
     crop = captured(scene, HYBRID, usual_exposure(*SENSOR_GAINS[gain]), CONSTANTS, random)
     noise = TileNoise(crop.noise, random.uniform(0.5, 3, (160, 72, 3)).astype(np.float32))
@@ -67,12 +73,36 @@ def test_an_engine_gives_torchs_picture(network, exported, engine, gain):
         expected = network(mosaic, holes, None, tokens)[0].numpy()
         unshaded = network(mosaic, holes, None, torch.tensor(crop.noise)[None, None, None])
     whole = Extended.of(srgb_decode(crop.mosaic), HYBRID, (4, 4), ((0, 0), (0, 0)))
-    bands = load_model(exported, engine).engine.bands(
+    bands = Model(ModelFile.load(exported), engine, cuda=False).engine.bands(
         whole, HYBRID, Rect(0, 0, 640, 288), None, noise
     )
     error = srgb_encode(np.concatenate(list(bands))) - expected
     assert rms(error) < 0.2 * rms(unshaded[0].numpy() - expected)
     assert np.median(np.abs(error)) < 1e-4
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_shipped_weights_score_as_in_torch(name):
+    """The trainable weights, too, must be those of the shipped model."""
+    network = Checkpoint.load(ROOT / f"models/trainable/{name}.pt").network()
+    cfa, gain = BAYER if "bayer" in name else QUAD, "low" if "faint" in name else "medium"
+    scene, random = unit_range(skimage.data.astronaut()[:296, :424]), np.random.default_rng(0)
+    exposure = usual_exposure(*SENSOR_GAINS[gain])
+    crop = captured(scene, cfa, exposure, network.shape.denoising, random)
+    mosaic, noise = torch.tensor(crop.mosaic).float()[None], torch.tensor(crop.noise)
+    with torch.no_grad():
+        expected = network(mosaic, torch.zeros(1, 288, 416), None, noise[None, None, None])[0]
+    whole = Extended.of(srgb_decode(crop.mosaic), cfa, (4, 4), ((0, 0), (0, 0)))
+    engine = load_model(ROOT / f"models/{name}.onnx", "packed").engine
+    bands = engine.bands(whole, cfa, Rect(0, 0, 288, 416), None, TileNoise(crop.noise))
+    ours, torchs = (
+        rms(
+            srgb_encode((light - crop.noise[FOOT]) @ crop.to_display.T).clip(0, 1)
+            - scene[4:-4, 4:-4]
+        )
+        for light in (np.concatenate(list(bands)), srgb_decode(expected.numpy()))
+    )
+    assert abs(20 * np.log10(ours / torchs)) < 0.05
 
 
 def test_a_denoising_model_is_version_2_and_trains_on(network, exported):

@@ -121,8 +121,8 @@ def test_the_encoder():
     [
         {"task": "inpaint", "reach": 2},
         {"passes": (("conv",),) * 3, "flat_contrast": 0.2},
-        {"denoising": Denoising(smoothing=(0,), coarse_passes=1)},
-        {"denoising": Denoising(smoothing=(1, 3), coarse_passes=2), "passes": (("conv",),) * 2},
+        {"denoising": Denoising(smoothing=(0,))},
+        {"denoising": Denoising(smoothing=(1, 3)), "passes": (("conv",),) * 2},
     ],
     ids=["inpainter", "feedback", "shrinkage", "smoothing"],
 )

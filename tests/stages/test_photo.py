@@ -40,7 +40,8 @@ def finished(pixels):
 def test_denoising_gains_at_high_gain_and_does_no_harm_at_low(cfa, noise, least, stated):
     scene = photo(160, 200)  # all fur, which an estimate could take for noise
     frame = noisy(capture(cfa, scene), noise, stated)
-    plain, picture = (develop(frame, name, **FAST) for name in ("bayer", "photo"))
+    plain = develop(frame, "bayer", demosaic__denoise=0, **FAST)
+    picture = develop(frame, "photo", **FAST)
     assert psnr(picture.to_uint8(), scene) >= psnr(plain.to_uint8(), scene) + least
     assert any("no noise profile" in note for note in picture.notes) != stated
 

@@ -133,6 +133,13 @@ def test_a_crop_is_that_part_of_the_whole(offsets):
     assert np.array_equal(part, whole[67:98, 101:151])
 
 
+@pytest.mark.parametrize("repeats", [(4, 4), (20, 15)])
+def test_a_texture_that_repeats_sideways_is_not_row_noise(repeats):
+    frame = capture(picture=np.tile(photo(), (*repeats, 1)))
+    flaws = develop(frame, demosaic__model="linear").applied["sensor_flaws"]
+    assert "row_noise" not in flaws
+
+
 @pytest.mark.parametrize(("name", "gain"), [("imbalance", 1.5), ("banding", 0.2)])
 def test_the_field_captures_gain(data, name, gain):
     path, expected = data / f"cases/field/{name}.dng", data / "cases/field/expected_photo.png"

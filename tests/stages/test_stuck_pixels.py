@@ -9,7 +9,8 @@ from scenes import BAYER, HYBRID, NONA, QUAD, X_TRANS, capture, photo, ramps
 
 from isp_sdk import Pipeline, stages
 from isp_sdk.color.transfer import srgb_encode
-from isp_sdk.pipeline import runner
+from isp_sdk.core.geometry import Rect
+from isp_sdk.pipeline import chain
 from isp_sdk.tools.training.simulate import challenge_capture
 
 PATTERNS = pytest.mark.parametrize("cfa", [HYBRID.shifted(1, 2), QUAD, BAYER], ids=str)
@@ -97,9 +98,7 @@ def test_tiles_change_nothing_where_stuck_pixels_crowd(monkeypatch, cfa):
     frame = damaged(light(capture(cfa, photo(150, 171))), share=0.05)
     pipeline = Pipeline([stages.StuckPixels()])
     whole = pipeline.run(frame, threads=1).samples
-    tiles = [
-        runner.Rect(y, x, y + 25, x + 19) for y in range(0, 150, 25) for x in range(0, 171, 19)
-    ]
-    monkeypatch.setattr(runner, "split_into_tiles", lambda *_: tiles)
+    tiles = [Rect(y, x, y + 25, x + 19) for y in range(0, 150, 25) for x in range(0, 171, 19)]
+    monkeypatch.setattr(chain, "split_into_tiles", lambda *_: tiles)
     assert np.array_equal(pipeline.run(frame, threads=2).samples, whole)
     assert np.mean(whole != frame.samples) > 0.03

@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 import pytest
 from dng_builder import build, pattern
-from scenes import BAYER, capture, photo
+from scenes import BAYER, ROOT, capture, photo
 
 import isp_sdk
 from isp_sdk.core.capture import Exif
@@ -107,7 +107,7 @@ def test_run_replaces_a_cameras_file_only_when_allowed(isp, name):
 def test_a_dng_that_we_wrote_is_a_capture_until_it_is_developed(isp):
     shot("b.dng")
     isp_sdk.write(isp_sdk.Frame.from_array(capture(BAYER).samples, "rggb", 0, 65535), "board.dng")
-    shutil.copy(Path(__file__).parent / "release_0_1/stored/shoot/a.dng", "released.dng")
+    shutil.copy(ROOT / "tests/release_0_1/stored/shoot/a.dng", "released.dng")
     for name in ("board.dng", "released.dng"):
         assert "capture" in isp("run", *QUICK, "-o", name, "b.dng", status=2).stderr
     Path("mosaic.yaml").write_text("stages: [{type: black_level}]")

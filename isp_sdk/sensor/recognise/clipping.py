@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from isp_sdk.core.corrections import Shading
 from isp_sdk.core.frame import Frame
 from isp_sdk.core.layers import Layer
+from isp_sdk.core.levels import Levels
 from isp_sdk.core.metadata import Metadata
 from isp_sdk.sensor.recognise.patches import should_look
 
@@ -49,7 +50,15 @@ def recognise_clipping(frame: Frame) -> Metadata:
     level = _clipping_level(planes, white - float(levels.span.min()), white, tinted)
     if level is None:
         return metadata
-    lowered = replace(levels, white=levels.white - (white - level))
+    return with_white_at(level, levels, metadata).noting(
+        f"its samples clip at {level:g}, below its white level of {white:g}, and that is taken "
+        "as white. Use --white to say otherwise."
+    )
+
+
+def with_white_at(level: float, levels: Levels, metadata: Metadata) -> Metadata:
+    """Lowers the frame's `levels` to this code, and restates all that was relative to white."""
+    lowered = replace(levels, white=levels.white - (levels.white.min() - level))
     gain = float(levels.span.min() / lowered.span.min())
     return replace(
         metadata,
@@ -58,9 +67,6 @@ def recognise_clipping(frame: Frame) -> Metadata:
         baseline_exposure=metadata.baseline_exposure - math.log2(gain),
         linear_limit=min(metadata.linear_limit * gain, 1.0),
         noise=metadata.noise and (metadata.noise[0] * gain, metadata.noise[1] * gain),
-    ).noting(
-        f"its samples clip at {level:g}, below its white level of {white:g}, and that is taken "
-        "as white. Use --white to say otherwise."
     )
 
 
