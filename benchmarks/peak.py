@@ -15,7 +15,7 @@ from isp_sdk.kernels.cpu import TARGET
 from isp_sdk.kernels.lanes import vectors, words
 from isp_sdk.network.packed import products
 from isp_sdk.network.packed.binary import WORD, Binary, weigh
-from isp_sdk.network.packed.dense import COARSE, Dense, codes_for, multiply
+from isp_sdk.network.packed.dense import COARSE, GROUP, Dense, codes_for, multiply
 
 TURNS = 2000
 CHAINS = 12 if TARGET.register_bits == 512 else 4
@@ -81,7 +81,7 @@ def rate(each_turn: int, work: Callable[[], None]) -> float:
 def peak() -> dict[str, tuple[float, float]]:
     """Multiply-adds a second of each layer, and of its bare instructions."""
     random = np.random.default_rng(0).standard_normal
-    dense, codes, out = Dense.of(random((128, 144))), codes_for(144, 1), vectors(128)
+    dense, codes, out = Dense.of(random((128, 144))), codes_for(144, 1, GROUP), vectors(GROUP, 128)
     binary = Binary.of(
         {
             "a.signs": random((64, 3, 3, 64)),
@@ -92,11 +92,11 @@ def peak() -> dict[str, tuple[float, float]]:
     bits, kind = words(18), "int8" if COARSE == 4 else "float32"
     return {
         f"{kind} filters, 144 to 128": (
-            rate(128 * 144, lambda: dense_layers(dense, codes, out)),
+            rate(GROUP * 128 * 144, lambda: dense_layers(dense, codes, out)),
             rate(BARE_STEPS // TURNS * COARSE, bare_loop(add_product, product_sums)),
         ),
         "binary 3×3 convolution, 64 to 64": (
-            rate(64 * 9 * 64, lambda: binary_layers(binary, bits, out)),
+            rate(64 * 9 * 64, lambda: binary_layers(binary, bits, out[0])),
             rate(BARE_STEPS // TURNS * WORD, bare_loop(add_popcount, lambda _, start: start)),
         ),
     }

@@ -154,6 +154,7 @@ for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truedi
     _overload(getattr(operator, _name), _FLOATS, _instruction)
 for _name, _instruction in {
     "add": "add",
+    "sub": "sub",
     "xor": "xor",
     "and_": "and_",
     "or_": "or_",
@@ -221,7 +222,7 @@ def exp(x: Vector) -> Vector:
 def log(x: Vector) -> Vector:
     """For x > 0: splits off the power of 2 nearest to x, and sums the series of atanh."""
     exponent = as_words(x * 1.4142135) >> 23
-    mantissa = x / as_floats(exponent << 23)
+    mantissa = as_floats(as_words(x) - (exponent << 23) + (127 << 23))
     t = (mantissa - 1.0) / (mantissa + 1.0)
     square = t * t
     series = multiply_add(

@@ -11,8 +11,8 @@ from isp_sdk.kernels import instructions
 from isp_sdk.kernels.cpu import target_for
 from isp_sdk.kernels.lanes import vectors
 from isp_sdk.kernels.simd import FLOAT_LANES, WORD_LANES, kernel
-from isp_sdk.network.packed.dense import COARSE, FINE, Dense, codes_for, multiply, quantise
-from isp_sdk.network.packed.products import sum_panel
+from isp_sdk.network.packed.dense import COARSE, FINE, GROUP, Dense, codes_for, multiply, quantise
+from isp_sdk.network.packed.products import group_size, sum_panel
 
 X86, ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
 AVX512 = "+avx2,+avx512f,+avx512bw"
@@ -64,7 +64,9 @@ def test_products_use_the_cpus_instruction_and_stay_in_registers(cpu, fine):
     def emit(builder, target):
         _, weights, starts, inputs, depth = builder.function.args
         packing = 4 if not fine else 2 if target.family == "x86" else 1
-        return sum_panel(builder, target, packing, weights, depth, starts, inputs)
+        columns = [builder.gep(inputs, [depth.type(4096 * n)]) for n in range(group_size(target))]
+        sums = sum_panel(builder, target, packing, weights, depth, starts, columns)
+        return [total for column in sums for total in column]
 
     text = assembly(cpu, emit)
     assert re.search(CPUS[cpu][2 + fine], text)
@@ -87,7 +89,8 @@ def test_a_cpu_without_vectors_stays_in_float():
 
 @kernel
 def apply(layer, values, codes, out):
-    quantise(values, layer.packing, codes)
+    for each in range(GROUP):
+        quantise(values, layer.packing, codes[each])
     multiply(layer, codes, out, out[:0])
 
 
@@ -98,10 +101,10 @@ def test_no_sum_overflows_on_the_inputs_that_match_the_weights_best(inputs, pack
     weights = np.random.default_rng(0).standard_normal((16, inputs)).astype(np.float32)
     weights[0], weights[1], weights[2] = 1, -1, np.arange(inputs) < 2
     weights[3], weights[4] = np.arange(inputs) % 4 < 2, np.sign(weights[4])
-    values, out, layer = vectors(inputs), vectors(16), Dense.of(weights, packing)
+    values, out, layer = vectors(inputs), vectors(GROUP, 16), Dense.of(weights, packing)
     lengths = np.linalg.norm(weights, axis=1)
     for sign in (1, -1):
         values[:] = sign * weights.T
-        apply(layer, values, codes_for(inputs, 1), out)
+        apply(layer, values, codes_for(inputs, 1, GROUP), out)
         error = np.abs(out - weights @ values) / np.outer(lengths, lengths)
         assert error.max() < (0.1 if packing == 4 else 0.001)

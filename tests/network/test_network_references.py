@@ -75,18 +75,21 @@ def multiply_twice(layer, codes, out):
 @pytest.mark.parametrize("channels", [16, 144])
 def test_the_dense_product(packing, channels):
     """In the packings that this CPU uses: 4 int8, 2 int16 or 1 float32 to a word."""
-    weights, values, out = torch.randn(32, channels).numpy(), random_tokens(channels), vectors(32)
-    values *= np.geomspace(0.01, 100, 16, dtype=np.float32)
-    layer, codes = dense.Dense.of(weights, packing), dense.codes_for(channels, packing)
-    dense.quantise(values, packing, codes)
+    weights, out = torch.randn(32, channels).numpy(), vectors(dense.GROUP, 32)
+    group = [random_tokens(channels) for _ in range(dense.GROUP)]
+    layer, codes = dense.Dense.of(weights, packing), dense.codes_for(channels, packing, dense.GROUP)
+    for values, own in zip(group, codes, strict=True):
+        values *= np.geomspace(0.01, 100, 16, dtype=np.float32)
+        dense.quantise(values, packing, own)
     multiply_twice(layer, codes, out)
 
-    exact = values.T.astype(float) @ weights.T
-    steps = layer.scales.ravel(), codes[0].view(np.float32)
-    expected = dense_product(weights, values.T, *steps) if packing > 1 else exact
-    size = exact.std(axis=1, keepdims=True)
-    assert np.median(np.abs(out.T / 2 - expected) / size) < 1e-6  # a tie may round the other way
-    assert np.max(np.abs(out.T / 2 - exact) / size) < {4: 0.1, 2: 2e-3, 1: 1e-5}[packing]
+    for values, own, result in zip(group, codes, out.swapaxes(1, 2) / 2, strict=True):
+        exact = values.T.astype(float) @ weights.T
+        steps = layer.scales.ravel(), own[0].view(np.float32)
+        expected = dense_product(weights, values.T, *steps) if packing > 1 else exact
+        size = exact.std(axis=1, keepdims=True)
+        assert np.median(np.abs(result - expected) / size) < 1e-6  # a tie may round the other way
+        assert np.max(np.abs(result - exact) / size) < {4: 0.1, 2: 2e-3, 1: 1e-5}[packing]
 
 
 @pytest.mark.parametrize("kind", ["conv", *GRIDS])

@@ -17,10 +17,12 @@ from numpy.typing import NDArray
 from isp_sdk.kernels import simd
 from isp_sdk.kernels.cpu import TARGET
 from isp_sdk.kernels.lanes import Floats, Words, get, prefetch, put, words
-from isp_sdk.kernels.simd import Vector, helper, kernel
-from isp_sdk.network.packed.products import UNROLLED, panel_product, panel_size
+from isp_sdk.kernels.simd import LANES, Vector, helper, kernel
+from isp_sdk.network.packed.products import UNROLLED, group_size, panel_product, panel_size
 
 PANEL = panel_size(TARGET)
+GROUP = group_size(TARGET)
+"""Products take this many neighbouring columns at once. A row has a whole number of groups."""
 COARSE = 4 if TARGET.int8_product else 1
 """How many values share a word where two digits suffice: 4 int8, or 1 float32."""
 FINE = 2 if TARGET.family == "x86" else 1
@@ -184,6 +186,12 @@ def rescale(codes: Words, factor: Vector) -> None:
     put(codes, 0, simd.as_words(simd.as_floats(get(codes, 0)) * factor))
 
 
+@helper
+def group_at(first: int) -> slice:
+    """The group of a row's columns that starts at `first`. Past the row's end it is empty."""
+    return slice(first, first + GROUP)
+
+
 @kernel
 def _multiply(layer: Dense, codes: Words, out: Floats, add: bool, ahead: int, count: int) -> None:
     each = -(-count // len(layer.weights))
@@ -193,31 +201,22 @@ def _multiply(layer: Dense, codes: Words, out: Floats, add: bool, ahead: int, co
         weights = layer.weights[panel][: layer.depths[panel]]
         starts, scales = layer.starts[panel], layer.scales[panel]
         if FINE != COARSE and layer.packing == FINE:
-            _fine_product(weights, starts, scales, codes, out[panel * PANEL :], add)
+            _fine_product(weights, starts, scales, codes, out, panel * PANEL, add)
         else:
-            _coarse_product(weights, starts, scales, codes, out[panel * PANEL :], add)
+            _coarse_product(weights, starts, scales, codes, out, panel * PANEL, add)
 
 
 @helper
 def multiply(layer: Dense, codes: Words, out: Floats, ahead: Floats | Words) -> None:
-    """The vectors of `ahead` are fetched into the cache meanwhile: the rings outgrow it."""
-    _multiply(
-        layer,
-        codes,
-        out,
-        simd.variable_bool(False),
-        simd.variable_int(ahead.ctypes.data),
-        len(ahead),
-    )
+    """On a group of columns: `codes` and `out` are (GROUP, channels) vectors.
+
+    `ahead` is fetched into the cache meanwhile, since the rings outgrow it.
+    """
+    address = simd.variable_int(ahead.ctypes.data)
+    _multiply(layer, codes, out, simd.variable_bool(False), address, ahead.size // LANES)
 
 
 @helper
 def add_product(layer: Dense, codes: Words, out: Floats, ahead: Floats | Words) -> None:
-    _multiply(
-        layer,
-        codes,
-        out,
-        simd.variable_bool(True),
-        simd.variable_int(ahead.ctypes.data),
-        len(ahead),
-    )
+    address = simd.variable_int(ahead.ctypes.data)
+    _multiply(layer, codes, out, simd.variable_bool(True), address, ahead.size // LANES)

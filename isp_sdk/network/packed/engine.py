@@ -18,6 +18,7 @@ from isp_sdk.network.architecture import GRIDS, TOKEN, WINDOW, Architecture, Blo
 from isp_sdk.network.denoising import NOISE_FEATURES, TileNoise
 from isp_sdk.network.packed.binary import Weights
 from isp_sdk.network.packed.conv import ConvBlock
+from isp_sdk.network.packed.dense import GROUP
 from isp_sdk.network.packed.encoder import Encoder
 from isp_sdk.network.packed.mamba import BiMamba
 from isp_sdk.network.packed.outer_layers import (
@@ -109,10 +110,14 @@ class PackedEngine:
         lines = Lines.of(mosaic, rows.columns * TOKEN, 2 * TOKEN, 3 * TOKEN, encode=True)
         source = mosaic.samples, lines, holes
         if self._shrinkage and noise:
-            stated = noise.values, shading_by_lane(noise, rows.columns), vectors(6 + NOISE_FEATURES)
+            stated = (
+                noise.values,
+                shading_by_lane(noise, rows.columns),
+                vectors(GROUP, 6 + NOISE_FEATURES),
+            )
             first = partial(analyse_noisy, self._outer, self._shrinkage, *source, *stated)
         else:
-            first = partial(analyse, self._outer, *source, vectors(3))
+            first = partial(analyse, self._outer, *source, vectors(GROUP, 3))
         operations = [Operation(partial(first, rows, signals))]
         for index, (one_pass, parts) in enumerate(self._passes):
             blocks = [operation for part in parts for operation in part.operations(rows, seen)]

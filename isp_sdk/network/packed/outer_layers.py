@@ -13,7 +13,7 @@ from isp_sdk.kernels.lanes import Floats, get, prefetch, put
 from isp_sdk.kernels.simd import LANES, Vector, helper, kernel
 from isp_sdk.network.architecture import CONTRAST_FLOOR, TOKEN, Architecture
 from isp_sdk.network.packed.binary import Weights
-from isp_sdk.network.packed.dense import FINE, Dense, multiply, quantise, rescale
+from isp_sdk.network.packed.dense import FINE, GROUP, Dense, group_at, multiply, quantise, rescale
 from isp_sdk.network.packed.passes import Signals
 from isp_sdk.network.packed.wavefront import Rows, slot
 
@@ -78,26 +78,12 @@ def read_token_row(samples: Floats, lines: Lines, rows: Rows, signals: Signals, 
         put(signals.correction, place, 0, channel, simd.floats(0))
 
 
-@kernel
-def analyse_token(
-    outer: OuterLayers,
-    lines: Lines,
-    holes: Floats,
-    rows: Rows,
-    signals: Signals,
-    y: int,
-    column: int,
-    means: Floats,
+@helper
+def _gather_patch(
+    outer: OuterLayers, ring: Floats, y: int, column: int, values: Floats, own: Floats
 ) -> None:
-    """Filters one column's patches, and starts the trunk from their means and their holes.
-
-    It leaves the detail, three zeros and the base's responses in `signals.first`, and the
-    token's own samples and then the references in `signals.second`.
-    """
-    side, ring, codes = len(outer.colours), lines.ring, signals.codes
-    details, unused = side * side - 3, TOKEN - outer.reach
-    values, own, context = signals.first, signals.second, signals.second[SITES + 3 :]
-    place, top = slot(rows, y), y * TOKEN % (3 * TOKEN)
+    """Fills `own` with the token's samples and the references, and `values` with the patch."""
+    side, unused, top = len(outer.colours), TOKEN - outer.reach, y * TOKEN % (3 * TOKEN)
     for site in range(SITES):
         line = (top + TOKEN + site // TOKEN) % (3 * TOKEN)
         put(own, site, get(ring, line, (column + 1) * TOKEN + site % TOKEN))
@@ -108,26 +94,55 @@ def analyse_token(
         for x in range(side):
             sample = get(ring, line, column * TOKEN + unused + x)
             put(values, row * side + x, sample - get(own, SITES + outer.colours[row, x]))
-    quantise(values[: side * side], outer.filters.packing, codes)
-    multiply(outer.filters, codes, values, rows.trunk[place, column])
 
-    for colour in range(3):
-        put(means, colour, get(values, details + colour) + get(own, SITES + colour))
-        put(context, colour, simd.multiply_add(get(means, colour), 4.0, -2.0))
-        put(values, details + colour, simd.floats(0))
-    for site in range(SITES):
-        put(context, 3 + site, get(holes, y % len(holes), column, site))
-    put(context, 3 + SITES, simd.floats(0))
-    quantise(context[: 4 + SITES], outer.context.packing, codes)
-    multiply(outer.context, codes, rows.trunk[place, column], signals.detail[place, column])
+
+@kernel
+def analyse_group(
+    outer: OuterLayers,
+    lines: Lines,
+    holes: Floats,
+    rows: Rows,
+    signals: Signals,
+    y: int,
+    first: int,
+    means: Floats,
+) -> None:
+    """Filters a group of columns' patches, and starts the trunk from their means and their holes.
+
+    For each column, it leaves the detail, three zeros and the base's responses in `signals.first`,
+    and the token's own samples and then the references in `signals.second`.
+    """
+    count, codes, place = outer.colours.size, signals.codes, slot(rows, y)
+    details, trunk = count - 3, rows.trunk[place, group_at(first)]
+    for each in range(GROUP):
+        values = signals.first[each]
+        _gather_patch(outer, lines.ring, y, first + each, values, signals.second[each])
+        quantise(values[:count], outer.filters.packing, codes[each])
+    multiply(outer.filters, codes, signals.first, trunk)
+
+    for each in range(GROUP):
+        values, own = signals.first[each], signals.second[each]
+        context = own[SITES + 3 :]
+        for colour in range(3):
+            mean = get(values, details + colour) + get(own, SITES + colour)
+            put(means, each, colour, mean)
+            put(context, colour, simd.multiply_add(mean, 4.0, -2.0))
+            put(values, details + colour, simd.floats(0))
+        for site in range(SITES):
+            put(context, 3 + site, get(holes, y % len(holes), first + each, site))
+        put(context, 3 + SITES, simd.floats(0))
+        quantise(context[: 4 + SITES], outer.context.packing, codes[each])
+    multiply(outer.context, codes, trunk, signals.detail[place, group_at(first)])
 
 
 @helper
-def store_detail(signals: Signals, place: int, column: int, count: int, contrast: Vector) -> None:
-    """Keeps the detail in `signals.first`, divided by its contrast, for every pass."""
+def store_detail(
+    signals: Signals, place: int, column: int, detail: Floats, contrast: Vector
+) -> None:
+    """Keeps the detail, divided by its contrast, for every pass."""
     put(signals.contrast, place, column, 0, contrast)
     put(signals.contrast, place, column, 1, simd.log(contrast))
-    quantise(signals.first[:count], signals.packing, signals.detail[place, column])
+    quantise(detail, signals.packing, signals.detail[place, column])
     rescale(signals.detail[place, column], 1.0 / contrast)
 
 
@@ -145,12 +160,13 @@ def analyse(
 ) -> None:
     """The base picture, the normalised detail, its contrast, and the trunk's first features."""
     count, channels = outer.colours.size, len(outer.sources) // SITES
-    values, own = signals.first, signals.second
     for y in range(start, stop):
         place = slot(rows, y)
         read_token_row(samples, lines, rows, signals, y)
         for column in range(rows.columns):
-            analyse_token(outer, lines, holes, rows, signals, y, column, means)
+            if column % GROUP == 0:
+                analyse_group(outer, lines, holes, rows, signals, y, column, means)
+            values, own = signals.first[column % GROUP], signals.second[column % GROUP]
             base = signals.base[place, column]
             for site in range(SITES):
                 for output in range(site * channels, (site + 1) * channels):
@@ -165,7 +181,7 @@ def analyse(
                 even = simd.multiply_add(get(values, channel), get(values, channel), even)
                 odd = simd.multiply_add(get(values, channel + 1), get(values, channel + 1), odd)
             contrast = simd.square_root((even + odd) * (1 / (count - 3))) + CONTRAST_FLOOR
-            store_detail(signals, place, column, count, contrast)
+            store_detail(signals, place, column, values[:count], contrast)
 
 
 @kernel
@@ -211,7 +227,7 @@ def emit_holes(
     mosaic: Floats,
 ) -> None:
     """Writes an inpainter's estimates into the holes of a mosaic, which starts at `corner`."""
-    estimates = signals.first
+    estimates = signals.first[0]
     for y in range(start, stop):
         place, pattern = slot(rows, y), holes[y % len(holes)]
         for column in range(rows.columns):

@@ -13,11 +13,13 @@ from isp_sdk.network.packed.binary import Weights, normalise
 from isp_sdk.network.packed.dense import (
     COARSE,
     FINE,
+    GROUP,
     SUMS_IN_INT16,
     Dense,
     add_product,
     codes_for,
     full_scale,
+    group_at,
     joint_scale,
     multiply,
     quantise,
@@ -33,7 +35,7 @@ def pass_packing(shape: Architecture) -> int:
 
 
 class Signals(NamedTuple):
-    """The float side's rings, and room to work on one column."""
+    """The float side's rings, and room to work on a group of columns."""
 
     packing: int
     detail: Words
@@ -61,9 +63,9 @@ class Signals(NamedTuple):
             base=vectors(*ring, outputs),
             correction=vectors(ring[0], ring[1] + 2, outputs + 1),
             triples=codes_for(3 * outputs, packing, *ring),
-            first=vectors(widest),
-            second=vectors(widest),
-            codes=codes_for(widest, 1),
+            first=vectors(GROUP, widest),
+            second=vectors(GROUP, widest),
+            codes=codes_for(widest, 1, GROUP),
         )
 
 
@@ -153,13 +155,25 @@ def _busy(rows: Rows, signals: Signals, place: int, column: int, flat_contrast: 
 
 
 @helper
+def _any_busy(rows: Rows, signals: Signals, place: int, first: int, flat_contrast: float) -> bool:
+    busy = simd.words(0)
+    for column in range(first, first + GROUP):
+        busy = busy | _busy(rows, signals, place, column, flat_contrast)
+    found: bool = simd.any_set(busy)
+    return found
+
+
+@helper
 def _respond(
-    layer: _Response, rows: Rows, signals: Signals, place: int, column: int, fed: bool
+    layer: _Response, rows: Rows, signals: Signals, place: int, first: int, fed: bool
 ) -> None:
-    detail, feedback = signals.detail[place], signals.feedback[place]
-    multiply(layer.to_detail, detail[column], signals.first, rows.trunk[place, column + 1])
+    detail, feedback, out = signals.detail[place], signals.feedback[place], signals.first
+    multiply(
+        layer.to_detail, detail[group_at(first)], out, rows.trunk[place, group_at(first + GROUP)]
+    )
     if fed:
-        add_product(layer.to_feedback, feedback[column], signals.first, feedback[column + 1])
+        ahead = feedback[group_at(first + GROUP)]
+        add_product(layer.to_feedback, feedback[group_at(first)], out, ahead)
 
 
 @helper
@@ -188,60 +202,70 @@ def _quantise_corrections(rows: Rows, signals: Signals, start: int, stop: int) -
 
 
 @helper
-def _feed_back(layers: _Sensing, rows: Rows, signals: Signals, y: int, column: int) -> None:
-    (above, own, below), triples, values = slots_around(rows, y), signals.triples, signals.first
-    multiply(layers.from_above, triples[above, column], values, triples[above, column + 1])
-    add_product(layers.from_own, triples[own, column], values, triples[own, column + 1])
-    add_product(layers.from_below, triples[below, column], values, triples[below, column + 1])
-    feedback = signals.feedback[own, column]
-    quantise(values[: layers.feedback_width], layers.probes.to_feedback.packing, feedback)
-    rescale(feedback, 1.0 / get(signals.contrast, own, column, 0))
+def _feed_back(layers: _Sensing, rows: Rows, signals: Signals, y: int, first: int) -> None:
+    (above, own, below), values, following = slots_around(rows, y), signals.first, first + GROUP
+    upper, level, lower = signals.triples[above], signals.triples[own], signals.triples[below]
+    multiply(layers.from_above, upper[group_at(first)], values, upper[group_at(following)])
+    add_product(layers.from_own, level[group_at(first)], values, level[group_at(following)])
+    add_product(layers.from_below, lower[group_at(first)], values, lower[group_at(following)])
+    for each in range(GROUP):
+        feedback = signals.feedback[own, first + each]
+        quantise(values[each][: layers.feedback_width], signals.packing, feedback)
+        rescale(feedback, 1.0 / get(signals.contrast, own, first + each, 0))
 
 
 @kernel
 def _sense(layers: _Sensing, rows: Rows, signals: Signals, start: int, stop: int) -> None:
-    values, codes, width = signals.first, signals.codes, layers.feedback_width
+    codes, width, probes = signals.codes, layers.feedback_width, layers.probes.outputs
     for y in range(start, stop):
         place = slot(rows, y)
-        for column in range(rows.columns):
-            trunk = rows.trunk[place, column]
-            busy = _busy(rows, signals, place, column, layers.flat_contrast)
-            if simd.any_set(busy):
+        trunk = rows.trunk[place]
+        for first in range(0, rows.columns, GROUP):
+            if _any_busy(rows, signals, place, first, layers.flat_contrast):
                 if width:
-                    _feed_back(layers, rows, signals, y, column)
-                _respond(layers.probes, rows, signals, place, column, width > 0)
-                for channel in range(layers.probes.outputs):
-                    put(values, channel, simd.magnitude(get(values, channel)))
-                quantise(values[: layers.probes.outputs], layers.sense.packing, codes)
-                rescale(codes, simd.choose(busy, 1.0, 0.0))
-                add_product(layers.sense, codes, trunk, signals.detail[place, column + 1])
-            logarithm = get(signals.contrast, place, column, 1)
-            for channel in range(TRUNK_WIDTH):
-                weight = layers.contrast_weight[channel]
-                put(trunk, channel, simd.multiply_add(logarithm, weight, get(trunk, channel)))
+                    _feed_back(layers, rows, signals, y, first)
+                _respond(layers.probes, rows, signals, place, first, width > 0)
+                for each in range(GROUP):
+                    values = signals.first[each][:probes]
+                    for channel in range(probes):
+                        put(values, channel, simd.magnitude(get(values, channel)))
+                    quantise(values, signals.packing, codes[each])
+                    busy = _busy(rows, signals, place, first + each, layers.flat_contrast)
+                    rescale(codes[each], simd.choose(busy, 1.0, 0.0))
+                ahead = signals.detail[place, group_at(first + GROUP)]
+                add_product(layers.sense, codes, trunk[group_at(first)], ahead)
+            for column in range(first, first + GROUP):
+                features, logarithm = trunk[column], get(signals.contrast, place, column, 1)
+                for channel in range(TRUNK_WIDTH):
+                    weight, value = layers.contrast_weight[channel], get(features, channel)
+                    put(features, channel, simd.multiply_add(logarithm, weight, value))
 
 
 @kernel
 def _steer(layers: _Steering, rows: Rows, signals: Signals, start: int, stop: int) -> None:
-    responses, gates, codes = signals.first, signals.second, signals.codes
+    codes, filters = signals.codes, layers.filters.outputs
     for y in range(start, stop):
         place = slot(rows, y)
-        correction = signals.correction[place]
-        for column in range(rows.columns):
-            busy = _busy(rows, signals, place, column, layers.flat_contrast)
-            if not simd.any_set(busy):
+        for first in range(0, rows.columns, GROUP):
+            if not _any_busy(rows, signals, place, first, layers.flat_contrast):
                 continue
-            normalise(rows.trunk[place, column], gates)
-            for channel in range(TRUNK_WIDTH):
-                put(gates, channel, get(gates, channel) * layers.gate_shares[channel])
-            quantise(gates[:TRUNK_WIDTH], layers.gate.packing, codes)
-            multiply(layers.gate, codes, gates, correction[column + 1])
-            _respond(layers.filters, rows, signals, place, column, layers.feedback_width > 0)
-            for channel in range(layers.filters.outputs):
-                gate = get(gates, channel) + layers.gate_bias[channel]
-                put(gates, channel, gate * get(responses, channel))
-            quantise(gates[: layers.filters.outputs], layers.correct.packing, codes)
-            rescale(codes, simd.choose(busy, get(signals.contrast, place, column, 0), 0.0))
-            add_product(
-                layers.correct, codes, correction[column + 1], signals.detail[place, column + 1]
-            )
+            correction = signals.correction[place, group_at(first + 1)]
+            for each in range(GROUP):
+                features = signals.second[each][:TRUNK_WIDTH]
+                normalise(rows.trunk[place, first + each], features)
+                for channel in range(TRUNK_WIDTH):
+                    put(features, channel, get(features, channel) * layers.gate_shares[channel])
+                quantise(features, signals.packing, codes[each])
+            multiply(layers.gate, codes, signals.second, correction)
+            _respond(layers.filters, rows, signals, place, first, layers.feedback_width > 0)
+            for each in range(GROUP):
+                responses, gates = signals.first[each], signals.second[each][:filters]
+                for channel in range(filters):
+                    gate = get(gates, channel) + layers.gate_bias[channel]
+                    put(gates, channel, gate * get(responses, channel))
+                quantise(gates, signals.packing, codes[each])
+                busy = _busy(rows, signals, place, first + each, layers.flat_contrast)
+                contrast = get(signals.contrast, place, first + each, 0)
+                rescale(codes[each], simd.choose(busy, contrast, 0.0))
+            ahead = signals.detail[place, group_at(first + GROUP)]
+            add_product(layers.correct, codes, correction, ahead)

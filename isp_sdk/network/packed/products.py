@@ -1,4 +1,4 @@
-"""The innermost loop of a matrix product: 16 tokens times a panel of outputs, in registers."""
+"""The innermost loop of a matrix product: a group of columns times a panel of outputs."""
 
 from typing import Any
 
@@ -13,9 +13,14 @@ UNROLLED = 4
 """A layer's depth, in words, is a multiple of it."""
 
 
+def group_size(target: Target) -> int:
+    """The columns that share each load of a weight. With AVX-512, one alone waits on the loads."""
+    return 2 if target.register_bits == 512 else 1
+
+
 def panel_size(target: Target) -> int:
-    """As many outputs as the registers hold sums for."""
-    return 16 if target.register_bits == 512 else 2 if target.int8_product == "smlal" else 4
+    """As many outputs as the registers hold a group's sums for."""
+    return 8 if target.register_bits == 512 else 2 if target.int8_product == "smlal" else 4
 
 
 def add_product(
@@ -31,33 +36,45 @@ def add_product(
 
 
 def sum_panel(
-    builder: Any, target: Target, packing: int, weights: Any, depth: Any, starts: Any, inputs: Any
-) -> list[Any]:
-    """A vector of floats for each output. `weights`, `starts` and `inputs` point to words."""
+    builder: Any,
+    target: Target,
+    packing: int,
+    weights: Any,
+    depth: Any,
+    starts: Any,
+    columns: list[Any],
+) -> list[list[Any]]:
+    """For each column, a vector of floats for each output.
+
+    `weights`, `starts` and each of `columns` point to words.
+    """
     panel, index = panel_size(target), depth.type
     # Given several steps of plain additions, LLVM reorders them and runs out of registers.
     fused = packing == 1 or target.int8_product in ("vpdpbusd", "sdot")
-    steps = UNROLLED if fused else 1
+    steps = UNROLLED if fused and len(columns) == 1 else 1
 
-    sums = [_spread(builder, starts, output) for output in range(panel)]
+    initial = [_spread(builder, starts, output) for output in range(panel)]
     if packing == 4:
-        sums = [instructions.int8_sums(builder, target, start) for start in sums]
-    sums = [cgutils.alloca_once_value(builder, start) for start in sums]
+        initial = [instructions.int8_sums(builder, target, start) for start in initial]
+    sums = [[cgutils.alloca_once_value(builder, start) for start in initial] for _ in columns]
     with cgutils.for_range_slice(builder, index(0), depth, index(steps)) as (start, _):
         first = builder.gep(weights, [builder.mul(start, index(panel))])
         for step in range(steps):
-            place = _vector(builder, inputs, WORD_LANES, builder.add(start, index(step)))
-            values = builder.load(place, align=4)
-            for output, total in enumerate(sums):
+            word = builder.add(start, index(step))
+            inputs = [builder.load(_vector(builder, c, WORD_LANES, word), align=4) for c in columns]
+            for output in range(panel):
                 weight = _spread(builder, first, step * panel + output)
-                so_far = builder.load(total)
-                builder.store(add_product(builder, target, packing, so_far, values, weight), total)
+                for values, own in zip(inputs, sums, strict=True):
+                    so_far = builder.load(own[output])
+                    total = add_product(builder, target, packing, so_far, values, weight)
+                    builder.store(total, own[output])
 
-    totals = [builder.load(total) for total in sums]
-    if packing == 4:
-        totals = [instructions.int8_totals(builder, total) for total in totals]
-    convert = builder.bitcast if packing == 1 else builder.sitofp
-    return [convert(total, FLOAT_LANES) for total in totals]
+    def as_floats(total: Any) -> Any:
+        if packing == 4:
+            total = instructions.int8_totals(builder, total)
+        return (builder.bitcast if packing == 1 else builder.sitofp)(total, FLOAT_LANES)
+
+    return [[as_floats(builder.load(total)) for total in own] for own in sums]
 
 
 def _spread(builder: Any, pointer: Any, offset: int) -> Any:
@@ -69,34 +86,44 @@ def _vector(builder: Any, pointer: Any, lanes: Any, offset: Any) -> Any:
 
 
 def panel_product(packing: int) -> Any:
-    """(weights, starts, scales, codes, out, add): for one panel, as `dense.Dense` lays it out."""
+    """(weights, starts, scales, codes, out, first, add): a panel, as `dense.Dense` lays it out.
+
+    `codes` and `out` are a group's, and `first` is the panel's first output.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         weights, starts, scales, codes, out = (
             context.make_array(kind)(context, builder, value)
             for kind, value in zip(signature.args[:5], values[:5], strict=True)
         )
-        index, depth = cgutils.intp_t, builder.extract_value(weights.shape, 0)
-        inputs = _vector(builder, codes.data, WORD_LANES, index(1))
-        totals = sum_panel(builder, TARGET, packing, weights.data, depth, starts.data, inputs)
-        unit = builder.load(_vector(builder, codes.data, FLOAT_LANES, index(0)), align=4)
-        results = [
-            builder.fmul(total, _spread(builder, scales.data, output))
-            for output, total in enumerate(totals)
-        ]
-        places = [_vector(builder, out.data, FLOAT_LANES, index(n)) for n in range(len(totals))]
-        with builder.if_else(values[5]) as (adding, replacing):
+        index, group = cgutils.intp_t, range(group_size(TARGET))
+
+        def channel(array: Any, column: int, number: Any) -> Any:
+            before = builder.mul(builder.extract_value(array.shape, 1), index(column))
+            return _vector(builder, array.data, FLOAT_LANES, builder.add(before, number))
+
+        depth = builder.extract_value(weights.shape, 0)
+        columns = [channel(codes, column, index(1)) for column in group]
+        totals = sum_panel(builder, TARGET, packing, weights.data, depth, starts.data, columns)
+        results = []
+        for column in group:
+            unit = builder.load(channel(codes, column, index(0)), align=4)
+            first = channel(out, column, values[5])
+            for output, total in enumerate(totals[column]):
+                scaled = builder.fmul(total, _spread(builder, scales.data, output))
+                results.append((scaled, unit, builder.gep(first, [index(output)])))
+        with builder.if_else(values[6]) as (adding, replacing):
             with adding:
-                for result, place in zip(results, places, strict=True):
+                for scaled, unit, place in results:
                     held = builder.load(place, align=4)
-                    builder.store(call_llvm(builder, "fmuladd", result, unit, held), place, align=4)
+                    builder.store(call_llvm(builder, "fmuladd", scaled, unit, held), place, align=4)
             with replacing:
-                for result, place in zip(results, places, strict=True):
-                    builder.store(builder.fmul(result, unit), place, align=4)
+                for scaled, unit, place in results:
+                    builder.store(builder.fmul(scaled, unit), place, align=4)
 
     def typer(
-        _: Any, weights: Any, starts: Any, scales: Any, codes: Any, out: Any, add: Any
+        _: Any, weights: Any, starts: Any, scales: Any, codes: Any, out: Any, first: Any, add: Any
     ) -> Any:
-        return types.none(weights, starts, scales, codes, out, types.boolean), generate
+        return types.none(weights, starts, scales, codes, out, types.intp, types.boolean), generate
 
     return intrinsic(typer)

@@ -18,17 +18,24 @@ from isp_sdk.kernels.simd import LANES, Vector, helper, kernel
 from isp_sdk.network.architecture import CONTRAST_FLOOR
 from isp_sdk.network.denoising import (
     FOOT,
-    NOISE_FEATURES,
     SMALLEST_DEVIATION,
     Denoising,
     TileNoise,
 )
 from isp_sdk.network.packed.binary import Weights
-from isp_sdk.network.packed.dense import FINE, Dense, add_product, multiply, quantise
+from isp_sdk.network.packed.dense import (
+    FINE,
+    GROUP,
+    Dense,
+    add_product,
+    group_at,
+    multiply,
+    quantise,
+)
 from isp_sdk.network.packed.outer_layers import (
     SITES,
     OuterLayers,
-    analyse_token,
+    analyse_group,
     read_token_row,
     store_detail,
 )
@@ -100,6 +107,45 @@ def _contrast(layer: Shrinkage, detail: Floats, variances: Floats, expected: Flo
     return simd.square_root(signal) + CONTRAST_FLOOR
 
 
+@helper
+def _shrink(layer: Shrinkage, contrast: Vector, detail: Floats, cleaned: Floats) -> None:
+    """`cleaned` holds each component's noise, and gets the detail for the base picture."""
+    signal, count = contrast * contrast, len(layer.noise_gains)
+    for component in range(count):
+        expected, value = get(cleaned, component), get(detail, component) * signal
+        for_base = simd.multiply_add(expected, layer.base_caution[component], signal)
+        for_detail = simd.multiply_add(expected, layer.detail_caution[component], signal)
+        shared = value / (for_base * for_detail)  # one division serves both
+        put(cleaned, component, shared * for_detail)
+        put(detail, component, shared * for_base)
+    for spare in range(count, count + 3):
+        put(cleaned, spare, simd.floats(0))
+
+
+@helper
+def _add_means(means: Floats, variances: Floats, base: Floats) -> None:
+    """The curve bends, so noise has lowered each mean."""
+    for colour in range(3):
+        mean, variance = get(means, colour), get(variances, colour)
+        unbiased = mean + variance * 0.7 / (simd.maximum(mean, 0.04045) + 0.055)
+        for site in range(SITES):
+            put(base, 3 * site + colour, get(base, 3 * site + colour) + unbiased)
+
+
+@helper
+def _describe_noise(
+    layer: Shrinkage, variances: Floats, detail_size: Vector, foot: float, features: Floats
+) -> None:
+    for colour in range(3):
+        deviation = simd.square_root(get(variances, colour))
+        relative = deviation / detail_size
+        put(features, colour, simd.log(relative + 1.0))
+        put(features, 3 + colour, simd.log(deviation * (1 / layer.deviation_unit) + 1.0))
+        if colour == 1:
+            put(features, 6, relative / (relative + 1.0))
+    put(features, 7, simd.square_root(simd.floats(foot)) * 4.0)
+
+
 @kernel
 def analyse_noisy(
     outer: OuterLayers,
@@ -115,48 +161,34 @@ def analyse_noisy(
     start: int,
     stop: int,
 ) -> None:
-    """As `analyse`, with the base picture and the detail each through a Wiener filter."""
-    detail, cleaned, codes = signals.first, signals.second, signals.codes
-    count, means, variances, features = len(layer.noise_gains), work[:3], work[3:6], work[6:]
+    """As `analyse`, with the base picture and the detail each through a Wiener filter.
+
+    For each column of a group, `work` holds three means, three variances and the noise's features.
+    """
+    count, codes = len(layer.noise_gains) + 3, signals.codes
     for y in range(start, stop):
         place = slot(rows, y)
         read_token_row(samples, lines, rows, signals, y)
-        for column in range(rows.columns):
-            analyse_token(outer, lines, holes, rows, signals, y, column, means)
-            for colour in range(3):
-                gain = get(shading, y % len(shading), column, colour)
-                put(variances, colour, _variance(get(means, colour), gain, noise, colour))
-            contrast = _contrast(layer, detail, variances, cleaned)
+        for first in range(0, rows.columns, GROUP):
+            analyse_group(outer, lines, holes, rows, signals, y, first, work)
+            for each in range(GROUP):
+                column, variances, features = first + each, work[each][3:6], work[each][6:]
+                detail, cleaned = signals.first[each][:count], signals.second[each][:count]
+                for colour in range(3):
+                    gain = get(shading, y % len(shading), column, colour)
+                    put(variances, colour, _variance(get(work, each, colour), gain, noise, colour))
+                contrast = _contrast(layer, detail, variances, cleaned)
+                _shrink(layer, contrast, detail, cleaned)
+                store_detail(signals, place, column, detail, contrast)
+                quantise(cleaned, layer.synthesis.packing, codes[each])
+                _describe_noise(layer, variances, contrast * outer.deviation, noise[FOOT], features)
+                overall = (get(variances, 0) + get(variances, 1) + get(variances, 2)) * (1 / 3)
+                deviation = simd.square_root(overall) + SMALLEST_DEVIATION
+                put(signals.contrast, place, column, 2, deviation)
 
-            signal = contrast * contrast
-            for component in range(count):
-                expected, value = get(cleaned, component), get(detail, component) * signal
-                for_base = simd.multiply_add(expected, layer.base_caution[component], signal)
-                for_detail = simd.multiply_add(expected, layer.detail_caution[component], signal)
-                shared = value / (for_base * for_detail)  # one division serves both
-                put(cleaned, component, shared * for_detail)
-                put(detail, component, shared * for_base)
-            for spare in range(count, count + 3):
-                put(cleaned, spare, simd.floats(0))
-            store_detail(signals, place, column, count + 3, contrast)
-
-            base, trunk = signals.base[place, column], rows.trunk[place, column]
-            quantise(cleaned[: count + 3], layer.synthesis.packing, codes)
-            multiply(layer.synthesis, codes, base, trunk)
-            for colour in range(3):
-                mean, variance = get(means, colour), get(variances, colour)
-                unbiased = mean + variance * 0.7 / (simd.maximum(mean, 0.04045) + 0.055)
-                for site in range(SITES):
-                    put(base, 3 * site + colour, get(base, 3 * site + colour) + unbiased)
-                deviation = simd.square_root(variance)
-                relative = deviation / (contrast * outer.deviation)
-                put(features, colour, simd.log(relative + 1.0))
-                put(features, 3 + colour, simd.log(deviation * (1 / layer.deviation_unit) + 1.0))
-                if colour == 1:
-                    put(features, 6, relative / (relative + 1.0))
-            put(features, 7, simd.square_root(simd.floats(noise[FOOT])) * 4.0)
-            quantise(features[:NOISE_FEATURES], layer.context.packing, codes)
-            add_product(layer.context, codes, trunk, base)
-
-            overall = (get(variances, 0) + get(variances, 1) + get(variances, 2)) * (1 / 3)
-            put(signals.contrast, place, column, 2, simd.square_root(overall) + SMALLEST_DEVIATION)
+            base, trunk = signals.base[place, group_at(first)], rows.trunk[place, group_at(first)]
+            multiply(layer.synthesis, codes, base, trunk[:0])
+            for each in range(GROUP):
+                _add_means(work[each], work[each][3:6], base[each])
+                quantise(work[each][6:], layer.context.packing, codes[each])
+            add_product(layer.context, codes, trunk, signals.base[place, group_at(first + GROUP)])

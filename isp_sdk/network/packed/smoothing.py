@@ -17,7 +17,15 @@ from isp_sdk.kernels.simd import Vector, helper, kernel
 from isp_sdk.network.architecture import TRUNK_WIDTH
 from isp_sdk.network.denoising import NEIGHBOURS, OUTSIDE
 from isp_sdk.network.packed.binary import Weights, normalise
-from isp_sdk.network.packed.dense import FINE, Dense, add_product, quantise, rescale
+from isp_sdk.network.packed.dense import (
+    FINE,
+    GROUP,
+    Dense,
+    add_product,
+    group_at,
+    quantise,
+    rescale,
+)
 from isp_sdk.network.packed.outer_layers import SITES
 from isp_sdk.network.packed.passes import Signals
 from isp_sdk.network.packed.wavefront import Operation, Rows, finish_signs, slot
@@ -62,7 +70,7 @@ def _mean_colours(
     layer: Smoothing, rows: Rows, signals: Signals, colours: Words, start: int, stop: int
 ) -> None:
     """Each token's mean colour so far, on the layer's axes. Beyond the map the ring holds 0."""
-    means = signals.first
+    means = signals.first[0]
     for y in range(start, stop):
         place = slot(rows, y)
         for column in range(rows.columns):
@@ -83,15 +91,18 @@ def _mean_colours(
 def _pull(
     layer: Smoothing, rows: Rows, signals: Signals, colours: Words, start: int, stop: int
 ) -> None:
-    pulls, gates, codes = signals.first, signals.second, signals.codes
+    pulls, gates, codes = signals.first[0], signals.second[0], signals.codes
     for y in range(start, stop):
         place = slot(rows, y)
         for column in range(rows.columns):
             normalise(rows.trunk[place, column], pulls)
-            for axis in range(3):
-                gate = simd.floats(1)
-                for channel in range(TRUNK_WIDTH):
-                    gate = simd.multiply_add(get(pulls, channel), layer.gate[axis, channel], gate)
+            a = b = c = simd.floats(1)
+            for channel in range(TRUNK_WIDTH):
+                feature = get(pulls, channel)
+                a = simd.multiply_add(feature, layer.gate[0, channel], a)
+                b = simd.multiply_add(feature, layer.gate[1, channel], b)
+                c = simd.multiply_add(feature, layer.gate[2, channel], c)
+            for axis, gate in enumerate((a, b, c)):
                 put(gates, axis, gate)
 
             deviation, middle = get(signals.contrast, place, column, 2), rows.margin + column
@@ -112,6 +123,11 @@ def _pull(
                     stopping = _dot(layer.stopping[axis], a * a, b * b, c * c, 1.0)
                     step = get(pulls, 3 * number + axis) * get(gates, axis)
                     put(pulls, 3 * number + axis, step / (stopping * stopping))
-            quantise(pulls[: 3 * len(NEIGHBOURS)], layer.spread.packing, codes)
-            rescale(codes, deviation * (1 / layer.unit))
-            add_product(layer.spread, codes, signals.correction[place, column + 1], own)
+            each = column % GROUP
+            quantise(pulls[: 3 * len(NEIGHBOURS)], layer.spread.packing, codes[each])
+            rescale(codes[each], deviation * (1 / layer.unit))
+            if each == GROUP - 1:
+                correction = signals.correction[place, group_at(column - each + 1)]
+                add_product(
+                    layer.spread, codes, correction, rows.trunk[place, group_at(column + 1)]
+                )

@@ -51,9 +51,8 @@ def _sharp_blocks(source: GraphSource, cfa: CFA, side: int) -> Tensor:
     banks = (sharp_filter(cfa, side, not metadata.rendered, 4.0**n) for n in _VARIANCE_POWERS)
     kernel = np.concatenate([block_kernel(bank) for bank in banks])
     each = filtered_blocks((source.samples + foot).clip(0) ** 0.5, cfa, kernel, side, cfa.shape)
-    roots = (each.reshape(count, -1, *each.shape[2:]) * (chosen * count).reshape(-1, 1, 1, 1)).mean(
-        0
-    )
+    weighted = each.reshape(count, -1, *each.shape[2:]) * (chosen * count).reshape(-1, 1, 1, 1)
+    roots: Tensor = weighted.mean(0)
     return roots.clip(0) ** 2 - foot
 
 

@@ -148,7 +148,7 @@ class Network(nn.Module):
                 correction = correction + change / self.deviation
 
         free = torch.maximum(self.unmeasured, holes[..., None]).flatten(3)
-        tokens = base + self.deviation * free * correction
+        tokens: Tensor = base + self.deviation * free * correction
         batch, rows, columns, _ = tokens.shape
         pixels = tokens.reshape(batch, rows, columns, TOKEN, -1).transpose(2, 3)
         return pixels.reshape(batch, rows * TOKEN, columns * TOKEN, self.shape.channels)
