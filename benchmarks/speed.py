@@ -135,7 +135,7 @@ def growth(photos: Path, scratch: Path) -> None:
 
 
 def kernels(_photos: Path, _scratch: Path) -> None:
-    heading("on one core", "G multiply-adds a second", "its instructions alone", "share")
+    heading("on one core", "G multiply-adds a second", "the CPU's peak", "share")
     for name, (ours, most) in peak().items():
         print(f"| {name} | {ours / 1e9:.0f} | {most / 1e9:.0f} | {ours / most:.0%} |")
 

@@ -30,8 +30,9 @@ from isp_sdk.network.packed.wavefront import Operation, Rows, slot, slots_around
 
 
 def pass_packing(shape: Architecture) -> int:
-    """What int8 with int16 sums costs in quality has been measured for clean networks alone."""
-    return FINE if shape.denoising and SUMS_IN_INT16 else COARSE
+    """Under faint noise the errors are so small that int8 with int16 sums would add to them."""
+    faint = shape.denoising and not shape.denoising.corrects_measured
+    return FINE if faint and SUMS_IN_INT16 else COARSE
 
 
 class Signals(NamedTuple):
