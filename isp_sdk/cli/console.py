@@ -26,18 +26,14 @@ class NoteHandler(logging.Handler):
 @contextmanager
 def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
     """Takes the fraction done. Shows only on a terminal, and only once the work proves long."""
+    if not sys.stderr.isatty():
+        yield lambda fraction: None
+        return
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
-    console = Console(stderr=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeRemainingColumn()
-    bar = Progress(
-        *columns,
-        console=console,
-        transient=True,
-        redirect_stdout=False,
-        disable=not console.is_terminal,
-    )
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
     task = bar.add_task(printable(title), total=1)
     started = time.monotonic()
 

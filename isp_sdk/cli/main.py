@@ -1,5 +1,7 @@
 """The `isp` group, and the one place where errors become messages and exit statuses."""
 
+import atexit
+import gc
 import logging
 import signal
 import sys
@@ -74,4 +76,5 @@ def isp() -> None:
 def main() -> None:
     # Unwinds as Ctrl-C does, so that a half-written file is removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    atexit.register(gc.freeze)  # collecting numba's objects would add a sixth to a small run
     isp()

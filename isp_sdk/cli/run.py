@@ -1,5 +1,8 @@
 """`isp run`"""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +12,16 @@ from isp_sdk.cli.console import progress_bar, say
 from isp_sdk.cli.options import PATH, capture_options, developing_options
 from isp_sdk.cli.outputs import overwrite_option, plan_outputs
 from isp_sdk.core.errors import ConfigError, IspError
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Imports make many objects and no garbage, so collecting meanwhile only slows the start."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 @click.command()
@@ -33,10 +46,11 @@ def run(
     read_options: dict[str, Any],
 ) -> None:
     """Develop raw files. With several, it goes on past a bad one."""
-    from isp_sdk.api.develop import Developer
-    from isp_sdk.io.writing import check_output
+    with _without_collecting():
+        from isp_sdk.api.develop import Developer
+        from isp_sdk.io.writing import check_output
 
-    developer = Developer.of(pipeline, settings, read_options, device)
+        developer = Developer.of(pipeline, settings, read_options, device)
     targets = plan_outputs(files, output, to, developer.usual_extension, overwrite=overwrite)
     check_output(targets[0], depth)
 
