@@ -28,7 +28,7 @@ test-web: examples/web/node_modules $(HOST_INPUTS) .venv/.dev
 	$(BIN)/pip install -q -e '.[export]'
 	touch $@
 
-$(HOSTS)/camera.onnx: .venv/.export $(wildcard models/*.onnx pipelines/*.yaml isp_sdk/graph/*.py isp_sdk/tools/export/*.py)
+$(HOSTS)/camera.onnx: .venv/.export $(wildcard models/*.onnx pipelines/*.yaml isp_sdk/graph/*.py isp_sdk/api/graphs/*.py isp_sdk/tools/export/*.py)
 	$(BIN)/isp export $(HOST_OPTIONS) --tile 512 -o $@
 
 $(HOSTS)/frame.raw: examples/raw.dng | .venv/.export

@@ -12,6 +12,7 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from isp_sdk.api.on_cuda import fuse_on_cuda
 from isp_sdk.api.stream import PixelFormat, Stream, controlled
 from isp_sdk.color.codes import as_floats
 from isp_sdk.core.arguments import check_path, check_type, whole_number, wrong_argument
@@ -182,6 +183,7 @@ class Pipeline:
             self._pool(threads, cancel),
             progress,
             compact=True,
+            fuse=fuse_on_cuda,
         )
         return Picture(result.samples, result.domain, _without_leftovers(result))
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from isp_sdk.api.findings import Findings
+from isp_sdk.api.on_cuda import fuse_on_cuda
 from isp_sdk.api.statistics import FrameStatistics
 from isp_sdk.core.buffers.packing import is_grey
 from isp_sdk.core.errors import ConfigError, InputError
@@ -91,7 +92,9 @@ class Stream:
     def _develop(self, stages: Mapping[str, Stage], frame: Frame) -> NDArray[np.uint8]:
         """A frame that is refused leaves the stream as it was."""
         ready, findings = self._findings.inspect(stages, frame)
-        result = run_stages(stages, ready, self._pool, previous=self._previous, compact=True)
+        result = run_stages(
+            stages, ready, self._pool, previous=self._previous, compact=True, fuse=fuse_on_cuda
+        )
         pixels, metadata = picture_pixels(result, np.uint8), result.metadata
         if self._picture_shape not in (None, pixels.shape):
             raise InputError(

@@ -20,6 +20,9 @@ from isp_sdk.network.model_file import ModelFile
 
 _SITES = TOKEN * TOKEN
 
+Shading = Callable[[Array, Array], Tensor]
+"""From rows and columns, the 1 × 3 × rows × columns gains that have raised the noise."""
+
 
 class LiveNoise(NamedTuple):
     """As `network.denoising.Noise`, with `shot` and `read` as 1 × 3 × 1 × 1."""
@@ -28,7 +31,7 @@ class LiveNoise(NamedTuple):
     read: Tensor
     foot: Tensor
     """What has been added to the samples."""
-    shading: Callable[[Array, Array], Tensor] | None
+    shading: Shading | None
 
 
 class _Tokens(NamedTuple):

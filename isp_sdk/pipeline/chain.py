@@ -46,6 +46,12 @@ class Chain:
             self.steps += (step,)
         self.domain = gives
 
+    def replace_steps(self, start: int, stop: int, step: Step) -> None:
+        """By one that takes its whole input. Earlier steps are computed now, on all threads."""
+        later = self.steps[stop:]
+        self._compute_early(start)
+        self.steps = (step, *later)
+
     def overview(self, period: tuple[int, int], of: tuple[Frame, tuple[Step, ...]]) -> Samples:
         """`of` is this chain's frame and steps, now or at an earlier stage."""
         frame, steps = of

@@ -1,9 +1,10 @@
 """Runs stages over a frame: each resolves its values in turn, and then the tiles are computed."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from typing import NamedTuple
 
 from isp_sdk.core.errors import about
 from isp_sdk.core.frame import BufferFrame, Domain, Frame
@@ -20,6 +21,16 @@ from isp_sdk.pipeline.step import Source, Step
 from isp_sdk.pipeline.tiles import Progress, TilePool
 
 
+class Prepared(NamedTuple):
+    """One stage of a run, with its values resolved."""
+
+    name: str
+    stage: Stage
+    source: Source
+    step: Step
+    seconds: list[float]
+
+
 def run_stages(
     stages: Mapping[str, Stage],
     frame: Frame,
@@ -28,14 +39,16 @@ def run_stages(
     previous: Applied | None = None,
     compact: bool = False,
     cut: bool = True,
+    fuse: Callable[[Chain, Sequence[Prepared]], None] | None = None,
 ) -> Frame:
     """On an inspected frame. With `cut`, RGB comes cut to its crop; a mosaic keeps its border.
 
-    With `compact`, a finished picture comes as 16-bit codes, in half the memory.
+    With `compact`, a finished picture comes as 16-bit codes, in half the memory. `fuse` may
+    join steps, once all are prepared.
     """
     chain, metadata = Chain(frame, pool, progress), frame.metadata
     meter, seconds = Meter(chain, metadata), dict[str, list[float]]()
-    inpainting = None
+    inpainting, prepared = None, []
     with about(metadata.source):
         for name, stage in stages_for(frame, stages).items():
             started, domain = time.perf_counter(), chain.domain
@@ -55,12 +68,15 @@ def run_stages(
             seconds[name] = [time.perf_counter() - started]
             step = guarded(name, stage, replace(step, metadata=after), source, seconds[name])
             chain.add(step, stage.domains[domain])
+            prepared.append(Prepared(name, stage, source, step, seconds[name]))
             if after.events_filled > metadata.events_filled and stage.keeps_statistics:
                 inpainting = step
             metadata = replace(after, applied={**metadata.applied, name: step.applied})
             if (step.apply or step.resample) and not stage.keeps_statistics:
                 meter = Meter(chain, metadata)
 
+        if fuse:
+            fuse(chain, prepared)
         area, worked = chain.bounds, bool(chain.steps) or chain.frame is not frame
         recropped = metadata.crop != frame.metadata.crop
         if cut and metadata.crop and (worked or recropped) and not chain.domain.is_mosaic:

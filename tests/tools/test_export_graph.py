@@ -11,13 +11,11 @@ from onnxruntime.tools.mobile_helpers import usability_checker
 from scenes import photo
 
 from isp_sdk import ConfigError, Domain, Pipeline, Sensor, Stage, Step
+from isp_sdk.api.graphs.tiling import Reach, Tiling
 from isp_sdk.core.cfa import CFA
 from isp_sdk.network.camera_graph import CameraGraph
-from isp_sdk.network.catalogue import denoising_weights
-from isp_sdk.network.denoising import Noise
 from isp_sdk.pipeline.graph_step import GraphStep
 from isp_sdk.tools.export.camera import blank_frame, export_camera
-from isp_sdk.tools.export.tiling import Reach, Tiling
 from isp_sdk.tools.training.simulate import noisy_capture
 
 HYBRID = "RRGG/REGG/GGBB/GGBE"
@@ -101,9 +99,6 @@ def test_each_built_in_agrees_under_every_noise(sensor_of, pipeline, cfa):
     sensor = sensor_of(flawed(cfa))
     graph, codes = graph_of(pipeline, sensor), codes_of(cfa)
     assert psnr(graph.develop(codes), developed(pipeline, sensor, codes)) > 45
-    if "leaves the noise in" in graph.notes:  # as for a pattern without denoising weights
-        assert not denoising_weights("bmtnet", CFA.parse(cfa), Noise(np.ones(3), np.ones(3)))
-        return
     for shot, read in (FAINT, STRONG):
         noisy = sensor_of(flawed(cfa, shot_noise=shot, read_noise=read))
         codes = codes_of(cfa, noise=(shot, read))

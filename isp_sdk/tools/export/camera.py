@@ -10,10 +10,13 @@ import numpy as np
 import onnx
 
 from isp_sdk import stages as built_in
+from isp_sdk.api.graphs import colour, demosaicing, geometry, glints, levels, shading
+from isp_sdk.api.graphs.sources import source_after
+from isp_sdk.api.graphs.tiling import Reach, Tiling
 from isp_sdk.core.errors import ConfigError, IspError
 from isp_sdk.core.frame import Domain, Frame
 from isp_sdk.core.framing import Shape
-from isp_sdk.core.geometry import Rect, check_size
+from isp_sdk.core.geometry import check_size
 from isp_sdk.graph.onnx_file import to_model
 from isp_sdk.graph.pictures import srgb_encoded
 from isp_sdk.graph.tensor import Graph, Tensor
@@ -25,8 +28,6 @@ from isp_sdk.pipeline.stage import Stage
 from isp_sdk.sensor.modes import parse_window
 from isp_sdk.sensor.recognise.events import recognise_events
 from isp_sdk.sensor.sensor import Sensor, profile_of
-from isp_sdk.tools.export import colour, demosaicing, geometry, glints, levels, shading
-from isp_sdk.tools.export.tiling import Reach, Tiling
 
 SMALLEST_SIDE = 16
 
@@ -129,7 +130,7 @@ def _build(
     def add(name: str, step: GraphStep, gives: Domain) -> None:
         nonlocal source
         reaches.append(reach := Reach.of(name, step, source.samples))
-        source = _after(source, step, gives, reach)
+        source = source_after(source, step, gives, reach)
 
     for name, stage in stages.items():
         for needed in steps_to_meet(name, stage, source.domain, source.metadata):
@@ -183,21 +184,3 @@ def _if_idle(stage: Stage, source: GraphSource) -> GraphStep | None:
     except NeedsFrameError:
         return None
     return None if step.apply or step.resample else GraphStep(source.samples, step.metadata)
-
-
-def _after(source: GraphSource, step: GraphStep, gives: Domain, reach: Reach) -> GraphSource:
-    """The next stage's source, with what follows from this one's domain and size."""
-    metadata, bounds = step.metadata or source.metadata, Rect(0, 0, *source.shape)
-    if source.domain.is_mosaic and not gives.is_mosaic:
-        metadata = replace(metadata, cfa=None, captured_cfa=source.metadata.cfa)
-    shape = bounds.reduced(reach.reduction).shape
-    if reach.whole_frame:
-        shape = step.samples.shape[2], step.samples.shape[3]
-    elif reach.reduction > 1:
-        placement = metadata.placement.within(Rect(0, 0, *shape).enlarged(reach.reduction), shape)
-        crop = metadata.crop and metadata.crop.reduced(reach.reduction)
-        metadata = replace(metadata, placement=placement, crop=crop)
-    gains = source.gains if step.gains is None else step.gains
-    return replace(
-        source, samples=step.samples, domain=gives, metadata=metadata, shape=shape, gains=gains
-    )

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from isp_sdk.api.graphs.colour import gains_control
 from isp_sdk.core.cfa import CFA
 from isp_sdk.core.corrections import GainMap, Opcode
 from isp_sdk.core.errors import ConfigError
@@ -15,7 +16,6 @@ from isp_sdk.graph.pictures import phases, tents
 from isp_sdk.graph.tensor import Array, Tensor
 from isp_sdk.pipeline.graph_step import GraphSource, GraphStep
 from isp_sdk.stages import LensShading
-from isp_sdk.tools.export.colour import gains_control
 
 _BLOWN = 0.9999
 

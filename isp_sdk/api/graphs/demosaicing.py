@@ -7,10 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from isp_sdk.api.graphs.shading import colour_shading
 from isp_sdk.core.cfa import CFA
 from isp_sdk.filters.linear import _demosaicer, _filler, block_shape
 from isp_sdk.filters.wiener import MAX_REACH
-from isp_sdk.graph.bmtnet import LiveNoise, NetworkGraph
+from isp_sdk.graph.bmtnet import LiveNoise, NetworkGraph, Shading
 from isp_sdk.graph.operators import at_least, blend, concatenate, largest, to_pixels
 from isp_sdk.graph.pictures import (
     block_kernel,
@@ -33,7 +34,6 @@ from isp_sdk.pipeline.graph_step import GraphSource, GraphStep
 from isp_sdk.stages import Demosaic, EventInpaint
 from isp_sdk.stages.demosaic import _NEGLIGIBLE_NOISE
 from isp_sdk.stages.noise import _GREY, REMOVED, FoundNoise, stated_noise
-from isp_sdk.tools.export.shading import colour_shading
 
 _FAINT, _STRONG = (Noise(np.zeros(3), np.full(3, FAINT_NOISE * share)) for share in (0.5, 2))
 
@@ -62,8 +62,11 @@ def event_inpaint(stage: EventInpaint, source: GraphSource) -> GraphStep:
     )
 
 
-def demosaic(stage: Demosaic, source: GraphSource) -> GraphStep:
-    demosaicer = _Demosaicer(stage, source)
+def demosaic(stage: Demosaic, source: GraphSource, shading: Shading | None = None) -> GraphStep:
+    """`shading` stands in for the gain maps that the source's metadata lists."""
+    if source.metadata.shading and not shading:
+        shading = partial(colour_shading, source)
+    demosaicer = _Demosaicer(stage, source, shading)
     pixels, note = demosaicer.pixels(), ""
     if stage.denoise and not demosaicer.denoises:
         note = (
@@ -84,8 +87,8 @@ def demosaic(stage: Demosaic, source: GraphSource) -> GraphStep:
 class _Demosaicer:
     """Follows `Demosaic.prepare` and `Model.bands`, with the noise known only as the graph runs."""
 
-    def __init__(self, stage: Demosaic, source: GraphSource) -> None:
-        self._source, self._strength = source, stage.denoise
+    def __init__(self, stage: Demosaic, source: GraphSource, shading: Shading | None) -> None:
+        self._source, self._strength, self._shading = source, stage.denoise, shading
         self._cfa = cfa = _pattern(source)
         self.halo, self.alignment = MAX_REACH, math.lcm(*block_shape(cfa))
         self._clean = self._faint = self._strong = None
@@ -151,8 +154,7 @@ class _Demosaicer:
         mosaic = source.samples + foot
         if cfa.events:  # under strong noise, least squares beat the inpainter
             mosaic = blend(mosaic, _filled(mosaic, cfa), is_strong)
-        shading = partial(colour_shading, source) if source.metadata.shading else None
-        return network(mosaic, LiveNoise(shot, read, foot, shading)) - foot
+        return network(mosaic, LiveNoise(shot, read, foot, self._shading)) - foot
 
     def _network(self, path: Path, refilling: int = 0) -> NetworkGraph:
         network = NetworkGraph(ModelFile.load(path), self._cfa)

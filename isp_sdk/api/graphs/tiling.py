@@ -66,6 +66,12 @@ class Tiling(NamedTuple):
         (height, tops), (width, lefts) = (_cover(size, side, halo, alignment) for size in frame)
         return Tiling(frame, (height, width), tops, lefts, halo, reduction)
 
+    def spans(self, axis: int) -> list[tuple[int, int, int]]:
+        """For each tile along an axis: its start, and the start and end of what is kept of it."""
+        starts = self.lefts if axis else self.tops
+        edges = [0, *(start + self.halo for start in starts[1:]), self.frame[axis]]
+        return list(zip(starts, edges, edges[1:], strict=False))
+
     def properties(self) -> dict[str, str]:
         """As whole numbers between spaces, which any language reads without a parser."""
         numbers = {

@@ -1,0 +1,1 @@
+"""The built-in stages as ONNX nodes, for an exported camera and for CUDA."""

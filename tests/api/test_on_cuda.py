@@ -1,0 +1,140 @@
+"""The one graph that a run on CUDA takes, here on ONNX Runtime's CPU provider."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import yaml
+from scenes import photo
+
+from isp_sdk import Pipeline, Sensor, stages
+from isp_sdk.api import on_cuda
+from isp_sdk.api.graphs import fused
+from isp_sdk.core.cfa import CFA
+from isp_sdk.network.cuda import open_session
+from isp_sdk.tools.training.scores import psnr
+from isp_sdk.tools.training.simulate import SENSOR_GAINS, noisy_capture
+
+HYBRID = "GGRE/GGRR/BBGG/BEGG"
+FAST = {"demosaic.model": "bmtnet-fast"}
+
+
+class Device:
+    """Counts the sessions that are opened, and the runs, each of which crosses the bus twice."""
+
+    def __init__(self, monkeypatch):
+        self._monkeypatch, self.sessions, self.runs = monkeypatch, 0, 0
+
+    def switch_on(self):
+        self._monkeypatch.setattr(fused, "open_session", self._open)
+        self._monkeypatch.setattr(
+            on_cuda, "_is_on_cuda", lambda each: type(each.stage) is stages.Demosaic
+        )
+
+    def _open(self, graph, cuda):
+        assert cuda
+        self.sessions += 1
+        self._session = open_session(graph, cuda=False)
+        return self
+
+    def run(self, outputs, inputs):
+        self.runs += 1
+        return self._session.run(outputs, inputs)
+
+
+@pytest.fixture
+def device(monkeypatch):
+    yield Device(monkeypatch)
+    fused.fused_graph.cache_clear()
+
+
+@pytest.fixture
+def frame_of(tmp_path):
+    def capture(cfa=HYBRID, noise=(0, 0), size=(86, 70)):
+        shading = np.random.default_rng(0).uniform(1, 2.5, (3, 3, 4)).tolist()
+        profile = {
+            "version": 1,
+            "size": "{}x{}".format(*size),
+            "bits": 14,
+            "cfa": cfa,
+            "black": 1024,
+            "shading": dict(zip(("red", "green", "blue"), shading, strict=True)),
+            "color": [
+                {
+                    "kelvin": 6500,
+                    "gains": [2.6, 1, 1.37],
+                    "matrix": [[1.71, -0.7, -0.01], [-0.18, 1.65, -0.47], [0.01, -0.5, 1.49]],
+                }
+            ],
+        } | ({"shot_noise": noise[0], "read_noise": noise[1]} if any(noise) else {})
+        (path := tmp_path / "sensor.yaml").write_text(yaml.safe_dump(profile))
+        scene = np.tile(photo(), (4, 3, 1))[: size[1], : size[0]]
+        codes = noisy_capture(scene, CFA.parse(cfa), noise).samples
+        return Sensor.load(path).frame(codes)
+
+    return capture
+
+
+def assert_same_picture(device, pipeline, frame, runs=1):
+    expected = pipeline.run(frame)
+    device.switch_on()
+    picture = pipeline.run(frame)
+    assert device.runs == runs
+    assert psnr(picture.to_uint8(), expected.to_uint8()) > 45
+    assert picture.notes == expected.notes
+
+
+@pytest.mark.parametrize(
+    ("name", "cfa", "noise"),
+    [
+        ("hybridevs", HYBRID, (0, 0)),
+        ("hybridevs", HYBRID, SENSOR_GAINS["low"]),
+        ("hybridevs", HYBRID, SENSOR_GAINS["high"]),
+        ("bayer", "grbg", SENSOR_GAINS["medium"]),
+    ],
+)
+def test_a_frame_takes_one_run_of_one_graph(device, frame_of, name, cfa, noise):
+    settings = {"tone.exposure": -0.5, "color_correction.space": "display-p3"}
+    assert_same_picture(device, Pipeline.load(name, settings), frame_of(cfa, noise))
+
+
+@pytest.mark.parametrize(
+    "settings", [{"resize.size": 40}, {"crop.box": "9,5,41,33"}, {"demosaic.denoise": 2}]
+)
+def test_settings_beyond_the_graphs_controls_hold(device, frame_of, settings):
+    frame = frame_of(noise=SENSOR_GAINS["high"])
+    assert_same_picture(device, Pipeline.load("hybridevs", FAST | settings), frame)
+
+
+@pytest.mark.parametrize(
+    "facts", [{"baseline_exposure": -1.0}, {"output_referred": True}, {"linear_limit": 0.5}]
+)
+def test_what_only_a_file_states_holds(device, frame_of, facts):
+    frame = frame_of()
+    frame = replace(frame, metadata=replace(frame.metadata, **facts))
+    assert_same_picture(device, Pipeline.load("hybridevs", FAST), frame)
+
+
+@pytest.mark.parametrize(("settings", "runs"), [({}, 4), ({"crop.box": "300,0,30,40"}, 1)])
+def test_a_large_frame_runs_the_tiles_that_are_wanted(
+    device, frame_of, monkeypatch, settings, runs
+):
+    monkeypatch.setattr(fused, "TILE", 300)
+    frame = frame_of("rggb", SENSOR_GAINS["high"], size=(346, 330))
+    assert_same_picture(device, Pipeline.load("bayer", FAST | settings), frame, runs)
+
+
+def test_a_stream_keeps_its_session_as_the_controls_move(device, frame_of):
+    pipeline, frame = Pipeline.load("hybridevs", FAST), frame_of(noise=SENSOR_GAINS["high"])
+    controls = {"gains": (1.5, 1, 2.2), "exposure": -1}
+    expected = pipeline.run(frame, **controls).to_uint8()
+    device.switch_on()
+    stream = pipeline.stream(frame_of())
+    stream.process(frame, out := np.empty(stream.shape, np.uint8), **controls)
+    assert (device.sessions, device.runs) == (1, 2)
+    assert psnr(out, expected) > 45
+
+
+def test_a_model_without_a_graph_runs_by_itself(device, frame_of):
+    pipeline = Pipeline.load("hybridevs", {"demosaic.model": "linear"})
+    assert_same_picture(device, pipeline, frame_of(), runs=0)
