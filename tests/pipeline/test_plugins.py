@@ -77,7 +77,8 @@ def test_the_schema_takes_good_pipelines_and_no_typos(installed):
 
 def test_the_generated_docs_are_current(isp):
     assert isp("stages", "--markdown").stdout == (ROOT / "docs/stages.md").read_text()
-    assert isp("stages", "--schema").stdout == (ROOT / "docs/pipeline.schema.json").read_text()
+    schema = json.loads((ROOT / "docs/pipeline.schema.json").read_text())
+    assert json.loads(isp("stages", "--schema").stdout) == schema
 
 
 @pytest.mark.parametrize(

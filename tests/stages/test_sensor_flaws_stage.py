@@ -140,7 +140,7 @@ def test_a_texture_that_repeats_sideways_is_not_row_noise(repeats):
     assert "row_noise" not in flaws
 
 
-@pytest.mark.parametrize(("name", "gain"), [("imbalance", 1.5), ("banding", 0.2)])
+@pytest.mark.parametrize(("name", "gain"), [("imbalance", 1.5), ("banding", 0.1)])
 def test_the_field_captures_gain(data, name, gain):
     path, expected = data / f"cases/field/{name}.dng", data / "cases/field/expected_photo.png"
     left, removed = (

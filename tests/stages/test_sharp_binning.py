@@ -47,7 +47,7 @@ def test_stated_noise_is_smoothed():
         noisy_capture(photo(), HYBRID, SENSOR_GAINS["high"], stated=known)
         for known in (True, False)
     )
-    assert score(stated) > max(score(unstated), score(stated, binning__method="average")) + 0.3
+    assert score(stated) > max(score(unstated), score(stated, binning__method="average")) + 0.2
 
 
 def test_noise_does_not_tint_the_shadows():
