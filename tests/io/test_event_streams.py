@@ -93,6 +93,7 @@ def test_evt3(tmp_path):
     [
         "1000 1 1 1\n1500 3 7 0\n2250 5 1 1",
         "\ufeffT,X,Y,P\r\n1000,1,1,1\r\n1500,3,7,-1\r\n2250,5,1,+1\r\n\r\n",
+        "sep=,\nBench test,,,\n,,,\nt,x,y,p\nus,px,px,-\n1000,1,1,1\n1500,3,7,0\n2250,5,1,1\n",
         "240 180\n0.001000 1 1 1\n0.001500 3 7 0\n0.002250 5 1 1\n",
         "# x y p t\n1\t1\t1\t1000\n3\t7\t0\t1500\n5\t1\t1\t2250\n",
         "% the columns t x y p follow\n1.0e+03 1.0 1.0 1.0\n1.5e+03 3 7 0\n2.25e+03 5 1 1\n",
@@ -115,6 +116,8 @@ def test_text_states_exposures_in_comments(tmp_path):
     [
         (b"1 1 1 1\n2 3 3 0\n3 5", "line 3 is '3 5'"),
         (b"t x y p\n1 1 1 1\n2 nan 3 0\n", "line 3"),
+        (b"t,x,y,p\n#DIV/0!,1,1,1\n2,3,3,0\n", "line 2"),
+        (b"1,1,1,1\n#REF!,3,3,0\n", "line 2"),
         (b"5 3 1 1000\n", "order is t, x, y, p"),
         (b"2 1 1 1\n1 3 3 0\n", "out of order: event 2 "),
         (b"1 -1 1 1\n", "whole pixels"),
@@ -217,6 +220,7 @@ def test_streams_are_told_from_captures_and_paired_by_name(tmp_path):
     (tmp_path / "a.txt").write_text("taken at noon\n")
     (tmp_path / "b.RAW").write_bytes(b"% evt 3.0\n")
     assert {path.name for path in tmp_path.iterdir() if is_event_stream(path)} == {"a.npz", "b.RAW"}
+    assert is_event_stream(tmp_path / "a.txt", or_damaged=True)
     (tmp_path / "b.dng").touch()
     assert stream_beside(tmp_path / "a.raw").name == "a.npz"
     assert stream_beside(tmp_path / "b.dng").name.lower() == "b.raw"

@@ -43,7 +43,7 @@ def opened(source: object) -> Iterator[EventStream]:
 def is_event_stream(path: Path, *, or_damaged: bool = False) -> bool:
     """By its first bytes, since captures come as `.raw` and `.npz` too.
 
-    With `or_damaged`, an `.npz` that can't be unpacked counts too.
+    With `or_damaged`, an `.npz` or a text file that can't be read counts too.
     """
     suffix = path.suffix.lower()
     try:
@@ -53,7 +53,7 @@ def is_event_stream(path: Path, *, or_damaged: bool = False) -> bool:
         if reader is text.read_text:
             return suffix in _TEXT_SUFFIXES and bool(reader(path))
     except (InputError, OSError):
-        return or_damaged and suffix == ".npz"
+        return or_damaged and suffix in (".npz", *_TEXT_SUFFIXES)
     return True
 
 

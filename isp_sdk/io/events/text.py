@@ -17,6 +17,8 @@ _ROWS = 100_000
 _LONGEST_LINE = 1000
 _LONGEST_PREAMBLE = 100_000  # lines, since each frame's exposure takes one
 _NAMES = {"t": r"t|ts|time\w*|t_\w+", "x": "x", "y": "y", "p": r"p|pol\w*|on"}
+_NUMBER = re.compile(r"[-+.]?\d")
+_SPREADSHEET_ERROR = re.compile(r"#(div/0!|n/a|name\?|null!|num!|ref!|value!)")
 _EXPOSURE = re.compile(r"[#%]\s*exposure_us\W+?(-?\d+)\W+?(-?\d+)\W*")
 
 
@@ -44,6 +46,7 @@ def _lines(path: Path) -> Iterator[str]:
 def _spaced(text: str) -> str:
     """With spaces alone between values. Where semicolons or tabs part them, a comma is a point."""
     text = text.lower().replace('"', "").replace("true", "1").replace("false", "0")
+    text = _SPREADSHEET_ERROR.sub("nan", text)  # or it would pass for a comment
     if ";" in text or "\t" in text:
         text = re.sub(r"(?<=\d),(?=\d)", ".", text).replace(";", " ")
     return text.replace(",", " ")
@@ -62,7 +65,7 @@ def _layout_of(path: Path) -> _Layout:
             layout.columns, layout.count = named
         elif len(words) == 2 and all(map(str.isdecimal, words)):
             layout.size = int(words[0]), int(words[1])
-        elif words and line[0] not in "#%":
+        elif any(map(_NUMBER.match, words)) and words[0][0] not in "#%":  # not a title or units
             _parsed([line], layout, layout.skipped)
             return layout
     raise InputError("it holds no events. Give rows of t x y p.")
