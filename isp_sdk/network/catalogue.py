@@ -21,11 +21,11 @@ def weights_for(name: str, cfa: CFA) -> Path | None:
 def denoising_weights(name: str, cfa: CFA, noise: Noise) -> Path | None:
     """`bmtnet-large` has none of its own: it runs `bmtnet`'s on four views."""
     name = name.removesuffix("-large")
-    faint = shipped_model(name, f"{cfa.family}.faint") if noise.is_faint else None
-    return faint or shipped_model(name, f"{cfa.family}.denoising")
+    faint = weights_for_other_sites(name, cfa) or shipped_model(name, f"{cfa.family}.faint")
+    return faint if faint and noise.is_faint else shipped_model(name, f"{cfa.family}.denoising")
 
 
 def weights_for_other_sites(name: str, cfa: CFA) -> Path | None:
-    """For a camera with unusual event sites: the `faint` weights have seen far more of those."""
+    """For a camera with unusual event sites, under faint noise or none."""
     unusual = cfa.events and tuple(cfa.event_sites()) != DEFAULT_EVENT_SITES
-    return shipped_model(name, f"{cfa.family}.faint") if unusual and name == "bmtnet" else None
+    return shipped_model(name, f"{cfa.family}.faint.other-sites") if unusual else None
