@@ -43,7 +43,8 @@ def ours(
 
 
 def as_dng(frame: isp_sdk.Frame) -> str:
-    path = f"{SCRATCH.name}/capture.dng"
+    """A remosaic gets a name of its own, since it may not replace the capture that it came from."""
+    path = f"{SCRATCH.name}/{'remosaic' if isinstance(frame, isp_sdk.Picture) else 'capture'}.dng"
     isp_sdk.write(frame, path)
     return path
 
@@ -135,7 +136,7 @@ def engines(kodak: list[Photo], mcmaster: list[Photo]) -> None:
         def __init__(self, path: Path) -> None:
             self.network = import_model(path).network()
 
-        def bands(self, mosaic: Any, cfa: CFA, kept: Any, _seen: None) -> Any:
+        def bands(self, mosaic: Any, cfa: CFA, kept: Any, _seen: None, _noise: None) -> Any:
             holes = cfa.holes(*(size - 8 for size in mosaic.shape))
             inputs = (torch.tensor(x).float()[None] for x in (srgb_encode(mosaic.copied()), holes))
             with torch.no_grad():

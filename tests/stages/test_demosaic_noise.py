@@ -10,6 +10,7 @@ from scenes import BAYER, HYBRID, QUAD, ROOT, X_TRANS, capture, develop, photo
 import isp_sdk
 from isp_sdk import Rect, stages
 from isp_sdk.core.opcodes import gain_map
+from isp_sdk.network.catalogue import shipped_model
 from isp_sdk.pipeline import chain
 from isp_sdk.tools.training.scores import psnr
 from isp_sdk.tools.training.simulate import SENSOR_GAINS, noisy_capture
@@ -120,3 +121,10 @@ def test_a_stored_pipeline_and_the_remosaicer_do_not_denoise():
         ]
     )
     assert isp_sdk.Pipeline.load("remosaic").run(frame).metadata.noise == HIGH
+
+
+@pytest.mark.parametrize("noise", [(0, 0), LOW], ids=["none", "faint"])
+def test_unusual_event_sites_get_weights_of_their_own(noise):
+    frame = noisy_capture(SCENE, HYBRID.with_events([(0, 2), (2, 1)]), noise)
+    usual = shipped_model("bmtnet", "quad.faint" if any(noise) else "quad")
+    assert score(frame) > score(frame, demosaic__model=str(usual)) + 0.02
