@@ -24,6 +24,8 @@ from isp_sdk.pipeline.step import Device, Step
 Progress = Callable[[float], None]
 
 SMALLEST_TILE = 256
+# Beside a large picture, smaller tiles hold the peak memory down, though each pays for its halo.
+_LARGE_FRAME, _LARGE_FRAME_TILE = 32_000_000, 1536
 _REPORT_SECONDS = 0.1
 _STRIP_ROWS = 128  # of the larger of a resampling step's input and output
 
@@ -129,7 +131,8 @@ def split_into_tiles(area: Rect, bounds: Rect, steps: Sequence[Step], threads: i
     """
     if any(step.resample and not step.input_region for step in steps):
         return [area]  # each tile would take the whole input
-    largest, shrinkage = float(Step.largest_tile), 1.0
+    is_large = math.prod(bounds.shape) > _LARGE_FRAME
+    largest, shrinkage = float(_LARGE_FRAME_TILE if is_large else Step.largest_tile), 1.0
     for step in steps:
         if step.resample:  # measured by what its whole result needs, since it may also cut
             result = step.bounds_from(bounds)
