@@ -59,17 +59,20 @@ def _graph_stage(each: Prepared) -> Stage | None:
     """The stage without the values that the graph takes as inputs; None if it has no graph."""
     stage, metadata, applied = each.stage, each.source.metadata, each.step.applied
     if type(stage) is stages.EventInpaint and stage.model in ("inpainter", "linear"):
-        return stages.EventInpaint(model=stage.model)
+        return stage.model_copy(update={"sites": "auto"})
     if type(stage) is stages.Demosaic and applied["model"] in ("bmtnet", "bmtnet-fast"):
-        fits = min(each.source.shape) >= _SMALLEST_SIDE
-        return stages.Demosaic(model=applied["model"], denoise=stage.denoise) if fits else None
+        settled = stage.model_copy(update={"model": applied["model"], "noise": "auto"})
+        return settled if min(each.source.shape) >= _SMALLEST_SIDE else None
     if type(stage) is stages.Glints:
         return stage
     if type(stage) is stages.ColorCorrection:
         is_linear = "hue_sat_map" not in applied and metadata.linear_limit == 1
-        return stages.ColorCorrection(matrix=_IDENTITY) if is_linear else None
+        return (
+            stage.model_copy(update={"matrix": _IDENTITY, "space": "srgb"}) if is_linear else None
+        )
     if type(stage) is stages.Tone and "lift" not in applied:
-        return stages.Tone(curve="none" if metadata.output_referred else stage.curve)
+        curve = "none" if metadata.output_referred else stage.curve
+        return stage.model_copy(update={"curve": curve, "exposure": 0.0, "local": 0.0})
     return None
 
 
