@@ -19,6 +19,7 @@ from isp_sdk.tools.training.noisy import (
     captured,
     random_exposure,
     usual_exposure,
+    with_shadows,
 )
 from isp_sdk.tools.training.simulate import SENSOR_GAINS, Floats, sample_mosaic, unit_range
 
@@ -125,6 +126,7 @@ class CropSource:
             scene = unit_range(crop.swapaxes(0, 1) if random.random() < 0.5 else crop)
             if self.denoising:
                 exposure = random_exposure(random, faint, self.noise)
+                scene = with_shadows(scene, exposure, random)
                 mosaic, to_display, *stated = captured(
                     scene, self.cfa, exposure, self.denoising, random
                 )

@@ -15,7 +15,9 @@ NoiseRange = Literal["any", "faint", "strong"]
 FAINT_SHARES: dict[NoiseRange, float] = {"any": 0.3, "faint": 1.0, "strong": 0.0}
 """Of a run's crops."""
 
-_READ_LIMITED_SHARE = 0.15  # of the strongly noisy crops
+_READ_LIMITED_SHARE = 0.25  # of the strongly noisy crops
+_DEEP_SHADOW_SHARE = 0.7  # of those, when their read noise is heavy
+_HEAVY_READ_NOISE = 0.006
 _UNCLIPPED_SHARE = 0.15
 _SHADED_SHARE = 0.2
 _FLAWED_SHARE = 0.15  # for what is left of each flaw once it has been estimated and removed
@@ -83,6 +85,15 @@ def random_exposure(
         imbalance=(0.004 if faint else 0.01) * (random.random() < _FLAWED_SHARE),
         row_noise=0.1 * np.sqrt(0.18 * shot + read**2) * (random.random() < _FLAWED_SHARE),
     )
+
+
+def with_shadows(scene: Floats, exposure: Exposure, random: np.random.Generator) -> Floats:
+    """Photos have few deep shadows, and a network that sees none tints them under read noise."""
+    read = exposure.read * exposure.shading / exposure.brightness
+    is_read_limited = read > _HEAVY_READ_NOISE and exposure.shot < 0.4 * exposure.read
+    if is_read_limited and random.random() < _DEEP_SHADOW_SHARE:
+        return scene * np.float32(random.uniform(0.08, 0.4))
+    return scene
 
 
 def captured(
