@@ -14,13 +14,13 @@ from isp_sdk import stages
 from isp_sdk.core.frame import Samples
 from isp_sdk.core.geometry import Rect
 from isp_sdk.pipeline.chain import Chain
+from isp_sdk.pipeline.graph_step import SMALLEST_SIDE
 from isp_sdk.pipeline.guard import guarded
 from isp_sdk.pipeline.runner import Prepared
 from isp_sdk.pipeline.stage import Stage
 from isp_sdk.pipeline.step import Step
 
 _IDENTITY = tuple(np.eye(3).ravel().tolist())
-_SMALLEST_SIDE = 16
 
 
 def fuse_on_cuda(chain: Chain, prepared: Sequence[Prepared]) -> None:
@@ -62,7 +62,7 @@ def _graph_stage(each: Prepared) -> Stage | None:
         return stage.model_copy(update={"sites": "auto"})
     if type(stage) is stages.Demosaic and applied["model"] in ("bmtnet", "bmtnet-fast"):
         settled = stage.model_copy(update={"model": applied["model"], "noise": "auto"})
-        return settled if min(each.source.shape) >= _SMALLEST_SIDE else None
+        return settled if min(each.source.shape) >= SMALLEST_SIDE else None
     if type(stage) is stages.Glints:
         return stage
     if type(stage) is stages.ColorCorrection:

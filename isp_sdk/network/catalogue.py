@@ -21,8 +21,10 @@ def weights_for(name: str, cfa: CFA) -> Path | None:
 def denoising_weights(name: str, cfa: CFA, noise: Noise) -> Path | None:
     """`bmtnet-large` has none of its own: it runs `bmtnet`'s on four views."""
     name = name.removesuffix("-large")
-    faint = weights_for_other_sites(name, cfa) or shipped_model(name, f"{cfa.family}.faint")
-    return faint if faint and noise.is_faint else shipped_model(name, f"{cfa.family}.denoising")
+    faint = None
+    if noise.is_faint:
+        faint = weights_for_other_sites(name, cfa) or shipped_model(name, f"{cfa.family}.faint")
+    return faint or shipped_model(name, f"{cfa.family}.denoising")
 
 
 def weights_for_other_sites(name: str, cfa: CFA) -> Path | None:

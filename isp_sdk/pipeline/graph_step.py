@@ -10,6 +10,9 @@ from isp_sdk.core.metadata import Metadata
 from isp_sdk.graph.tensor import Graph, Tensor, Value
 from isp_sdk.pipeline.step import Source
 
+SMALLEST_SIDE = 16
+"""Of a frame that a graph takes."""
+
 
 class NeedsFrameError(ConfigError):
     """A stage looked at the samples, and an export has none."""

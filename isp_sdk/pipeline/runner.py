@@ -77,6 +77,7 @@ def run_stages(
 
         if fuse:
             fuse(chain, prepared)
+        del prepared  # its sources can hold overviews and frames that are no longer needed
         area, worked = chain.bounds, bool(chain.steps) or chain.frame is not frame
         recropped = metadata.crop != frame.metadata.crop
         if cut and metadata.crop and (worked or recropped) and not chain.domain.is_mosaic:

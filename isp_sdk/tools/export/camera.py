@@ -20,7 +20,7 @@ from isp_sdk.core.geometry import check_size
 from isp_sdk.graph.onnx_file import to_model
 from isp_sdk.graph.pictures import srgb_encoded
 from isp_sdk.graph.tensor import Graph, Tensor
-from isp_sdk.pipeline.graph_step import GraphSource, GraphStep, NeedsFrameError
+from isp_sdk.pipeline.graph_step import SMALLEST_SIDE, GraphSource, GraphStep, NeedsFrameError
 from isp_sdk.pipeline.guard import blaming
 from isp_sdk.pipeline.inspection import accepted_domains, as_stated
 from isp_sdk.pipeline.needs import steps_to_meet
@@ -28,8 +28,6 @@ from isp_sdk.pipeline.stage import Stage
 from isp_sdk.sensor.modes import parse_window
 from isp_sdk.sensor.recognise.events import recognise_events
 from isp_sdk.sensor.sensor import Sensor, profile_of
-
-SMALLEST_SIDE = 16
 
 _GRAPHS: dict[type[Stage], Callable[[Any, GraphSource], GraphStep]] = {
     built_in.BlackLevel: levels.black_level,
