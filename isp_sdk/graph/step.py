@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from isp_sdk.core.metadata import Metadata
-from isp_sdk.graph.tensor import Tensor, Value
+from isp_sdk.graph.tensor import Operand, Tensor, Value
 
 
 @dataclass(frozen=True)
@@ -26,3 +26,5 @@ class GraphStep:
     """`source.gains` after the stage, if it changes them."""
     note: str = ""
     """For the user, where the graph does something other than the stage does."""
+    headroom: Operand | None = None
+    """`source.headroom` after the stage, if it changes that."""

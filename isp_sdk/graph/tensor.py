@@ -58,6 +58,8 @@ class Graph:
         """Constants that keep their names."""
         self.live = live
         """Whether it is for the frames of a run, each with its own values, and not for export."""
+        self.offers_looks = False
+        """Whether every part of the look is a control, and not only those that are set."""
         self._outline = outline
         self.body = Body()
         self.inputs: dict[str, Tensor] = {}

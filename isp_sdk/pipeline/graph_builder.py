@@ -93,6 +93,7 @@ class GraphBuilder:
             metadata=settled.metadata_after(source.frameless(), gives),
             shape=shape,
             gains=source.gains if result.gains is None else result.gains,
+            headroom=source.headroom if result.headroom is None else result.headroom,
         )
 
     def model(self, pixels: Tensor, dtype: type, **properties: str) -> "ModelProto":

@@ -9,7 +9,7 @@ from isp_sdk.core.frame import Domain
 from isp_sdk.core.framing import Shape
 from isp_sdk.core.metadata import Metadata
 from isp_sdk.graph.step import GraphStep as GraphStep
-from isp_sdk.graph.tensor import Graph, Tensor, Value
+from isp_sdk.graph.tensor import Graph, Operand, Tensor, Value
 from isp_sdk.pipeline.step import Source, Step
 
 _Values = TypeVar("_Values")
@@ -45,6 +45,8 @@ class GraphSource:
     """False where the graph is for an accelerator that runs no If."""
     step: Step | None = None
     """What the stage's `prepare` gave; None if that needs a frame, and there is none."""
+    headroom: Operand = 0.0
+    """Stops by which the controls move `metadata.scale` down, and its `baseline_exposure` up."""
 
     @property
     def graph(self) -> Graph:

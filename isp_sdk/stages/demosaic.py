@@ -182,7 +182,8 @@ class Demosaic(Stage):
                 "other denoiser needs the whole frame first, so the graph leaves the noise in."
             )
             return replace(demosaiced(weights.clean, None), note=note)
-        gains = (source.gains * source.graph.variable([metadata.scale])).reshape(1, 3, 1, 1)
+        scale = source.graph.variable([metadata.scale]) * 2.0**-source.headroom
+        gains = (source.gains * scale).reshape(1, 3, 1, 1)
         shot, read = stated[:1] * strength**2 * gains, stated[1:] * strength * gains
         noise = GraphNoise(shot, read, _gain_grid(source))
         if not weights.negligible:
