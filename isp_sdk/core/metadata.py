@@ -75,6 +75,11 @@ class Metadata:
     opcodes: tuple[Opcode, ...] = ()
     """Those that have not been applied yet."""
     baseline_exposure: float = 0.0
+    hdr_stops: float = 0.0
+    """How far white lies above an ordinary exposure's white. It is above 0 for an HDR capture.
+
+    White, 1, is where the shortest exposure clips, and the longest clips at 2 ** -hdr_stops.
+    """
     noise: tuple[float, float] | None = None
     """(shot, read) before any gain, with white at 1: variance = shot × signal + read².
 
