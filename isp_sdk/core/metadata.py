@@ -16,6 +16,7 @@ from isp_sdk.core.layers import Layers
 from isp_sdk.core.levels import Levels
 from isp_sdk.core.shading import combined_shading
 from isp_sdk.core.shading_by_light import ShadingByLight
+from isp_sdk.core.tone_gains import GainTable, HdrBoost
 
 Applied = Mapping[str, Mapping[str, Any]]
 ColorSpace = Literal["srgb", "display-p3", "rec2020"]
@@ -74,7 +75,11 @@ class Metadata:
     """The share of white above which the sensor's response may bend."""
     opcodes: tuple[Opcode, ...] = ()
     """Those that have not been applied yet."""
+    gain_table: GainTable | None = None
+    """The capture's own local tone, until it has been applied."""
     baseline_exposure: float = 0.0
+    exposure_compensation: float = 0.0
+    """The stops that the user has asked for so far, in `baseline_exposure` or in `scale`."""
     hdr_stops: float = 0.0
     """How far white lies above an ordinary exposure's white. It is above 0 for an HDR capture.
 
@@ -85,6 +90,8 @@ class Metadata:
 
     Zeros say that it has been removed.
     """
+    noise_floor: float = 0.0
+    """The read noise or one code, whichever is larger, before any gain. Denoising leaves it."""
 
     neutral: Triple | None = None
     """The camera's response to white, before white balance."""
@@ -98,6 +105,8 @@ class Metadata:
     color_matrix: NDArray[np.float64] | None = None
     """From camera RGB to `space`, once they have had it."""
     space: ColorSpace = "srgb"
+    hdr_boost: HdrBoost | None = None
+    """Where `tone.hdr` asked for it. A JPEG of this picture is then Ultra HDR."""
 
     placement: Placement = _CAPTURED
     crop: Rect | None = None

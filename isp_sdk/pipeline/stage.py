@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from abc import abstractmethod
 from collections.abc import Mapping, Set
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
@@ -74,6 +74,10 @@ class Stage(BaseModel):
     def for_burst(self, applied: Mapping[str, Any]) -> Stage:
         """What runs in its place on a burst's other frames, given what it applied to the first."""
         return self
+
+    def with_controls(self, values: Mapping[str, Any]) -> Self:
+        """A copy with some of its `controls` set by a caller."""
+        return type(self)(**dict(self) | dict(values))
 
     def passes_rgb(self) -> bool:
         """Whether its pipeline also takes RGB captures, which then skip the stages for mosaics."""

@@ -10,18 +10,15 @@ from typing import Annotated, ClassVar, Literal, NamedTuple
 from pydantic import Field
 
 from isp_sdk.core.cfa import CFA
-from isp_sdk.core.corrections import Opcode
 from isp_sdk.core.errors import InputError
 from isp_sdk.core.frame import Domain, Frame
 from isp_sdk.core.geometry import Rect
 from isp_sdk.core.metadata import Metadata
-from isp_sdk.core.shading import combined_shading
 from isp_sdk.filters.demosaicing.linear import block_shape, demosaic_linearly
 from isp_sdk.filters.demosaicing.wiener import MAX_REACH
 from isp_sdk.filters.merging.merged import Merged
 from isp_sdk.graph.linear import demosaiced_linearly
-from isp_sdk.graph.network import GainGrid, GraphNoise, deviation_at_grey, network_graph
-from isp_sdk.graph.tensor import Array
+from isp_sdk.graph.network import GraphNoise, deviation_at_grey, network_graph
 from isp_sdk.network.catalogue import weights_for
 from isp_sdk.network.cuda import uses_cuda
 from isp_sdk.network.denoising import SILENCE, Noise
@@ -31,7 +28,7 @@ from isp_sdk.network.thumbnail import thumbnail_of
 from isp_sdk.pipeline.graph_step import GraphSource, GraphStep, NeedsFrameError
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
 from isp_sdk.stages.demosaic_weights import Weights
-from isp_sdk.stages.lens_shading import for_the_light
+from isp_sdk.stages.lens_shading import gain_grid
 from isp_sdk.stages.merging import Burst, Demosaicer, over_time
 from isp_sdk.stages.noise import (
     REMOVED,
@@ -185,7 +182,7 @@ class Demosaic(Stage):
         scale = source.graph.variable([metadata.scale]) * 2.0**-source.headroom
         gains = (source.gains * scale).reshape(1, 3, 1, 1)
         shot, read = stated[:1] * strength**2 * gains, stated[1:] * strength * gains
-        noise = GraphNoise(shot, read, _gain_grid(source))
+        noise = GraphNoise(shot, read, gain_grid(source))
         if not weights.negligible:
             result = demosaiced(weights.clean, noise)
         elif source.may_branch:
@@ -197,17 +194,6 @@ class Demosaic(Stage):
             result = demosaiced(weights.for_noise(usual), noise if usual else None)
         after = replace((source.step or source).metadata, noise=REMOVED)
         return replace(result, metadata=after, note=note)
-
-
-def _gain_grid(source: GraphSource) -> GainGrid | None:
-    opcodes, cfa = source.metadata.shading, source.metadata.captured_cfa or source.metadata.cfa
-    if not (field := combined_shading(opcodes, cfa)):
-        return None
-
-    def grid_of(chosen: tuple[Opcode, ...]) -> Array:
-        return (combined_shading(chosen, cfa) or field).grid.transpose(2, 0, 1)
-
-    return GainGrid(for_the_light(source, opcodes, grid_of), field.frame_shape, source.origin)
 
 
 def _linear_step(metadata: Metadata, cfa: CFA) -> Step:

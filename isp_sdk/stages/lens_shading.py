@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import reduce
+from operator import mul
 from typing import ClassVar
 
 import numpy as np
@@ -12,6 +14,8 @@ from isp_sdk.core.corrections import GainMap, Opcode, Shading
 from isp_sdk.core.errors import ConfigError
 from isp_sdk.core.frame import Domain
 from isp_sdk.core.geometry import Rect
+from isp_sdk.core.shading import combined_shading
+from isp_sdk.graph.network import GainGrid
 from isp_sdk.graph.operators import at_least, log
 from isp_sdk.graph.pictures import phases, spread, tents
 from isp_sdk.graph.tensor import Array, Tensor, Value
@@ -75,18 +79,37 @@ class LensShading(Stage):
             return GraphStep(samples)
         if not (cfa and source.metadata.is_as_captured):
             raise ConfigError("its graph is for the mosaic. Put it before demosaicing or binning.")
-        period = math.lcm(*cfa.shape, *(n for opcode in opcodes for n in _map(opcode).area.pitch))
-        shaded = samples
-        # A profile has up to two kinds: a map for each site's imbalance, and one for the lens.
-        for by_color in sorted({opcode.after_demosaic for opcode in opcodes}):
-            kind = tuple(opcode for opcode in opcodes if opcode.after_demosaic == by_color)
-            shaded = shaded * _mosaic_gains(kind, cfa, period, source)
+        shaded = samples * site_gains(source, opcodes, cfa)
         return GraphStep(
-            shaded + at_least(samples, _BLOWN) * (1 - shaded).clip(0), alignment=period
+            shaded + at_least(samples, _BLOWN) * (1 - shaded).clip(0),
+            alignment=_period(opcodes, cfa),
         )
 
 
-def for_the_light(
+def site_gains(source: GraphSource, opcodes: tuple[Opcode, ...], cfa: CFA) -> Tensor:
+    """H × W. A profile has up to two kinds of map: for each site's imbalance, and for the lens."""
+    kinds = (tuple(o for o in opcodes if o.after_demosaic == by_color) for by_color in (0, 1))
+    period = _period(opcodes, cfa)
+    return reduce(mul, (_mosaic_gains(kind, cfa, period, source) for kind in kinds if kind))
+
+
+def _period(opcodes: tuple[Opcode, ...], cfa: CFA) -> int:
+    return math.lcm(*cfa.shape, *(n for opcode in opcodes for n in _map(opcode).area.pitch))
+
+
+def gain_grid(source: GraphSource) -> GainGrid | None:
+    """Each colour's shading so far."""
+    opcodes, cfa = source.metadata.shading, source.metadata.captured_cfa or source.metadata.cfa
+    if not (field := combined_shading(opcodes, cfa)):
+        return None
+
+    def grid_of(chosen: tuple[Opcode, ...]) -> Array:
+        return (combined_shading(chosen, cfa) or field).grid.transpose(2, 0, 1)
+
+    return GainGrid(_for_the_light(source, opcodes, grid_of), field.frame_shape, source.origin)
+
+
+def _for_the_light(
     source: GraphSource,
     opcodes: tuple[Opcode, ...],
     grid_of: Callable[[tuple[Opcode, ...]], Array],
@@ -118,7 +141,7 @@ def _mosaic_gains(kind: tuple[Opcode, ...], cfa: CFA, period: int, source: Graph
         places = (lines / gains.frame_shape[axis] - gains.origin[axis]) / gains.spacing[axis]
         nodes = tents(places, gains.grid.shape[axis]).reshape(length, 1, -1)
         weights.append((nodes * phases(length, period)[..., None]).reshape(length, -1))
-    grids = for_the_light(source, kind, lambda chosen: _site_grids(chosen, cfa, period))
+    grids = _for_the_light(source, kind, lambda chosen: _site_grids(chosen, cfa, period))
     return spread(source.graph, weights[0], grids, weights[1])
 
 
