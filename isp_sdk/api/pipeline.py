@@ -7,14 +7,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Unpack, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from isp_sdk.api.burst import inspected_burst
 from isp_sdk.api.on_cuda import fuse_on_cuda
-from isp_sdk.api.stream import PixelFormat, Stream, controlled
+from isp_sdk.api.stream import Look, PixelFormat, Stream, controlled
 from isp_sdk.color.codes import as_floats
 from isp_sdk.core.arguments import check_path, check_type, whole_number, wrong_argument
 from isp_sdk.core.errors import ConfigError, suggest
@@ -153,20 +153,22 @@ class Pipeline:
         self,
         frame: Frame | Sequence[Frame],
         *,
-        gains: Sequence[float] | None = None,
+        gains: Sequence[float] | str | None = None,
         exposure: float | None = None,
         depth: Literal[8, 16] = 16,
         until: str | None = None,
         threads: int | None = None,
         progress: Progress | None = None,
         cancel: threading.Event | None = None,
+        **look: Unpack[Look],
     ) -> Picture:
         """Never changes `frame`. Stops after the stage named `until`.
 
         A list of frames is a burst, for a pipeline that merges them into the first one's view.
-        `gains` (red, green, blue, as factors) and `exposure` (stops) are as in `Stream.process`,
-        so that a still can match the viewfinder. A finished picture is held in `depth` bits; 8
-        halve its memory, and give the same 8-bit files. `threads` is by default every core.
+        `gains` (red, green, blue, as factors), `exposure` (stops) and the look are as in
+        `Stream.process`, so that a still can match the viewfinder. A finished picture is held in
+        `depth` bits; 8 halve its memory, and give the same 8-bit files. `threads` is by default
+        every core.
         `progress` gets the fraction done, on this thread. Setting `cancel` raises CancelledError.
         """
         if whole_number("depth", depth) not in (8, 16):
@@ -174,7 +176,7 @@ class Pipeline:
         check_type("until", until, str | None, "a stage's name")
         if not (progress is None or callable(progress)):
             raise wrong_argument("progress", progress, "a function that takes the fraction done")
-        stages = whole = controlled(self._stages, gains=gains, exposure=exposure)
+        stages = whole = controlled(self._stages, gains=gains, exposure=exposure, **look)
         if until is not None:
             if until not in stages:
                 raise ConfigError(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from copy import copy
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,16 @@ from isp_sdk.pipeline.tiles import TilePool
 from isp_sdk.sensor.recognise import Findings
 
 _NEW_STREAM = "It needs a new stream, or a video of its own."
+
+
+class Look(TypedDict, total=False):
+    """Parameters of `tone` and `white_balance` that a caller may set for one frame."""
+
+    contrast: float | None
+    saturation: float | None
+    points: Sequence[Sequence[float]] | str | None
+    kelvin: float | None
+    tint: float | None
 
 
 class Stream:
@@ -71,16 +81,18 @@ class Stream:
         frame: Frame,
         out: Any,
         *,
-        gains: Sequence[float] | None = None,
+        gains: Sequence[float] | str | None = None,
         exposure: float | None = None,
         stride: int | Sequence[int] | None = None,
+        **look: Unpack[Look],
     ) -> Applied:
         """Fills `out` and nothing else, and returns the values that each stage applied.
 
         `out` is a uint8 array of `shape` with any strides, any writable buffer of bytes, or a
         tuple of these with one for each plane. A buffer with padded rows needs `stride`, the bytes
         from one row to the next: one number, or one for each plane.
-        `gains` (red, green, blue, as factors) and `exposure` (stops) hold for this frame alone.
+        `gains` (red, green, blue, as factors, or "grey_world"), `exposure` (stops) and the look
+        (`contrast`, `saturation`, `points`, `kelvin` and `tint`) hold for this frame alone.
         """
         fill = self._layout.filler(out, stride)
         frame = checked_frame(frame)
@@ -89,7 +101,8 @@ class Stream:
                 f"{frame.metadata.source}: its size or pattern is not the first frame's. "
                 + _NEW_STREAM
             )
-        fill(self._develop(controlled(self._stages, gains=gains, exposure=exposure), frame))
+        stages = controlled(self._stages, gains=gains, exposure=exposure, **look)
+        fill(self._develop(stages, frame))
         return self._metadata.applied
 
     def _develop(self, stages: Mapping[str, Stage], frame: Frame) -> NDArray[np.uint8]:
@@ -112,18 +125,18 @@ class Stream:
 
 def controlled(stages: Mapping[str, Stage], **controls: object) -> dict[str, Stage]:
     """The stages, with each control that is not None set on the first one that declares it."""
-    changed = dict(stages)
+    changes: dict[str, dict[str, object]] = {}
     for control, value in controls.items():
         if value is None:
             continue
         name = next((name for name, stage in stages.items() if control in stage.controls), None)
         if name is None:
             raise ConfigError(
-                f"This pipeline has no stage that takes {control}. "
-                "Add white_balance for gains, or tone for exposure."
+                f"This pipeline has no stage that takes {control}. Add white_balance for gains, "
+                "kelvin and tint, or tone for exposure, contrast, saturation, points and hdr."
             )
-        changed[name] = type(changed[name])(**dict(changed[name]) | {control: value})
-    return changed
+        changes.setdefault(name, {})[control] = value
+    return dict(stages) | {name: stages[name].with_controls(own) for name, own in changes.items()}
 
 
 def _kind_of(frame: Frame) -> tuple[object, ...]:

@@ -89,6 +89,19 @@ def estimate_light(
     return Light(_limited(neutral), bool(len(usable)) and _norms(usable).max() > _NEARLY_BLACK)
 
 
+def grey_world(means: Floats) -> Light:
+    """The scene's mean colour, without what is blown.
+
+    >>> grey_world(np.float32([[[0.25, 0.5, 0], [0, 0.5, 0.5], [1, 1, 1]]])).neutral.tolist()
+    [0.25, 1.0, 0.5]
+    """
+    colors = means[means.max(axis=2) < NEARLY_BLOWN]
+    light = colors.sum(axis=0, dtype=np.float64) / max(len(colors), 1)
+    if not light.max() > 0:
+        return Light(np.ones(3), False)
+    return Light(_limited(light), bool(light.max() > _NEARLY_BLACK))
+
+
 def _xyz_to_camera(calibration: Calibration, analog_balance: Triple) -> Matrix:
     return np.diag(analog_balance) @ calibration.camera_calibration @ calibration.color_matrix
 

@@ -17,6 +17,7 @@ _PRIMARIES: dict[ColorSpace, tuple[Chromaticity, ...]] = {
     "rec2020": ((0.708, 0.292), (0.170, 0.797), (0.131, 0.046)),
 }
 _PROPHOTO_PRIMARIES = ((0.7347, 0.2653), (0.1596, 0.8404), (0.0366, 0.0001))
+_DAYLIGHT_OFF_LOCUS = 0.0032  # in CIE 1960 uv
 _BRADFORD = np.array(
     [[0.8951, 0.2664, -0.1614], [-0.7502, 1.7135, 0.0367], [0.0389, -0.0685, 1.0296]]
 )
@@ -84,7 +85,23 @@ def mired_to_xy(mired: float) -> Chromaticity:
     >>> xy_to_mired(mired_to_xy(350))
     350.0
     """
-    u, v = _black_body_uv(np.array(mired))
+    return _uv_to_xy(*_black_body_uv(np.array(mired)))
+
+
+def light_to_xy(kelvin: float) -> Chromaticity:
+    """A black body up to 4000 K, and from 5000 K on daylight, which is a little greener.
+
+    >>> np.round(light_to_xy(6504), 3).tolist()
+    [0.313, 0.329]
+    """
+    mired = np.array(1e6 / kelvin)
+    u, v = _black_body_uv(mired)
+    along = np.subtract(_black_body_uv(mired + 1), (u, v))
+    along *= np.interp(kelvin, (4000, 5000), (0, _DAYLIGHT_OFF_LOCUS)) / np.hypot(*along)
+    return _uv_to_xy(u - along[1], v + along[0])
+
+
+def _uv_to_xy(u: Matrix, v: Matrix) -> Chromaticity:
     return float(3 * u / (2 * u - 8 * v + 4)), float(2 * v / (2 * u - 8 * v + 4))
 
 

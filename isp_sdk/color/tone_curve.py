@@ -1,5 +1,7 @@
 """The tone curve, from scene light to display values."""
 
+from typing import Any
+
 import numpy as np
 
 from isp_sdk.color.transfer import encoded
@@ -37,3 +39,23 @@ def apply_tone(pixels: Samples, gain: np.float32, curved: bool, shoulder: np.flo
             red, green = (red - low) * slope + floor, (green - low) * slope + floor
             blue = (blue - low) * slope + floor
         store_rgb(pixels, start, minimum(red, 1.0), minimum(green, 1.0), minimum(blue, 1.0))
+
+
+def lost_to_shoulder(pixels: Samples, gain: float, shoulder: float | None) -> Samples:
+    """H × W: how many times brighter each pixel would be if the curve went on in proportion.
+
+    It does so from where it is brightest for its light. None is for no curve, which only clips.
+
+    >>> lost_to_shoulder(np.float32([[[0.1] * 3, [1] * 3]]), 1, SHOULDER).round(1).tolist()
+    [[1.0, 1.5]]
+    """
+    light = np.maximum(np.maximum(pixels[..., 0], pixels[..., 1]), pixels[..., 2]) * gain
+    if shoulder is None:
+        return np.asarray(light.clip(1))
+
+    def light_over_shown(light: Any) -> Any:
+        share = np.minimum(light, 1) ** CONTRAST
+        return light * (1 + (1 / share - 1) * shoulder)
+
+    knee = min((CONTRAST - 1) * shoulder / max(1 - shoulder, 1e-6), 1) ** (1 / CONTRAST)
+    return np.asarray(light_over_shown(light.clip(knee)) / float(light_over_shown(knee)))

@@ -26,13 +26,19 @@ def overview_factor(bounds: Rect, period: tuple[int, int]) -> int:
     return max(min(-(-max(bounds.shape) // _OVERVIEW_SIDE), most), 1)
 
 
-def probe(frame: Frame, steps: Sequence[Step], period: tuple[int, int], pool: TilePool) -> Samples:
+def probe_spans(shape: tuple[int, ...], period: tuple[int, int]) -> list[list[tuple[int, int]]]:
+    """Where the probe's squares start and stop, down and across."""
     spans = []
-    for size, step in zip(bounds_after(frame.bounds, steps).shape, period, strict=True):
+    for size, step in zip(shape, period, strict=True):
         side = _PROBE_SIDE - _PROBE_SIDE % step
         starts = np.linspace(0, size - side, _PROBE_SQUARES).astype(int) // step * step
         small = size <= _PROBE_SQUARES * _PROBE_SIDE
         spans.append([(0, size)] if small else [(start, start + side) for start in starts.tolist()])
+    return spans
+
+
+def probe(frame: Frame, steps: Sequence[Step], period: tuple[int, int], pool: TilePool) -> Samples:
+    spans = probe_spans(bounds_after(frame.bounds, steps).shape, period)
     rows = [
         np.hstack(
             [pool.read(frame, steps, Rect(top, left, bottom, right)) for left, right in spans[1]]

@@ -6,6 +6,7 @@ from typing import ClassVar, Literal
 from pydantic import Field
 
 from isp_sdk.core.frame import Domain
+from isp_sdk.pipeline.graph_step import GraphSource, GraphStep
 from isp_sdk.pipeline.stage import Source, Stage, Step
 from isp_sdk.stages.noise import NoiseSetting, denoising_step, estimated_noise, stated_noise
 
@@ -48,3 +49,9 @@ class Denoise(Stage):
         if not noise.deviation:
             return Step(metadata, applied=noise.applied)
         return denoising_step(replace(source, metadata=metadata), noise, self.strength)
+
+    def graph(self, source: GraphSource) -> GraphStep | None:
+        if source.step or self.method == "dct":
+            return None  # it has only handed the noise on, or its filter has no graph
+        note = "needs the whole frame to estimate the noise, so the graph takes its `noise` input."
+        return GraphStep(source.samples, note=note)

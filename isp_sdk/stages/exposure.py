@@ -9,6 +9,7 @@ from pydantic import Field
 
 from isp_sdk.core.frame import Domain
 from isp_sdk.core.geometry import Rect
+from isp_sdk.pipeline.graph_step import GraphSource, GraphStep
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
 
 _GREY = 0.18
@@ -35,6 +36,9 @@ class Exposure(Stage):
     def prepare(self, source: Source) -> Step:
         metadata = source.metadata
         stops = _metered(source) if self.stops == "auto" else self.stops
+        if self.stops != "auto":
+            asked = metadata.exposure_compensation + stops
+            metadata = replace(metadata, exposure_compensation=asked)
         if source.domain.is_mosaic:
             baseline = metadata.baseline_exposure + stops
             return Step(replace(metadata, baseline_exposure=baseline), applied={"stops": stops})
@@ -45,6 +49,12 @@ class Exposure(Stage):
 
         after = replace(metadata, scale=metadata.scale * 2.0**stops)
         return Step(after, apply if stops else None, {"stops": stops})
+
+    def graph(self, source: GraphSource) -> GraphStep:
+        if self.stops == "auto":
+            note = "needs the whole frame to meter it, so the graph takes its `exposure` input."
+            return GraphStep(source.samples, note=note)
+        return GraphStep(source.samples * (1 if source.domain.is_mosaic else 2.0**self.stops))
 
 
 def _metered(source: Source) -> float:

@@ -7,12 +7,19 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
+from isp_sdk.core.errors import ConfigError
 from isp_sdk.core.frame import Domain
 from isp_sdk.core.geometry import Rect
 from isp_sdk.core.metadata import Metadata
 from isp_sdk.filters.demosaicing.linear import block_shape
 from isp_sdk.filters.flaws.highlights import HALO, TRUSTED, Method, rebuild_mosaic, rebuild_pixels
+from isp_sdk.graph.highlights import rebuilt_mosaic, rebuilt_pixels
+from isp_sdk.graph.lookup import most
+from isp_sdk.graph.operators import log
+from isp_sdk.pipeline.graph_step import GraphSource, GraphStep
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
+from isp_sdk.stages.lens_shading import gain_grid, site_gains
+from isp_sdk.stages.white_balance import by_site
 
 
 class Highlights(Stage):
@@ -41,8 +48,7 @@ class Highlights(Stage):
 
     def prepare(self, source: Source) -> Step:
         metadata, cfa = source.metadata, source.metadata.cfa
-        # The samples go down by as much as BaselineExposure goes up, and tone's white with it.
-        stops = min(self.headroom, math.log2(max(metadata.gains)))
+        stops = self._stops(metadata)
 
         def apply(samples: Samples, region: Rect) -> Samples:
             out = np.ascontiguousarray(samples)
@@ -62,6 +68,35 @@ class Highlights(Stage):
             alignment=math.lcm(*block_shape(cfa)) if cfa else 1,
             in_strips=True,
         )
+
+    def graph(self, source: GraphSource) -> GraphStep:
+        samples, metadata, cfa = source.samples, source.metadata, source.metadata.cfa
+        if cfa and not metadata.is_as_captured:
+            raise ConfigError("its graph is for the sensor's own mosaic. Put it earlier.")
+        gains = source.graph.node("Identity", [source.gains], (3,))  # a tensor, even if known
+        scale = 2.0**-source.headroom * metadata.scale * metadata.linear_limit
+        limits = unshaded = (gains * scale).reshape(1, 3, 1, 1)
+        side = math.lcm(*block_shape(cfa)) if cfa else 1
+        if shading := gain_grid(source):
+            middles = (np.arange(0, size, side) + (side - 1) / 2 for size in samples.shape[2:])
+            lines = map(metadata.placement.captured, middles, (0, 1))
+            limits = shading.at(source.graph, *lines).clip(1) * unshaded
+        if cfa:
+            own = by_site(unshaded, cfa, samples)
+            if shading:
+                own = own * site_gains(source, metadata.shading, cfa).clip(1)
+            samples = rebuilt_mosaic(samples, cfa, own, limits, self.method)
+        else:
+            samples = rebuilt_pixels(samples, limits, self.method)
+        if not self.headroom:
+            return GraphStep(samples)
+        room = most(gains[:1], gains[1:2], gains[2:]).clip(high=2.0**self.headroom)
+        moved = log(room) * (1 / math.log(2)) - self._stops(metadata)
+        return GraphStep(samples * (1 / room), headroom=source.headroom + moved)
+
+    def _stops(self, metadata: Metadata) -> float:
+        """The samples go down by as much as BaselineExposure goes up, and tone's white with it."""
+        return min(self.headroom, math.log2(max(metadata.gains)))
 
 
 def rebuild_clipped(samples: Samples, region: Rect, metadata: Metadata, method: Method) -> None:

@@ -10,6 +10,8 @@ from isp_sdk.color.cube import read_cube
 from isp_sdk.color.lookup import through_cube, through_curves
 from isp_sdk.core.frame import Domain
 from isp_sdk.core.geometry import Rect
+from isp_sdk.graph import lookup
+from isp_sdk.pipeline.graph_step import GraphSource, GraphStep
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
 from isp_sdk.stages.parameters import sound_file
 
@@ -36,3 +38,15 @@ class Lut(Stage):
             return out.clip(0, 1, out=out)
 
         return Step(source.metadata, apply, {"file": self.file})
+
+    def graph(self, source: GraphSource) -> GraphStep:
+        pixels = source.samples
+        if self.file == "none":
+            return GraphStep(pixels)
+        for entries, domain in read_cube(Path(self.file)):
+            shares = lookup.within(pixels, domain)
+            if entries.ndim == 2:
+                pixels = lookup.through_curves(shares, entries.T)
+            else:
+                pixels = lookup.through_cube(shares, entries)
+        return GraphStep(pixels.clip(0, 1))

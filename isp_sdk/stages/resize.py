@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from typing import Annotated, ClassVar, Literal
 
+import numpy as np
 from pydantic import Field, field_validator
 
 from isp_sdk.color.transfer import srgb_decode, srgb_encode
@@ -11,8 +12,9 @@ from isp_sdk.core.errors import ConfigError
 from isp_sdk.core.frame import Domain, Samples
 from isp_sdk.core.framing import Shape
 from isp_sdk.core.geometry import MAX_SIDE, Rect, check_size
-from isp_sdk.filters.geometry.resizing import Resizer
+from isp_sdk.filters.geometry.resizing import Resizer, Taps
 from isp_sdk.graph.pictures import srgb_decoded, srgb_encoded
+from isp_sdk.graph.tensor import Tensor
 from isp_sdk.pipeline.graph_step import GraphSource, GraphStep
 from isp_sdk.pipeline.stage import Source, Stage, Step
 
@@ -65,9 +67,18 @@ class Resize(Stage):
             source.domain is Domain.DISPLAY,
         )
         pixels = source.samples[:, :, *crop.slices()]
-        down, across = Resizer(crop.shape, shape).matrices(crop.shape)
-        light = down @ ((srgb_decoded(pixels) if is_encoded else pixels) @ across.T)
+        light, resizer = srgb_decoded(pixels) if is_encoded else pixels, Resizer(crop.shape, shape)
+        for taps in (resizer.down, resizer.across):
+            light = _resized_rows(light, taps).transpose(0, 1, 3, 2)
         return GraphStep(srgb_encoded(light.clip(0, 1)) if is_encoded else light, whole_frame=True)
+
+
+def _resized_rows(pixels: Tensor, taps: Taps) -> Tensor:
+    """Whole rows are gathered, which is quick, and the file holds no weight that is 0."""
+    (rows, count), width = taps.sources.shape, pixels.shape[3]
+    inputs = pixels.reshape(3, -1, width), taps.sources.astype(np.int64)
+    near = pixels.graph.node("Gather", inputs, (3, rows, count, width), axis=1)
+    return (taps.weights[:, None] @ near).reshape(1, 3, rows, width)
 
 
 def resizing_step(source: Source, shape: Shape) -> Step:

@@ -9,12 +9,14 @@ from pydantic import Field
 
 from isp_sdk.core.frame import Domain
 from isp_sdk.core.geometry import Rect
-from isp_sdk.filters.finishing.sharpening import (
-    luma_of,
-    needed_amount,
-    unsharp,
-)
+from isp_sdk.filters.finishing.sharpening import luma_of, needed_amount, unsharp
+from isp_sdk.graph import sharpening
+from isp_sdk.graph.tensor import Operand
+from isp_sdk.pipeline.graph_step import GraphSource, GraphStep
+from isp_sdk.pipeline.sampling import probe_spans
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
+
+_USUAL_AMOUNT = 0.5
 
 
 class Sharpen(Stage):
@@ -39,8 +41,8 @@ class Sharpen(Stage):
             amount = self.amount
         if not amount:
             return Step(source.metadata, applied={"amount": 0.0})
-        reach = math.ceil(3 * self.radius)
-        taps = cv2.getGaussianKernel(2 * reach + 1, self.radius).ravel().astype(np.float32)
+        taps = self._taps()
+        reach = len(taps) // 2
 
         def apply(samples: Samples, region: Rect) -> Samples:
             out = np.ascontiguousarray(samples)
@@ -50,3 +52,23 @@ class Sharpen(Stage):
             return out
 
         return Step(source.metadata, apply, {"amount": amount}, halo=reach, in_strips=True)
+
+    def graph(self, source: GraphSource) -> GraphStep:
+        pixels, taps, note = source.samples, self._taps(), ""
+        if not self.amount:
+            return GraphStep(pixels)
+        luma = sharpening.luma_of(pixels)
+        amount: Operand = _USUAL_AMOUNT if self.amount == "auto" else self.amount
+        if self.amount == "auto" and pixels.shape[2:] == source.shape:
+            amount = sharpening.needed_amount(luma, probe_spans(source.shape, (1, 1)))
+        elif self.amount == "auto":
+            note = (
+                f"needs the whole frame to choose an amount, so tiles get {amount}. "
+                "For another: --set sharpen.amount=N"
+            )
+        sharpened = sharpening.sharpened(pixels, luma, taps, amount, self.threshold)
+        return GraphStep(sharpened, halo=len(taps) // 2, note=note)
+
+    def _taps(self) -> Samples:
+        count = 2 * math.ceil(3 * self.radius) + 1
+        return cv2.getGaussianKernel(count, self.radius).ravel().astype(np.float32)

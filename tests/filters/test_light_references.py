@@ -3,11 +3,14 @@
 import numpy as np
 import pytest
 from references.color.tone_curve import standard_tone
-from references.filters.finishing import local_tone
+from references.filters.finishing.gain_table import table_gains
 from references.filters.flaws import glints, highlights
 
 from isp_sdk.color.tone_curve import apply_tone
-from isp_sdk.filters.finishing.local_tone import apply_gains
+from isp_sdk.core.framing import Placement
+from isp_sdk.core.geometry import Rect
+from isp_sdk.core.tone_gains import GainTable
+from isp_sdk.filters.finishing.gain_table import apply_table
 from isp_sdk.filters.flaws.glints import whiten_glints
 from isp_sdk.filters.flaws.highlights import rebuild_pixels
 
@@ -34,12 +37,15 @@ def test_glints():
     assert np.allclose(out[3:-3, 3:-3], expected, atol=1e-5)
 
 
-def test_local_gains():
-    pixels, grid = uniform(-0.2, 1.3, 9, 20, 3) ** 5, uniform(0.5, 4, 3, 4, 33)
-    rows, columns = np.linspace(0, 2, 9, dtype="f4"), np.linspace(0, 3, 20, dtype="f4")
-    expected = local_tone.apply_gains(pixels, grid, rows, columns, 2.0)
-    apply_gains(pixels, grid, rows, columns, 2.0, np.empty_like(grid[0]))
-    assert np.allclose(pixels, expected, rtol=1e-4)
+@pytest.mark.parametrize(("gamma", "nodes"), [(None, (3, 4, 41)), (1, (1, 1, 1)), (0.4, (2, 5, 9))])
+def test_gain_tables(gamma, nodes):
+    pixels, to_table = uniform(-0.2, 1.3, 9, 21, 3) ** 5, uniform(-0.1, 0.8, 3, 3)
+    weights = 0.1, 0.3, 0.1, 0.2, 0.3
+    table = GainTable(uniform(0.5, 4, *nodes), (1.5, -2), (3, 5), weights, gamma)
+    expected, before = table_gains(pixels, table, to_table), pixels.copy()
+    gains = apply_table(pixels, table, to_table, Placement(), Rect(0, 0, 9, 21))
+    assert np.allclose(gains, expected, rtol=1e-3)
+    assert np.allclose(pixels, before * gains[..., None])
 
 
 def test_the_tone_curve():

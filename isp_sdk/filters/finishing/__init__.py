@@ -1,1 +1,1 @@
-"""Local tone and sharpening."""
+"""Local tone, gain tables and sharpening."""

@@ -9,28 +9,31 @@ import numpy as np
 from isp_sdk.core.frame import Samples
 from isp_sdk.kernels.simd import kernel
 
-_OVERSHOOT = 0.25  # how much is kept of what goes past the neighbours' range
-_EDGE_SPAN, _EDGE_CONTRAST, _FEWEST_EDGES = 7, 0.08, 50
-_STEEPNESS, _AMOUNTS = (0.2, 0.32), (1.0, 0.0)
+LUMA = 0.2126, 0.7152, 0.0722
+OVERSHOOT = 0.25  # how much is kept of what goes past the neighbours' range
+EDGE_SPAN, EDGE_CONTRAST, FEWEST_EDGES = 7, 0.08, 50
+SOFT, SHARP = 0.2, 0.32  # an edge's steepness
 
 
 def luma_of(pixels: Samples) -> Samples:
-    return np.asarray(0.2126 * pixels[..., 0] + 0.7152 * pixels[..., 1] + 0.0722 * pixels[..., 2])
+    return np.asarray(
+        LUMA[0] * pixels[..., 0] + LUMA[1] * pixels[..., 1] + LUMA[2] * pixels[..., 2]
+    )
 
 
 def needed_amount(luma: Samples) -> float:
     """1 for soft edges and 0 for sharp ones, by the share of an edge that one pixel climbs."""
     steepness = []
     for lines in (luma, np.ascontiguousarray(luma.T)):
-        span = np.ones((1, _EDGE_SPAN), np.uint8)
+        span = np.ones((1, EDGE_SPAN), np.uint8)
         contrast = cv2.morphologyEx(lines, cv2.MORPH_GRADIENT, span)
         step = cv2.dilate(np.abs(np.diff(lines, prepend=lines[:, :1])), span[:, :3])
-        edges = contrast > _EDGE_CONTRAST
+        edges = contrast > EDGE_CONTRAST
         steepness.append(step[edges] / contrast[edges])
     found = np.concatenate(steepness)
-    if found.size < _FEWEST_EDGES:
+    if found.size < FEWEST_EDGES:
         return 0.0
-    return float(np.interp(np.median(found), _STEEPNESS, _AMOUNTS))
+    return float(np.interp(np.median(found), (SOFT, SHARP), (1, 0)))
 
 
 @kernel
@@ -72,7 +75,7 @@ def unsharp(
             low = min(own, line[x], line[x + 2], above[x], below[x])
             high = max(own, line[x], line[x + 2], above[x], below[x])
             held = min(max(wanted, low), high)
-            change[x] = held + np.float32(_OVERSHOOT) * (wanted - held) - own
+            change[x] = held + np.float32(OVERSHOOT) * (wanted - held) - own
         for x in range(width):
             for channel in range(3):
                 pixels[y, x, channel] = min(max(pixels[y, x, channel] + change[x], zero), one)

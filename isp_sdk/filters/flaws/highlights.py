@@ -20,8 +20,8 @@ TRUSTED, CLIPPED = 0.92, 0.98
 """Shares of a limit. Sensors flatten out just before their white level."""
 ROUNDS = 2  # the second sees the other colours better, once the clipped ones have detail again
 _FAINT = 0.3  # of its limit, under which green's gradual weight is too small to matter
-_QUAD_BLUR = np.array([1, 2, 2, 2, 1], np.float32) / 8
-HALO = ROUNDS * (MAX_REACH + len(_QUAD_BLUR) // 2)
+QUAD_BLUR = np.array([1, 2, 2, 2, 1], np.float32) / 8
+HALO = ROUNDS * (MAX_REACH + len(QUAD_BLUR) // 2)
 
 
 def rebuild_mosaic(
@@ -43,7 +43,7 @@ def rebuild_mosaic(
             pixels = estimate[suspects]
         else:
             # Its colour differences step from quad to quad, which would show in a glow.
-            smooth = cv2.sepFilter2D(estimate, -1, _QUAD_BLUR, _QUAD_BLUR)[suspects]
+            smooth = cv2.sepFilter2D(estimate, -1, QUAD_BLUR, QUAD_BLUR)[suspects]
             pixels = smooth + (mosaic[suspects] - smooth[own])[:, None]
         pixels[own] = stored
         rebuild_pixels(pixels, limits, method)

@@ -15,14 +15,14 @@ from isp_sdk.core.geometry import Rect
 from isp_sdk.kernels.simd import kernel
 
 
-class _Taps(NamedTuple):
+class Taps(NamedTuple):
     """For each output row or column."""
 
     sources: NDArray[np.intp]
     weights: Samples
 
     @staticmethod
-    def of(size: int, new_size: int) -> "_Taps":
+    def of(size: int, new_size: int) -> "Taps":
         scale = size / new_size
         width, middles = max(scale, 1), (np.arange(new_size)[:, None] + 0.5) * scale - 0.5
         sources = np.ceil(middles - 2 * width).astype(np.intp) + np.arange(math.ceil(4 * width))
@@ -30,41 +30,32 @@ class _Taps(NamedTuple):
         weights = np.where(x < 1, (1.5 * x - 2.5) * x * x + 1, -0.5 * (x - 1) * (x - 2) ** 2)
         weights *= (x < 2) & (sources >= 0) & (sources < size)
         weights /= weights.sum(axis=1, keepdims=True)
-        return _Taps(sources.clip(0, size - 1), weights.astype(np.float32))
+        return Taps(sources.clip(0, size - 1), weights.astype(np.float32))
 
-    def matrix(self, size: int) -> Samples:
-        matrix = np.zeros((len(self.sources), size), np.float32)
-        np.add.at(matrix, (np.arange(len(matrix))[:, None], self.sources), self.weights)
-        return matrix
-
-    def part(self, start: int, stop: int, first_source: int) -> "_Taps":
-        return _Taps(self.sources[start:stop] - first_source, self.weights[start:stop])
+    def part(self, start: int, stop: int, first_source: int) -> "Taps":
+        return Taps(self.sources[start:stop] - first_source, self.weights[start:stop])
 
 
 class Resizer:
     def __init__(self, shape: Shape, new_shape: Shape) -> None:
-        self._down, self._across = map(_Taps.of, shape, new_shape)
+        self.down, self.across = map(Taps.of, shape, new_shape)
 
     def input_region(self, wanted: Rect) -> Rect:
-        rows, columns = self._down.sources, self._across.sources
+        rows, columns = self.down.sources, self.across.sources
         top, bottom = rows[wanted.top, 0], rows[wanted.bottom - 1, -1] + 1
         left, right = columns[wanted.left, 0], columns[wanted.right - 1, -1] + 1
         return Rect(int(top), int(left), int(bottom), int(right))
 
     def resample(self, samples: Samples, region: Rect, wanted: Rect) -> Samples:
         out, lines = np.empty((*wanted.shape, 3), np.float32), samples.reshape(len(samples), -1)
-        down = self._down.part(wanted.top, wanted.bottom, region.top)
-        across = self._across.part(wanted.left, wanted.right, region.left)
+        down = self.down.part(wanted.top, wanted.bottom, region.top)
+        across = self.across.part(wanted.left, wanted.right, region.left)
         _resize(np.ascontiguousarray(lines), down, across, np.empty_like(lines[0]), out)
         return out
 
-    def matrices(self, shape: Shape) -> tuple[Samples, Samples]:
-        """The same filters as two matrices, for the rows and for the columns of this input."""
-        return self._down.matrix(shape[0]), self._across.matrix(shape[1])
-
 
 @kernel
-def _resize(lines: Samples, down: _Taps, across: _Taps, line: Samples, out: Samples) -> None:
+def _resize(lines: Samples, down: Taps, across: Taps, line: Samples, out: Samples) -> None:
     """Down and then across, one output row at a time, summed in an order that no tiling changes."""
     for y in range(len(out)):
         for x in range(len(line)):
