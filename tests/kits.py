@@ -7,6 +7,7 @@ from isp_sdk.tools.moving_scene import record_ticks
 
 STAMP = "20260101120000000"
 START, EXPOSURE, TICK = 5_000_000, 40_000, 1250
+_EVENT_FOLDERS = {"eiger": "EventMode16", "gen2": "normal_v2"}
 
 
 def write_kit(folder, scene, kit="gen2", site=(1, 1), frames=1, readout=0, seed=0, **sensor):
@@ -22,26 +23,28 @@ def write_kit(folder, scene, kit="gen2", site=(1, 1), frames=1, readout=0, seed=
     ticks = record_ticks(scene, cfa, np.random.default_rng(seed), kit == "eiger", **sensor)
     ticks = np.concatenate([ticks[:1], *[ticks[1:]] * frames])
 
-    names = (
-        ("quadbayer_bit8", "EventMode16") if kit == "eiger" else ("quadbayer_10bit", "normal_v2")
-    )
-    inner = ("", "") if kit == "eiger" else ("aps_raw", "evs_raw")
-    ends = START + EXPOSURE * np.arange(1, frames + 1)
-    aps = _write(
-        folder / "APS" / f"{names[0]}_{width}_{height}_{STAMP}",
-        inner[0],
-        bits,
-        [codes.astype("u1" if bits == 8 else "<u2")] * frames,
-        {"sof": ends, "eof": ends + readout, "exposure_time": [EXPOSURE] * frames},
-    )
+    aps = write_frames(folder, [codes] * frames, kit, readout=readout)
     evs = _write(
-        folder / "EVS" / f"{names[1]}_{width // pitch}_{height // pitch}_{STAMP}",
-        inner[1],
+        folder / "EVS" / f"{_EVENT_FOLDERS[kit]}_{width // pitch}_{height // pitch}_{STAMP}",
+        "" if kit == "eiger" else "evs_raw",
         8,
         ticks,
         {"timestamp": START + TICK * np.arange(len(ticks))},
     )
     return aps, evs
+
+
+def write_frames(folder, frames, kit="gen2", exposure=EXPOSURE, readout=0):
+    """One follows another without a pause. Gives their raw folder."""
+    name, inner, bits = ("bit8", "", 8) if kit == "eiger" else ("10bit", "aps_raw", 10)
+    (height, width), ends = frames[0].shape, START + exposure * np.arange(1, len(frames) + 1)
+    return _write(
+        folder / "APS" / f"quadbayer_{name}_{width}_{height}_{STAMP}",
+        inner,
+        bits,
+        [codes.astype("u1" if bits == 8 else "<u2") for codes in frames],
+        {"sof": ends, "eof": ends + readout, "exposure_time": [exposure] * len(frames)},
+    )
 
 
 def _write(recording, inner, bits, arrays, columns):

@@ -40,10 +40,17 @@ def _step_options(command: Command) -> Command:
 @calibrate.command()
 @_step_options
 def dark(files: tuple[Path, ...], **options: Any) -> None:
-    """Black levels, read noise and hot pixels, from frames with the lens capped."""
+    """Black levels, read noise, hot pixels and the fixed pattern, with the lens capped.
+
+    Frames at a short and a long exposure time also give the pattern's growth. For dumps, run
+    this once for each time, with --exposure-time.
+    """
     from isp_sdk.tools.calibrate.dark import calibrate_dark
 
-    _run("dark", files, lambda step: calibrate_dark(step.mosaics(files), step.profile), **options)
+    def measure(step: Update) -> Finding:
+        return calibrate_dark(step.mosaics(files, dark=True), step.profile)
+
+    _run("dark", files, measure, **options)
 
 
 @calibrate.command()

@@ -130,6 +130,7 @@ def _facts(frame: Frame) -> Iterator[tuple[str, object]]:
             f"{darkest:g}"
             + f" to {lightest:g}" * int(lightest > darkest)
             + ", with deltas" * deltas
+            + ", with a fixed pattern" * bool(levels.fixed_pattern)
         )
         yield "black", black
         yield "white", f"{levels.white.min():g}" + ", after a table" * (levels.table is not None)

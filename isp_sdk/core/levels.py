@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from isp_sdk.core.cfa import repeat_tile
 from isp_sdk.core.errors import InputError
+from isp_sdk.core.fixed_pattern import FixedPattern
 from isp_sdk.core.geometry import Rect
 
 _BRIGHTEST = 1e4  # float samples past this many whites would overflow later squares
@@ -27,6 +28,8 @@ class Levels:
     table: NDArray[np.uint16] | None = None
     row_deltas: NDArray[np.float64] | None = None
     column_deltas: NDArray[np.float64] | None = None
+    fixed_pattern: FixedPattern | None = None
+    """Beyond DNG's model: each pixel's own black."""
 
     def __post_init__(self) -> None:
         span = self.span
@@ -59,6 +62,8 @@ class Levels:
         linear = codes if self.table is None else self.table.take(codes, mode="clip")
         values = linear.astype(np.float32, order="C")
         planes = values.reshape(*region.shape, -1)
+        if self.fixed_pattern:  # a clipped sample has lost it, and must stay clipped
+            planes -= self.fixed_pattern.codes(region)[..., None] * (planes < self.white)
         if self.black.size == 1 and self.column_deltas is None:
             planes -= np.float32(self.black.item())
         else:

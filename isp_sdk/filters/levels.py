@@ -18,7 +18,8 @@ from isp_sdk.kernels.simd import kernel
 
 def normaliser(levels: Levels) -> Callable[[NDArray[Any], Rect], Samples]:
     """A function that gives exactly what `levels.normalise` does, by the kernel where it can."""
-    if any(part is not None for part in (levels.table, levels.row_deltas, levels.column_deltas)):
+    unusual = levels.table, levels.row_deltas, levels.column_deltas, levels.fixed_pattern
+    if any(part is not None for part in unusual):
         return levels.normalise
     scale = np.float32(1 / levels.span[0])
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from isp_sdk.core.cfa import repeat_tile
+from isp_sdk.core.fixed_pattern import FixedPattern
 from isp_sdk.sensor.profile import AtGain, Profile, Table
 
 _SAME_GAIN = 1.05  # a sensor's steps of gain are not the round numbers that people type
@@ -18,7 +19,7 @@ def same_gain(one: float, other: float) -> bool:
 
 def entries_of(profile: Profile) -> list[AtGain]:
     """From the lowest gain up. The profile's own keys are for gain 1, unless it names another."""
-    own = AtGain(profile.analogue_gain or 1, profile.black, profile.shot_noise, profile.read_noise)
+    own = AtGain(profile.analogue_gain or 1, *(getattr(profile, key) for key in AtGain._fields[1:]))
     return sorted([own, *(profile.other_gains or ())], key=lambda entry: entry.analogue_gain)
 
 
@@ -39,8 +40,8 @@ def has_noise_at(profile: Profile, gain: float | None) -> bool:
 def at_gain(profile: Profile, gain: float | None) -> AtGain:
     """Interpolated. An unknown gain is taken as the profile's lowest.
 
-    >>> at_gain(Profile(analogue_gain=1, shot_noise=0.001, read_noise=0.002), 4)
-    AtGain(analogue_gain=4, black=None, shot_noise=0.004, read_noise=0.004)
+    >>> at_gain(Profile(analogue_gain=1, shot_noise=0.001, read_noise=0.002), 4)[:4]
+    (4, None, 0.004, 0.004)
     """
     entries = entries_of(profile)
     if not knows_its_gain(profile):
@@ -55,6 +56,17 @@ def at_gain(profile: Profile, gain: float | None) -> AtGain:
         _shot_noise(shots, gain) if shots else None,
         _read_noise(reads, gain) if reads else None,
     )
+
+
+def pattern_at(profile: Profile, gain: float | None) -> FixedPattern | None:
+    """The nearest gain's. A part of it may not be amplified, so it is only ever scaled down."""
+    entries = entries_of(profile)
+    gain = gain if gain and knows_its_gain(profile) else entries[0].analogue_gain
+    known = {gain / entry.analogue_gain: file for entry in entries if (file := entry.fixed_pattern)}
+    if not known:
+        return None
+    ratio = min(known, key=lambda ratio: abs(math.log(ratio)))
+    return replace(known[ratio].pattern, scale=min(ratio, 1))
 
 
 def with_entries(profile: Profile, own: AtGain, others: Sequence[AtGain]) -> Profile:

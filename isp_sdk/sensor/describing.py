@@ -19,7 +19,7 @@ from isp_sdk.core.layers import Layer
 from isp_sdk.core.metadata import Metadata
 from isp_sdk.core.opcodes import gain_map
 from isp_sdk.core.shading_by_light import ShadingByLight, coolness
-from isp_sdk.sensor.by_gain import at_gain, has_noise_at, knows_its_gain, same_gain
+from isp_sdk.sensor.by_gain import at_gain, has_noise_at, knows_its_gain, pattern_at, same_gain
 from isp_sdk.sensor.illuminants import calibrations_of, neutral_of
 from isp_sdk.sensor.precedence import with_layer
 from isp_sdk.sensor.profile import Edges, Profile
@@ -123,7 +123,23 @@ def _with_levels(metadata: Metadata, profile: Profile) -> Metadata:
         )
     profile = profile.at_depth(metadata.depth)
     black = at_gain(profile, metadata.analogue_gain).black
-    return with_layer(metadata, "profile", Layer(black=black, white=profile.white))
+    metadata = with_layer(metadata, "profile", Layer(black=black, white=profile.white))
+    return _with_fixed_pattern(metadata, profile)
+
+
+def _with_fixed_pattern(metadata: Metadata, profile: Profile) -> Metadata:
+    pattern = metadata.cfa and pattern_at(profile, metadata.analogue_gain)
+    if not (pattern and metadata.levels):
+        return metadata
+    if pattern.grows and not metadata.exposure_time:
+        metadata = metadata.noting(
+            f"its exposure time is not known, so the fixed pattern for {pattern.seconds[0]:g} s "
+            "is removed. Give --exposure-time."
+        )
+    assert metadata.levels
+    scale = pattern.scale * 2 ** (metadata.depth or 0)
+    pattern = replace(pattern, scale=scale, exposure_time=metadata.exposure_time)
+    return replace(metadata, levels=replace(metadata.levels, fixed_pattern=pattern))
 
 
 def _with_noise(metadata: Metadata, profile: Profile) -> Metadata:

@@ -37,6 +37,8 @@ def _as_written(key: str, value: Any) -> Any:
         return "{}x{}".format(*value)
     if key == "cfa":
         return str(value)
+    if key == "fixed_pattern":
+        return value.name
     if key == "events":
         return format_sites(value)
     if key == "junk_edges":

@@ -100,7 +100,8 @@ def in_mode(profile: Profile, window: Rect | None, size: tuple[int, int]) -> Pro
         }
 
     others = tuple(entry._replace(**follow(entry)) for entry in profile.other_gains or ())
-    return replace(profile, **changes, **follow(profile), other_gains=others or None)
+    profile = replace(profile, **changes, **follow(profile), other_gains=others or None)
+    return profile.with_patterns(lambda file: replace(file, in_mode=mode.maps))
 
 
 def _check_window(profile: Profile, window: Rect, size: tuple[int, int]) -> None:
@@ -179,6 +180,18 @@ class _Mode(NamedTuple):
         total = np.einsum("ay,bx,yx,yx...->...ab", down, across, weights, values, optimize=True)
         means: Table = np.moveaxis(total / (down @ weights @ across.T), (-2, -1), (0, 1))
         return means.round(6)
+
+    def maps(self, maps: NDArray[np.float32]) -> NDArray[np.float32]:
+        """For count × the full frame's values, which are 0 at event sites."""
+        maps = maps[:, *self.window.slices()]
+        if self.binning == 1:
+            return maps
+        height, width = (side // self.binning for side in self.window.shape)
+        down, across = (self.lines(np.arange(side)) for side in self.window.shape)
+        bins = (down.clip(max=height - 1)[:, None] * width + across.clip(max=width - 1)).ravel()
+        counts = np.bincount(bins, ~self.cfa.holes(*self.window.shape).ravel()).clip(1)
+        means = [np.bincount(bins, each.ravel()) / counts for each in maps]
+        return np.array(means, np.float32).reshape(-1, height, width)
 
     def pixels(self, pixels: Pixels) -> Pixels:
         moved = pixels - self.window[:2]

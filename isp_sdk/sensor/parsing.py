@@ -1,5 +1,6 @@
 """A profile from its YAML, with every value checked."""
 
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -45,7 +46,7 @@ def parse_profile(contents: bytes, source: str) -> Profile:
             "and `isp calibrate import` converts a tuning file."
         )
     check_version(document, "sensor profiles", VERSION)
-    document.pop("version", None)  # version 2 only added keys, so 1 needs no migration
+    document.pop("version", None)  # each has only added keys, so none needs a migration
     try:
         profile = Profile(**Document.model_validate(document).parts())
         _check_whole(profile)
@@ -54,7 +55,8 @@ def parse_profile(contents: bytes, source: str) -> Profile:
         raise _fault(_place(document, problem), problem["ctx"]["error"]) from error
     except (ValueError, ConfigError) as error:
         raise _fault(source, str(error).replace("--", "")) from error  # keys are named as flags
-    return profile
+    folder, size = Path(source).resolve().parent, profile.size or (0, 0)
+    return profile.with_patterns(lambda file: replace(file, folder=folder, size=size))
 
 
 def parse_kelvin(text: str) -> float:
@@ -101,6 +103,8 @@ def _check_whole(profile: Profile) -> None:
             "other_gains repeats a gain. The keys outside it are for gain 1, "
             "unless 'analogue_gain' says otherwise"
         )
+    if not profile.size and any(entry.fixed_pattern for entry in entries):
+        raise ValueError("fixed_pattern needs the frame's size. Add 'size: WxH'")
     if profile.other_shading and not profile.lit_shadings:
         raise ValueError("other_shading needs 'shading' and its 'shading_white_balance' too")
     if len({one.table.shape for one in profile.lit_shadings}) > 1:

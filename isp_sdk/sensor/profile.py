@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
@@ -12,12 +13,13 @@ from numpy.typing import NDArray
 from isp_sdk.core.buffers.layout import CONTAINER_BITS, Layout
 from isp_sdk.core.capture import Triple
 from isp_sdk.core.cfa import CFA, MONO, Pattern, Site
+from isp_sdk.sensor.pattern_file import PatternFile
 
 Table = NDArray[np.float64]
 Pixels = NDArray[np.intp]
 """(count, 2): rows and columns."""
 
-VERSION = 2
+VERSION = 3
 """Of the profile's file."""
 
 MAX_DEFECTS = 1_000_000
@@ -48,6 +50,7 @@ class AtGain(NamedTuple):
     black: Table | None = None
     shot_noise: float | None = None
     read_noise: float | None = None
+    fixed_pattern: PatternFile | None = None
 
 
 class LitShading(NamedTuple):
@@ -90,7 +93,7 @@ class Profile:
     events: tuple[Site, ...] | None = None
     junk_edges: Edges | None = None
     analogue_gain: float | None = None
-    """At which `black` and the noise hold."""
+    """At which `black`, the noise and the fixed pattern hold."""
     level_bits: int | None = None
     """The depth at which `black` and `white` are stated, where it is not the samples' own."""
     black: Table | None = None
@@ -99,6 +102,7 @@ class Profile:
     exposure: float | None = None
     shot_noise: float | None = None
     read_noise: float | None = None
+    fixed_pattern: PatternFile | None = None
     other_gains: tuple[AtGain, ...] | None = None
     color: tuple[Illuminant, ...] | None = None
     imbalance: Table | None = None
@@ -133,7 +137,8 @@ class Profile:
     @property
     def varies_across_frame(self) -> bool:
         varying = self.imbalance is not None and self.imbalance[0, 0].size > 1
-        return bool(len(self.defects) or self.shading is not None or varying)
+        patterned = any(entry.fixed_pattern for entry in (self, *(self.other_gains or ())))
+        return bool(len(self.defects) or self.shading is not None or varying or patterned)
 
     @property
     def is_tied_to_size(self) -> bool:
@@ -164,6 +169,15 @@ class Profile:
             black=None if self.black is None else self.black * scale,
             white=math.floor(white) if white and bits and scale < 1 else white,
         )
+
+    def with_patterns(self, change: Callable[[PatternFile], PatternFile | None]) -> Profile:
+        """With every gain's fixed pattern changed."""
+        others = (
+            entry._replace(fixed_pattern=entry.fixed_pattern and change(entry.fixed_pattern))
+            for entry in self.other_gains or ()
+        )
+        own = self.fixed_pattern and change(self.fixed_pattern)
+        return replace(self, fixed_pattern=own, other_gains=tuple(others) or None)
 
     def layout_under(self, given: Layout) -> Layout:
         """`given`, completed. A stride and a header belong to the format they were stated for."""

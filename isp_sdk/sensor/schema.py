@@ -4,12 +4,21 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 from annotated_types import Len
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    field_validator,
+    model_validator,
+)
 from pydantic_core import PydanticCustomError
 
 from isp_sdk.core.cfa import MONO, parse_pattern
 from isp_sdk.core.errors import suggest
 from isp_sdk.sensor import values
+from isp_sdk.sensor.pattern_file import PatternFile
 from isp_sdk.sensor.profile import (
     CHANNELS,
     MAX_GAINS,
@@ -20,6 +29,8 @@ from isp_sdk.sensor.profile import (
     LitShading,
     Table,
 )
+
+_PatternName = Annotated[values.Text, AfterValidator(lambda name: PatternFile(name))]
 
 
 class _Keys(BaseModel):
@@ -86,6 +97,7 @@ class OtherGain(_Keys):
     black: values.Black | None = None
     shot_noise: values.Noise | None = None
     read_noise: values.Noise | None = None
+    fixed_pattern: _PatternName | None = None
 
 
 class OtherShading(Shading):
@@ -110,6 +122,7 @@ class Document(_Keys):
     exposure: Annotated[float, values.Within(-32, 32)] | None = None
     shot_noise: values.Noise | None = None
     read_noise: values.Noise | None = None
+    fixed_pattern: _PatternName | None = None
     other_gains: Annotated[list[OtherGain], *_entries(MAX_GAINS, "gains")] | None = None
     color: Annotated[list[Light], *_entries(MAX_ILLUMINANTS, "illuminants")] | None = None
     imbalance: values.Imbalance | None = None

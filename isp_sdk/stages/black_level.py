@@ -12,6 +12,7 @@ from pydantic import Field
 from isp_sdk.color.transfer import srgb_decode
 from isp_sdk.core.corrections import Opcode, Shading
 from isp_sdk.core.errors import InputError
+from isp_sdk.core.fixed_pattern import FixedPattern
 from isp_sdk.core.frame import Domain
 from isp_sdk.core.geometry import Rect
 from isp_sdk.core.layers import Layer
@@ -19,7 +20,9 @@ from isp_sdk.core.levels import Levels
 from isp_sdk.filters.flaws import defects
 from isp_sdk.filters.levels import normaliser
 from isp_sdk.graph.defects import repaired
+from isp_sdk.graph.operators import at_least
 from isp_sdk.graph.pictures import repeated, srgb_decoded
+from isp_sdk.graph.tensor import Tensor, Value
 from isp_sdk.pipeline.graph_step import GraphSource, GraphStep
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
 
@@ -87,12 +90,32 @@ class BlackLevel(Stage):
         assert metadata.cfa
         tile = levels.black[..., 0]
         black = repeated(tile, source.samples) if np.ptp(tile) else float(tile[0, 0])
-        samples = (source.samples - black) * float(1 / levels.span[0])
+        samples = source.samples
+        if levels.fixed_pattern:
+            unclipped = 1 - at_least(samples, float(levels.white[0]))
+            samples = samples - unclipped * _pattern_in(source, levels.fixed_pattern)
+        samples = (samples - black) * float(1 / levels.span[0])
         if encoded:
             samples = srgb_decoded(samples)
         if metadata.defects is not None:
             samples = repaired(samples, source.origin, metadata.defects, metadata.cfa)
         return GraphStep(samples, alignment=math.lcm(*tile.shape, *metadata.cfa.shape))
+
+
+def _pattern_in(source: GraphSource, pattern: FixedPattern) -> Value:
+    """In codes, for the tile."""
+    graph, (height, width) = source.graph, source.samples.shape[2:]
+    maps: Value = pattern.maps * np.float32(pattern.scale)
+    if isinstance(source.origin, Tensor):
+        for axis, length in enumerate((height, width)):
+            lines = (source.origin[axis : axis + 1] + np.arange(length)).astype(np.int64)
+            shape = len(pattern.maps), height, width if axis else maps.shape[2]
+            maps = graph.node("Gather", [maps, lines], shape, axis=axis + 1)
+    if not pattern.grows:
+        return maps
+    short, long = pattern.seconds
+    share = (graph.control("exposure_time", short) - short) * (1 / (long - short))
+    return maps[:1] + share * (maps[1:] - maps[:1])
 
 
 def _precedes_shading(opcode: Opcode) -> bool:

@@ -190,7 +190,7 @@ def test_a_profile_as_people_type_it(contents):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("version: 1", "version: 3", "line 1: .*upgrade"),
+        ("version: 1", "version: 4", "line 1: .*upgrade"),
         ("black", "blak", "line 7: blak: .*Did you mean 'black'[?]$"),
         ("black: 64", "black: 2000", "below the white"),
         ("black: 64", "black: 6,4", "line 7: black: give a number"),

@@ -21,7 +21,7 @@ from isp_sdk.stages import BlackLevel, LensShading, WhiteBalance
 SIZE = (256, 192)
 FLAGS = ["--size", "256x192", "--format", "raw10", "--cfa", "quad-grbg"]
 PROFILE = """\
-version: 2
+version: 3
 size: 96x64
 format: u16
 bits: 10
@@ -298,7 +298,7 @@ def test_a_profile_survives_writing_which_is_always_in_version_2():
         "cfa": str(HYBRID),
         "hot_pixels": "10,20 33,40\n",
     }
-    assert format_profile(parse_profile(b"black: 64", "s.yaml")) == "version: 2\nblack: 64\n"
+    assert format_profile(parse_profile(b"black: 64", "s.yaml")) == "version: 3\nblack: 64\n"
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,7 @@ def test_a_step_leaves_the_other_lines_as_they_were(isp):
     Path("sensor.yaml").write_text(TYPED)
     Path("t.json").write_text('{"rpi.black_level": {"black_level": 3840}}')
     isp("calibrate", "import", "t.json")
-    expected = TYPED.replace("black: 64", "black: 60").replace("version: 1", "version: 2")
+    expected = TYPED.replace("black: 64", "black: 60").replace("version: 1", "version: 3")
     assert Path("sensor.yaml").read_text() == expected
 
 

@@ -97,7 +97,6 @@ def test_a_stranger_late_in_one_file_is_named(step):
     ("name", "change", "reason"),
     [
         ("dark", {"iso": 200}, "gain (ISO) is 200, not 100"),
-        ("dark", {"seconds": 1}, "exposure time is 1, not 0.01"),
         ("dark", {"camera": "Acme Two"}, "camera is 'Acme Two', not 'Acme One'"),
         ("flat", {"iso": 125}, "gain (ISO)"),
         ("flat", {"aperture": 8}, "aperture is 8, not 2"),

@@ -66,7 +66,7 @@ def _stored_form(frame: Frame) -> tuple[NDArray[Any], Metadata, Levels]:
     metadata, levels = frame.metadata, frame.metadata.levels
     if (
         levels
-        and not metadata.gamma_encoded
+        and not (metadata.gamma_encoded or levels.fixed_pattern)
         and levels.black.min() >= 0
         and not (levels.white % 1).any()
     ):

@@ -28,7 +28,10 @@ def read_frames(paths: Sequence[Path], read: Reader, only: int | None) -> list[F
     for path in paths:
         first = read(path, only or 0)
         count = first.metadata.frames_in_file if only is None else 1
-        total = len(frames) + count
+        # A kit's recording can't be cut short as a file can, so its frames are thinned out.
+        room = max(min(MAX_FRAMES, MAX_SAMPLES // first.samples.size) // len(paths), 1)
+        indices = range(0, count, -(-count // room) if path.is_dir() else 1)
+        total = len(frames) + len(indices)
         with about(path):
             _check(first, frames[0] if frames else first)
             if total > MAX_FRAMES or total * first.samples.size > MAX_SAMPLES:
@@ -37,7 +40,7 @@ def read_frames(paths: Sequence[Path], read: Reader, only: int | None) -> list[F
                     f"{MAX_SAMPLES // 10**6} MP in all. Give fewer, or pick one with --frame."
                 )
         frames.append(first)
-        for index in range(1, count):
+        for index in indices[1:]:
             frame = read(path, index)
             source = f"{frame.metadata.source}: frame {index}"
             frames.append(replace(frame, metadata=replace(frame.metadata, source=source)))

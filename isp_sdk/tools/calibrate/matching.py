@@ -1,6 +1,7 @@
 """Refuses captures whose own metadata shows that they don't belong together."""
 
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 from isp_sdk.core.errors import InputError
@@ -19,7 +20,6 @@ class Setting(NamedTuple):
 
 
 GAIN = Setting("gain (ISO)", 34855)
-EXPOSURE_TIME = Setting("exposure time", 33434)
 OPTICS = (Setting("lens", 42036), Setting("aperture", 33437), Setting("focal length", 37386))
 _SERIAL_NUMBER = Setting("camera's serial number", 42033)
 
@@ -65,6 +65,16 @@ def check_settings(frames: Sequence[Frame], settings: Sequence[Setting]) -> None
             if differs:
                 reason = f"its {setting.name} is {values}"
                 raise mismatch(frame, first, reason, "Give captures that agree in this")
+
+
+def by_exposure_time(frames: Sequence[Frame]) -> list[list[Frame]]:
+    """From the shortest. Unless all state theirs, they are taken to agree."""
+    times = [frame.metadata.exposure_time or 0 for frame in frames]
+    groups: dict[float, list[Frame]] = {}
+    for time, frame in sorted(zip(times, frames, strict=True), key=itemgetter(0)):
+        same = (first for first in groups if not first or time <= _SAME_SETTING * first)
+        groups.setdefault(next(same, time), []).append(frame)
+    return list(groups.values())
 
 
 def _stated(metadata: Metadata, setting: Setting) -> str | float | None:

@@ -15,6 +15,7 @@ from isp_sdk.core.yaml_text import read_bounded, text_of
 from isp_sdk.io.atomic import replacing
 from isp_sdk.io.reading import read
 from isp_sdk.sensor.parsing import MAX_BYTES, parse_profile
+from isp_sdk.sensor.pattern_file import PatternFile, stored
 from isp_sdk.sensor.profile import Profile
 from isp_sdk.sensor.sensor import Sensor, profile_of
 from isp_sdk.tools.calibrate.captures import read_frames, without_repeats
@@ -41,11 +42,13 @@ class Update:
         self._output, self._flags, self.notes = output, flags, list[str]()
         self._earlier = read_bounded(output, MAX_BYTES) if output.exists() else b""
         profile = parse_profile(self._earlier, str(output))
+        self._folder = output.resolve().parent
         if flags["sensor"]:
             base = profile_of(Sensor.load(flags["sensor"]))
             if profile.is_tied_to_size and base.is_tied_to_size and base.size != profile.size:
                 raise ConfigError(f"{output} and --sensor are for different sizes. Use one.")
             base = base.at_depth(profile.level_bits or profile.depth)
+            base = base.with_patterns(lambda file: file.counted_from(self._folder))
             events = {"events": None} if profile.cfa and profile.cfa.events else {}
             profile = replace(base, **events | _groups_of(profile) | profile.parts)
         self.events_given = parse_events(flags["events"]) is not None
@@ -70,11 +73,15 @@ class Update:
             raise ConfigError("--black and --white are in codes of some depth. Give --bits too.")
         return self._with_levels(self._with_pattern(imported), imported.depth)
 
-    def frames(self, paths: Sequence[Path]) -> list[Frame]:
-        """Read under the profile and the flags."""
+    def frames(self, paths: Sequence[Path], dark: bool = False) -> list[Frame]:
+        """Read under the profile and the flags. Dark ones keep their fixed pattern."""
         # Each capture keeps its own camera's name, and its light is not one of the profile's.
-        sensor = Sensor(str(self._output), replace(self.profile, camera=None, color=None))
-        given = {name: self._flags[name] for name in ("black", "white", "analogue_gain")}
+        profile = replace(self.profile, camera=None, color=None)
+        sensor = Sensor(
+            str(self._output), profile.with_patterns(lambda file: None if dark else file)
+        )
+        flags = "black", "white", "analogue_gain", "exposure_time"
+        given = {name: self._flags[name] for name in flags}
 
         def read_one(path: Path, index: int | None) -> Frame:
             frame = read(path, layout=Layout(frame=index), sensor=sensor, **given)
@@ -86,9 +93,9 @@ class Update:
         self.profile = with_camera(self.profile, frames[0].metadata.camera, self.notes)
         return without_repeats(frames, self.notes)
 
-    def mosaics(self, paths: Sequence[Path]) -> list[Frame]:
+    def mosaics(self, paths: Sequence[Path], dark: bool = False) -> list[Frame]:
         """For a step that measures pixel by pixel, and so ties the profile to their size."""
-        frames = self.frames(paths)
+        frames = self.frames(paths, dark)
         with about(paths[0]):
             if self.profile.monochrome:
                 raise InputError(
@@ -106,7 +113,12 @@ class Update:
 
     def save(self, finding: Finding, step: str, sources: Sequence[Path], report: Path) -> None:
         finding.notes[:] = dict.fromkeys(self.notes + finding.notes)
-        text = rewritten(text_of(self._earlier), lowest_gain_first(finding.profile)).encode()
+        profile, beside = finding.profile, {}
+        if finding.pattern:
+            name, contents = stored(finding.pattern, self._output.stem)
+            beside[self._folder / name] = contents
+            profile = replace(profile, fixed_pattern=PatternFile(name))
+        text = rewritten(text_of(self._earlier), lowest_gain_first(profile)).encode()
         try:
             parse_profile(text, "the result")
         except ConfigError as error:
@@ -116,8 +128,9 @@ class Update:
             ) from error
         with replacing(report) as stream:
             stream.write(report_page(f"{self._output.name}: {step}", sources, finding))
-        with replacing(self._output.resolve()) as stream:
-            stream.write(text)
+        for path, contents in (*beside.items(), (self._output.resolve(), text)):
+            with replacing(path) as stream:
+                stream.write(contents)
 
 
 def _groups_of(profile: Profile) -> dict[str, None]:
@@ -126,5 +139,5 @@ def _groups_of(profile: Profile) -> dict[str, None]:
     if profile.shading is not None:
         groups |= dict.fromkeys(("shading_white_balance", "other_shading"))
     if profile.shot_noise is not None or profile.read_noise is not None:
-        groups |= dict.fromkeys(("analogue_gain", "other_gains"))
+        groups |= dict.fromkeys(("analogue_gain", "fixed_pattern", "other_gains"))
     return groups
