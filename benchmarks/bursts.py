@@ -8,6 +8,7 @@ Gaussian of 3 pixels and rolled by one of 0.15°. Scores leave out 24 pixels of 
 
 import argparse
 import resource
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -16,13 +17,14 @@ from typing import Any
 
 import cv2
 import numpy as np
+import rawpy
 from numpy.typing import NDArray
 
 import isp_sdk
 from isp_sdk.core.cfa import CFA
 from isp_sdk.io.photos import list_photos, read_photo
 from isp_sdk.tools.training.scores import psnr
-from isp_sdk.tools.training.simulate import SENSOR_GAINS, noisy_capture
+from isp_sdk.tools.training.simulate import SENSOR_GAINS, camera_capture, noisy_capture
 
 Photo = NDArray[np.uint8]
 
@@ -118,6 +120,17 @@ class Bench:
             gains.append(psnr(out[INNER], photo[INNER]) - psnr(alone[INNER], photo[INNER]))
         yield f"a stream's twelfth frame: {fmean(gains):+.2f} dB, at worst {min(gains):+.2f}"
 
+    def binned(self) -> Iterator[str]:
+        """Of whole photos, against their 2×2 blocks' means."""
+        scores = {"bmtnet": [], "bmtnet-fast": []}
+        for seed, path in enumerate(list_photos(self.options.photos)[:: self.options.every]):
+            (frame,) = self.captures(iter([photo := read_photo(path)]), "high", seed)
+            truth = cv2.resize(photo, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+            for model, own in scores.items():
+                own.append(psnr(self.pipeline("binned", model=model).run(frame).to_uint8(), truth))
+        for model, own in scores.items():
+            yield f"binned at high gain, {model}: {fmean(own):.2f} dB"
+
     def real(self) -> Iterator[str]:
         """The judge is the mean of the other four frames' own pictures, moved onto the first."""
         if not self.options.real:
@@ -165,6 +178,19 @@ class Bench:
             times.append(np.median(each[2:], axis=0))
         yield f"a 1080p stream with and without its past: {ratios(*times[::-1])}"
 
+    def binned_cost(self) -> Iterator[str]:
+        pipeline = isp_sdk.Pipeline.load("binned", {"demosaic.model": "bmtnet-fast"})
+        pipeline.run(frame := self.patchwork(3000, 4000, 1)[0])
+        with tempfile.TemporaryDirectory() as folder:
+            scene = np.tile(cv2.resize(self.photos[0], (400, 300)), (10, 10, 1))
+            isp_sdk.write(camera_capture(scene, CFA.parse("rggb")), path := Path(folder, "a.dng"))
+            with rawpy.imread(str(path)) as raw:
+                raw.unpack()
+                ahd = {"demosaic_algorithm": rawpy.DemosaicAlgorithm.AHD, "use_camera_wb": True}
+                works = lambda: pipeline.run(frame).to_uint8(), lambda: raw.postprocess(**ahd)
+                times = np.median([[seconds(work) for work in works] for _ in range(3)], axis=0)
+        yield f"12 MP binned, against LibRaw's AHD: {ratios(*times)}"
+
 
 def moved_onto(reference: Photo, picture: Photo) -> Photo:
     greys = (
@@ -194,7 +220,8 @@ def ratios(longer: NDArray[np.float64], shorter: NDArray[np.float64]) -> str:
 
 
 def main() -> None:
-    rows = ["cost", "stream_cost", "burst", "moving", "unrelated", "stream", "real"]
+    costs = ["cost", "stream_cost", "binned_cost"]
+    rows = [*costs, "burst", "moving", "unrelated", "stream", "binned", "real"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path)
     parser.add_argument("--real", type=Path, help="Nine frames like the HDR+ data set's.")

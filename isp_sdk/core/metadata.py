@@ -90,6 +90,8 @@ class Metadata:
 
     Zeros say that it has been removed.
     """
+    noise_left: tuple[float, float] = (1.0, 1.0)
+    """What binning has multiplied the sensor's shot and read noise by. `noise` allows for it."""
     noise_floor: float = 0.0
     """The read noise or one code, whichever is larger, before any gain. Denoising leaves it."""
 

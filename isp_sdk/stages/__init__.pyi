@@ -14,6 +14,7 @@ from .lens_shading import LensShading as LensShading
 from .lens_warp import LensWarp as LensWarp
 from .lut import Lut as Lut
 from .onnx_model import OnnxModel as OnnxModel
+from .quad_binning import QuadBinning as QuadBinning
 from .remosaic import Remosaic as Remosaic
 from .resize import Resize as Resize
 from .sensor_flaws import SensorFlaws as SensorFlaws

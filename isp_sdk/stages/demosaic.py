@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal, NamedTuple
 
+import numpy as np
 from pydantic import Field
 
 from isp_sdk.core.cfa import CFA
@@ -164,7 +165,8 @@ class Demosaic(Stage):
                 "needs the whole frame to estimate the noise, so the graph takes its `noise` input."
             )
         (cfa, name, weights, found, strength), metadata = values, source.metadata
-        stated = source.graph.control("noise", found[:2])
+        left = np.array(metadata.noise_left)  # the input is the sensor's own noise
+        stated = source.graph.control("noise", found[:2] / left) * left
 
         def demosaiced(path: Path | None, noise: GraphNoise | None) -> GraphStep:
             if path is None:

@@ -106,7 +106,9 @@ def gain_grid(source: GraphSource) -> GainGrid | None:
     def grid_of(chosen: tuple[Opcode, ...]) -> Array:
         return (combined_shading(chosen, cfa) or field).grid.transpose(2, 0, 1)
 
-    return GainGrid(_for_the_light(source, opcodes, grid_of), field.frame_shape, source.origin)
+    binning = max(round(source.metadata.placement.scale[0]), 1)
+    shape = Rect(0, 0, *field.frame_shape).reduced(binning).shape
+    return GainGrid(_for_the_light(source, opcodes, grid_of), shape, source.origin * (1 / binning))
 
 
 def _for_the_light(

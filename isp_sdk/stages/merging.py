@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from isp_sdk.core.cfa import CFA, repeat_tile
+from isp_sdk.core.cfa import CFA
 from isp_sdk.core.geometry import Rect
 from isp_sdk.core.metadata import Metadata
 from isp_sdk.filters.demosaicing.linear import fill_linearly
-from isp_sdk.filters.merging.alignment import BLOCK, Motion, grey_of
+from isp_sdk.filters.gains import multiply_lines
+from isp_sdk.filters.merging.alignment import BLOCK, Motion, binned, grey_of
 from isp_sdk.filters.merging.burst import foot_for, rough_picture
 from isp_sdk.filters.merging.merge import HALO, INTERPOLATED, CellNoise, Merge, cells_of
 from isp_sdk.filters.merging.merged import Merged
@@ -145,7 +146,7 @@ def over_time(source: Source, noise: FoundNoise, demosaicer: Demosaicer) -> Step
     view = _view_of(source, balance)
     seen, in_grey = None, _in_grey(noise, metadata)
     if past:
-        seen = compare(view, View.of(np.array(past["grey"]), float(past["white"])))
+        seen = compare(view, View.of(np.array(past["grey"]), past["white"]))
         if seen.flaw(cfa, *in_grey) not in (None, "blurred"):
             seen = None
     motion = seen and seen.alignment.motion(cfa, *in_grey)
@@ -185,16 +186,18 @@ def _merging(
 
 
 def _view_of(source: Source, balance: Any) -> View:
-    """From before the repairs, which alignment can do without."""
-    frame, cfa = source.measured(), pattern_of(source)
-    mosaic, then = frame.samples, frame.metadata
-    whites = np.multiply(balance, source.metadata.scale)[cfa.colours(*cfa.shape)]
-    gains = whites / np.multiply(then.gains, then.scale)[cfa.colours(*cfa.shape)]
-    for row, line in enumerate(repeat_tile(gains.astype(np.float32), len(gains), mosaic.shape[1])):
-        mosaic[row :: len(gains)] *= line
+    """From before the repairs, which alignment can do without, and before any binning."""
+    frame = source.measured()
+    mosaic, then, cfa = np.ascontiguousarray(frame.samples), frame.metadata, frame.metadata.cfa
+    assert cfa
+    whites = np.multiply(balance, source.metadata.scale)
+    gains = (whites / np.multiply(then.gains, then.scale)).astype(np.float32)
+    lines = np.ascontiguousarray(gains[cfa.colours(cfa.shape[0], mosaic.shape[1])])
+    multiply_lines(mosaic, lines, 0, white := np.float32(whites.min()))
     if cfa.events:
         fill_linearly(mosaic, cfa)
-    return View.of(grey_of(mosaic, cfa), float(whites.min()))
+    grey = grey_of(mosaic, cfa)
+    return View.of(grey if mosaic.shape == source.shape else binned(grey, source.shape), white)
 
 
 def _grey_gains(metadata: Metadata) -> tuple[float, float]:

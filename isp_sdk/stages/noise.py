@@ -51,7 +51,8 @@ class FoundNoise(NamedTuple):
 
 def stated_noise(setting: NoiseSetting, metadata: Metadata) -> FoundNoise | None:
     if isinstance(setting, tuple):
-        return FoundNoise(*setting, "given")
+        shot, read = np.multiply(setting, metadata.noise_left).tolist()
+        return FoundNoise(shot, read, "given")
     return FoundNoise(*metadata.noise, "profile") if setting == "auto" and metadata.noise else None
 
 

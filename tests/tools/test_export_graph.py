@@ -94,6 +94,7 @@ def psnr(picture, expected):
         ("bayer", "grbg"),
         ("preview", HYBRID),
         ("preview", "bggr"),
+        ("binned", "RGGR/GBBG/GBEG/RGGR"),
     ],
 )
 def test_each_built_in_agrees_under_every_noise(sensor_of, pipeline, cfa):

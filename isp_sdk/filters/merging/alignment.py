@@ -71,6 +71,14 @@ def grey_of(mosaic: Floats, cfa: CFA) -> Floats:
     return np.asarray(cv2.resize(inner, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
 
 
+def binned(grey: Floats, shape: tuple[int, int]) -> Floats:
+    """As `grey_of` would give it after the mosaic's quads were binned to this shape."""
+    taps, (height, width) = np.array([0.5, 0, 0.5]), shape
+    smooth = cv2.sepFilter2D(grey, -1, taps, taps)[:height, :width]
+    even = np.pad(smooth, ((0, height % 2), (0, width % 2)), "edge")
+    return np.asarray(cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
+
+
 @lru_cache(maxsize=64)
 def grey_noise_shares(cfa: CFA) -> tuple[float, float]:
     """The shares of the samples' variance in the grey, and in the energy of its gradients."""

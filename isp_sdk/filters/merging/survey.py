@@ -1,6 +1,6 @@
 """What two whole frames show of each other: motion, exposure, noise, and whether they belong."""
 
-from typing import NamedTuple
+from typing import NamedTuple, SupportsFloat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,8 +33,8 @@ class View(NamedTuple):
     """The grey at which the first colour clips."""
 
     @staticmethod
-    def of(grey: Floats, white: float) -> "View":
-        return View(pyramid_of(grey), white)
+    def of(grey: Floats, white: SupportsFloat) -> "View":
+        return View(pyramid_of(grey), float(white))
 
 
 class Comparison(NamedTuple):
