@@ -19,6 +19,7 @@ _MODEST_RISE = (0.05, 3.0)  # stops
 _LARGEST_RISE = 7  # stops; shadows that have risen more were lost in noise
 _MUCH_BLOWN = 0.1  # of the metered area
 _LARGEST_COMPENSATION = 8
+_LARGEST_DIGITAL_GAIN = 256
 
 
 class SensorExposure(NamedTuple):
@@ -40,6 +41,8 @@ class AutoExposure:
     - `compensation`: in stops; positive is brighter.
     - `flicker`: the mains frequency, 50 or 60 Hz, to keep to whole periods of the lamps' flicker.
     - `speed`: the share of a change that one frame makes, above 0 and up to 1. Video wants less.
+    - `digital_gain`: the largest factor that is made up in the picture, once time and analogue
+      gain are used up. Give `exposure` to `Stream.process` with the next frame.
     - `locked`: while it is true, the last request is repeated.
 
     >>> import numpy as np
@@ -60,19 +63,25 @@ class AutoExposure:
         compensation: float = 0.0,
         flicker: float | None = None,
         speed: float = 1.0,
+        digital_gain: float = 1.0,
         locked: bool = False,
     ) -> None:
         self._times = _limits("exposure_time", exposure_time, EXPOSURE_TIMES, "seconds")
         self._gains = _limits("analogue_gain", analogue_gain, ANALOGUE_GAINS, "factors")
         self.metering, self.compensation, self.flicker = metering, compensation, flicker
-        self.speed, self.locked = speed, locked
+        self.speed, self.digital_gain, self.locked = speed, digital_gain, locked
         self._check_settings()
         metering_weights(metering, (1, 1))
         self._time, self._gain = Control(), Control()
         self._goal: Goal | None = None
         self._request: SensorExposure | None = None
         self._right_shadows = math.inf  # where the scene's lie when it is rightly exposed
-        self._converged = False
+        self._converged, self._digital_stops = False, 0.0
+
+    @property
+    def exposure(self) -> float:
+        """The digital gain that is due, in stops, for `Stream.process` and `Pipeline.run`."""
+        return self._digital_stops
 
     @property
     def converged(self) -> bool:
@@ -88,7 +97,8 @@ class AutoExposure:
         check_type("statistics", statistics, FrameStatistics, "stream.statistics")
         self._check_settings()
         time, gain = self._exposure_of(statistics)
-        limits = Span(*(math.log2(t * g) for t, g in zip(self._times, self._gains, strict=True)))
+        least, most = (math.log2(math.prod(self._divided(end))) for end in (0, math.inf))
+        limits = Span(least, most + math.log2(self.digital_gain))
         stops = self._stops_off(meter(statistics, self.metering, self.compensation))
         possible = zip(self._time.possible(time), self._gain.possible(gain), strict=True)
         goal = self._goal = self._goal or Goal(limits.nearest(math.log2(time * gain)))
@@ -97,10 +107,11 @@ class AutoExposure:
         request = self._request or SensorExposure(
             _clamp(time, *self._times), _clamp(gain, *self._gains)
         )
-        gap = goal.stops - math.log2(math.prod(request))
+        gap = goal.stops - math.log2(math.prod(request)) - self._digital_stops
         self._converged = goal.agrees and abs(gap) < STARTS_AT
         if not self.locked:
-            request = self._divided(2 ** (goal.stops - self._left_of(gap)))
+            wanted = limits.nearest(goal.stops - self._left_of(gap))
+            request, self._digital_stops = self._divided(2**wanted), max(wanted - most, 0.0)
         self._request = request
         self._time.ask(request.exposure_time)
         self._gain.ask(request.analogue_gain)
@@ -155,6 +166,9 @@ class AutoExposure:
         speed: Any = self.speed
         if not (isinstance(speed, Real) and 0 < float(speed) <= 1):
             raise wrong_argument("speed", speed, "a share above 0 and up to 1")
+        digital: Any = self.digital_gain
+        if not (isinstance(digital, Real) and 1 <= float(digital) <= _LARGEST_DIGITAL_GAIN):
+            raise wrong_argument("digital_gain", digital, f"a factor, 1 to {_LARGEST_DIGITAL_GAIN}")
         if self.locked not in (True, False):
             raise wrong_argument("locked", self.locked, "True or False")
 

@@ -18,6 +18,7 @@ from isp_sdk.io.clip_frame import no_such_frame
 from isp_sdk.io.events.reading import is_event_stream
 from isp_sdk.io.kit.recording import recording_at
 from isp_sdk.io.sequence import Gaps
+from isp_sdk.io.shots import Shots
 from isp_sdk.pipeline.tiles import Progress
 
 _log = logging.getLogger(__name__)
@@ -29,7 +30,12 @@ class SlowMotionClip:
     """Each capture as several pictures: by default 24 of a lone one, and otherwise 1."""
 
     def __init__(
-        self, developer: Developer, files: Sequence[Path], instants: int | None, threads: int | None
+        self,
+        developer: Developer,
+        files: Sequence[Path],
+        shots: Shots,
+        instants: int | None,
+        threads: int | None,
     ) -> None:
         if not developer.deblurs:
             raise ConfigError("--instants needs a deblur stage. Use --pipeline deblur.yaml.")
@@ -38,6 +44,7 @@ class SlowMotionClip:
         if not self._files:
             raise ConfigError(f"{files[0]} is an event stream. Name the capture that it goes with.")
         developer.check_count(len(self._files))
+        self._shots, self._numbers = shots, {path: n for n, path in enumerate(self._files)}
         layout = developer.read_options.get("layout")
         if (
             layout and layout.frame is not None and recording_at(self._files[0])
@@ -68,13 +75,14 @@ class SlowMotionClip:
                 )
             yield pixels
             progress((number + 1) / (self._instants * len(self._files)))
-        for note in gaps.notes():
+        for note in (*gaps.notes(), *self._shots.notes(len(self._numbers))):
             _log.info("%s", note)
 
     def _developed(self) -> Iterator[Picture]:
         noted = set[str]()
         for path in self._files:
-            frame = self._developer.read(path)
+            options = self._shots.completing(self._developer.read_options, self._numbers[path])
+            frame = replace(self._developer, read_options=options).read(path)
             pipeline = self._developer.pipelines[self._developer.pick(frame)]
             for picture in slow_motion(pipeline, frame, self._instants, self._threads):
                 self.seconds.update(picture.seconds)

@@ -83,6 +83,7 @@ class Stream:
         *,
         gains: Sequence[float] | str | None = None,
         exposure: float | None = None,
+        box: Sequence[int] | None = None,
         stride: int | Sequence[int] | None = None,
         **look: Unpack[Look],
     ) -> Applied:
@@ -92,7 +93,8 @@ class Stream:
         tuple of these with one for each plane. A buffer with padded rows needs `stride`, the bytes
         from one row to the next: one number, or one for each plane.
         `gains` (red, green, blue, as factors, or "grey_world"), `exposure` (stops) and the look
-        (`contrast`, `saturation`, `points`, `kelvin` and `tint`) hold for this frame alone.
+        (`contrast`, `saturation`, `points`, `kelvin` and `tint`) hold for this frame alone. So does
+        `box`, for zoom: the (x, y, width, height) of the uncropped picture that is to fill `out`.
         """
         fill = self._layout.filler(out, stride)
         frame = checked_frame(frame)
@@ -102,6 +104,8 @@ class Stream:
                 + _NEW_STREAM
             )
         stages = controlled(self._stages, gains=gains, exposure=exposure, **look)
+        if box is not None and self._picture_shape:
+            stages = controlled(stages, box=box, size=self._picture_shape[1::-1], fill=True)
         fill(self._develop(stages, frame))
         return self._metadata.applied
 
@@ -133,7 +137,8 @@ def controlled(stages: Mapping[str, Stage], **controls: object) -> dict[str, Sta
         if name is None:
             raise ConfigError(
                 f"This pipeline has no stage that takes {control}. Add white_balance for gains, "
-                "kelvin and tint, or tone for exposure, contrast, saturation, points and hdr."
+                "kelvin and tint, tone for exposure, contrast, saturation, points and hdr, "
+                "or crop and resize for a box."
             )
         changes.setdefault(name, {})[control] = value
     return dict(stages) | {name: stages[name].with_controls(own) for name, own in changes.items()}

@@ -66,6 +66,13 @@ def _rate(text: str) -> Fraction:
     metavar="N",
     help="With deblur.yaml: sharp pictures from each capture.  [default: 24 from one, else 1]",
 )
+@click.option(
+    "--metadata",
+    "side_file",
+    type=PATH,
+    metavar="FILE",
+    help="Each frame's exposure time and gain: CSV, or what rpicam-raw --metadata wrote.",
+)
 @overwrite_option
 @developing_options
 @click.option("--timing", is_flag=True, help="Print each stage's time, summed over the frames.")
@@ -75,6 +82,7 @@ def video(
     output: str | None,
     rate: Fraction | None,
     instants: int | None,
+    side_file: Path | None,
     overwrite: bool,
     to: str | None,
     depth: Any,
@@ -96,10 +104,11 @@ def video(
     files = clip_files(sources)
     if target := _target(sources[0], output, to):
         read = [Path("/dev/stdin") if path == _STANDARD_INPUT else path for path in files]
+        read += [side_file] if side_file else []
         guard_outputs([target], Content.VIDEO, overwrite, [*read, *files_behind(developer, files)])
     rate = rate or _own_rate(files[0])
     try:
-        clip = _clip(developer, files, instants, threads)
+        clip = _clip(developer, files, side_file, instants, threads)
         if clip.space != "srgb" and not (target and target.suffix.lower() == ".mp4"):
             say("note", f"Y4M can't say that its colours are {clip.space}. Tell the encoder.")
         with progress_bar(sources[0].name) as report:
@@ -132,29 +141,35 @@ def _own_rate(first: Path) -> Fraction:
 
 
 def _clip(
-    developer: Developer, files: Sequence[Path], instants: int | None, threads: int | None
+    developer: Developer,
+    files: Sequence[Path],
+    side_file: Path | None,
+    instants: int | None,
+    threads: int | None,
 ) -> DevelopedClip | SlowMotionClip:
     from isp_sdk.api.slow_motion import SlowMotionClip
     from isp_sdk.api.video import DevelopedClip
     from isp_sdk.io.clip import StoredClip
     from isp_sdk.io.piped_clip import PipedClip
+    from isp_sdk.io.shots import Shots, read_shots
 
+    shots, options = read_shots(side_file) if side_file else Shots(), developer.read_options
     slow = instants or developer.deblurs
     with about(files[0]):
         piped = files[0] == _STANDARD_INPUT or files[0].is_fifo()
     if (piped and (slow or files[1:])) or _STANDARD_INPUT in files[1:]:
         raise ConfigError("A pipe must be the only input, and can't be deblurred. Save it first.")
     if slow:
-        return SlowMotionClip(developer, files, instants, threads)
+        return SlowMotionClip(developer, files, shots, instants, threads)
     if not piped:
-        return DevelopedClip(developer, StoredClip(files, developer.read_options), threads)
+        return DevelopedClip(developer, StoredClip(files, options, shots), threads)
     held = click.get_current_context().with_resource
     name = "standard input" if files[0] == _STANDARD_INPUT else str(files[0])
     with about(name):
         pipe, spool = held(click.open_file(files[0], "rb")), held(TemporaryFile())  # noqa: SIM115
     if pipe.isatty():
         raise ConfigError("- would read frames from the terminal. Pipe a program into it.")
-    return DevelopedClip(developer, PipedClip(pipe, name, developer.read_options, spool), threads)
+    return DevelopedClip(developer, PipedClip(pipe, name, options, shots, spool), threads)
 
 
 def _target(source: Path, output: str | None, to: str | None) -> Path | None:

@@ -26,6 +26,7 @@ from isp_sdk.io.clip_frame import (
 from isp_sdk.io.kit.recording import recording_at
 from isp_sdk.io.reading import raw_suffixes, read
 from isp_sdk.io.sequence import Gaps, in_order
+from isp_sdk.io.shots import Shots
 
 _log = logging.getLogger(__name__)
 
@@ -41,9 +42,11 @@ def clip_files(sources: Sequence[Path]) -> list[Path]:
 class StoredClip:
     """A layout's `frame` is the first to be used."""
 
-    def __init__(self, files: Sequence[Path], read_options: Mapping[str, Any]) -> None:
+    def __init__(
+        self, files: Sequence[Path], read_options: Mapping[str, Any], shots: Shots
+    ) -> None:
         layout = read_options.get("layout") or Layout()
-        self._files, self._to_skip = files, layout.frame or 0
+        self._files, self._to_skip, self._shots = files, layout.frame or 0, shots
         self._options = {**read_options, "layout": replace(layout, frame=None)}
 
     def opening(self) -> Iterator[Frame]:
@@ -60,7 +63,7 @@ class StoredClip:
         files, to_skip, seen = self._files, self._to_skip, 0
         for place, path in enumerate(files):
             try:
-                recording = _Recording(path, self._options)
+                recording = _Recording(path, self._options, self._shots, seen)
             except InputError as error:
                 if seen <= to_skip or place < len(files) - 1 or not path.is_file():
                     raise
@@ -76,17 +79,20 @@ class StoredClip:
                 notes.append(cut_off(path, recording.spare_bytes))
         if seen <= to_skip:
             raise no_such_frame(files[0], to_skip, seen)
+        notes += self._shots.notes(seen)
 
 
 class _Recording:
     """One file. `read` refuses a dump that ends inside a frame, as a stopped recording does."""
 
-    def __init__(self, path: Path, options: Mapping[str, Any]) -> None:
-        self._path, self._options, self.spare_bytes = path, options, 0
+    def __init__(self, path: Path, options: Mapping[str, Any], shots: Shots, start: int) -> None:
+        """`start` is its first frame's number in the clip."""
+        self._path, self.spare_bytes = path, 0
+        self._options_of = lambda index: shots.completing(options, start + index)
         self._layout = whole_layout(options)
         self._frame_bytes = frame_bytes(self._layout)
         try:
-            self._first = read(path, **options)
+            self._first = read(path, **self._options_of(0))
             self.count = self._first.metadata.frames_in_file
         except InputError as refusal:
             try:
@@ -100,8 +106,8 @@ class _Recording:
             return self._first
         if self.spare_bytes:
             return self._read_alone(index)
-        layout = replace(self._options["layout"], frame=index)
-        return read(self._path, **{**self._options, "layout": layout})
+        options = self._options_of(index)
+        return read(self._path, **{**options, "layout": replace(options["layout"], frame=index)})
 
     def _whole_frames(self) -> tuple[int, int]:
         """Their number and the bytes left over, unless a wrong layout is what leaves them."""
@@ -118,7 +124,7 @@ class _Recording:
         with about(self._path), self._path.open("rb") as stream:
             stream.seek((self._layout.offset or 0) + index * self._frame_bytes)
             contents = stream.read(self._frame_bytes)
-        return read_alone(contents, str(self._path), self._layout, self._options)
+        return read_alone(contents, str(self._path), self._layout, self._options_of(index))
 
 
 def _captures_in(folder: Path) -> list[Path]:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping
 from functools import partial
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 from tempfile import gettempdir
 from typing import IO, Any
@@ -20,6 +20,7 @@ from isp_sdk.io.clip_frame import (
     read_alone,
     whole_layout,
 )
+from isp_sdk.io.shots import Shots
 
 _log = logging.getLogger(__name__)
 
@@ -30,10 +31,16 @@ class PipedClip:
     """A dump that can be read only once. What `opening` has seen waits in the file `spool`."""
 
     def __init__(
-        self, pipe: IO[bytes], name: str, read_options: Mapping[str, Any], spool: IO[bytes]
+        self,
+        pipe: IO[bytes],
+        name: str,
+        read_options: Mapping[str, Any],
+        shots: Shots,
+        spool: IO[bytes],
     ) -> None:
         self._pipe, self._name, self._options, self._spool = pipe, name, read_options, spool
         self._layout = layout = whole_layout(read_options)
+        self._shots, self._start = shots, layout.frame or 0
         if not (layout.size and layout.format):
             raise ConfigError(
                 f"{name}: a pipe holds headerless frames. Give their --size and --format, "
@@ -47,11 +54,10 @@ class PipedClip:
             left = layout.offset or 0
             while left and (header := pipe.read(min(left, self._frame_bytes))):
                 left -= len(header)
-        to_skip = layout.frame or 0
-        skipped = sum(1 for _ in zip(range(to_skip), self._arriving(), strict=False))
+        skipped = sum(1 for _ in zip(range(self._start), self._arriving(), strict=False))
         if not (first := next(self._arriving(), None)):
             if skipped:
-                raise no_such_frame(name, to_skip, skipped)
+                raise no_such_frame(name, self._start, skipped)
             raise InputError(
                 f"{name}: it ended after {self._spare_bytes:,} bytes, and a frame takes "
                 f"{self._frame_bytes:,}. Check --size and --format, and the program that feeds it."
@@ -59,16 +65,19 @@ class PipedClip:
         self._keep(first)
 
     def opening(self) -> Iterator[Frame]:
-        yield from map(self._frame, self._kept())
+        numbers = count(self._start)
+        yield from map(self._frame, self._kept(), numbers)
         for contents in self._arriving():
             self._keep(contents)
-            yield self._frame(contents)
+            yield self._frame(contents, next(numbers))
 
     def frames(self) -> Iterator[ClipFrame]:
-        for contents in chain(self._kept(), self._arriving()):
-            yield ClipFrame(self._frame(contents), 0)
-        if self._spare_bytes:
-            _log.info("%s", cut_off(self._name, self._spare_bytes))
+        numbers = count(self._start)
+        for frame in map(self._frame, chain(self._kept(), self._arriving()), numbers):
+            yield ClipFrame(frame, 0)
+        cut = [cut_off(self._name, self._spare_bytes)] if self._spare_bytes else []
+        for note in (*cut, *self._shots.notes(next(numbers))):
+            _log.info("%s", note)
 
     def _arriving(self) -> Iterator[bytes]:
         with about(self._name):
@@ -84,5 +93,6 @@ class PipedClip:
         self._spool.seek(0)
         return iter(partial(self._spool.read, self._frame_bytes), b"")
 
-    def _frame(self, contents: bytes) -> Frame:
-        return read_alone(contents, self._name, self._layout, self._options)
+    def _frame(self, contents: bytes, number: int) -> Frame:
+        options = self._shots.completing(self._options, number)
+        return read_alone(contents, self._name, self._layout, options)

@@ -9,17 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from isp_sdk.core.arguments import check_path
+from isp_sdk.core.arguments import check_path, check_type
 from isp_sdk.core.buffers.layout import Layout
-from isp_sdk.core.cfa import MONO
+from isp_sdk.core.buffers.wrapping import depth_of_layout
+from isp_sdk.core.cfa import CFA, MONO, parse_pattern
 from isp_sdk.core.errors import ConfigError
 from isp_sdk.core.frame import Frame
 from isp_sdk.core.geometry import Rect
+from isp_sdk.core.layers import Layer
 from isp_sdk.core.stated_levels import Numbers
 from isp_sdk.core.yaml_text import read_bounded
 from isp_sdk.sensor.describing import described
 from isp_sdk.sensor.modes import in_mode, likely_size, parse_window, sizes_of
 from isp_sdk.sensor.parsing import MAX_BYTES, find_profile, parse_profile
+from isp_sdk.sensor.precedence import with_layer
 from isp_sdk.sensor.profile import Profile
 
 
@@ -48,16 +51,21 @@ class Sensor:
     def frame(
         self,
         samples: Any,
+        cfa: str | CFA | None = None,
+        black: Numbers | None = None,
+        white: Numbers | None = None,
         *,
         gains: Numbers | None = None,
+        layout: Layout | None = None,
         exposure_time: float | None = None,
         analogue_gain: float | None = None,
+        event_stream: object = None,
         window: str | Sequence[int] | None = None,
         detect: bool = True,
     ) -> Frame:
         """Wraps H × W codes, or a buffer in the profile's layout, without a copy.
 
-        `gains` is the white balance as shot, and `exposure_time` is in seconds. `window` is the
+        The keywords are those of `Frame.from_array`, and outrank the profile. `window` is the
         (x, y, width, height) of the profile's full frame that the samples show; if they are
         smaller, they are binned. With `detect=False`, nothing that the profile leaves out is
         sought in the samples.
@@ -67,29 +75,41 @@ class Sensor:
         >>> str(frame.metadata.cfa)
         'GR/BG'
         """
-        profile, area = self._profile, parse_window(window)
-        if not (profile.pattern and (profile.depth or profile.white)):
-            raise ConfigError(f"{self.name}: a buffer needs a profile with 'cfa' and 'bits'.")
+        check_type("layout", layout, Layout | None, "a Layout")
+        profile, area, pattern = self._profile, parse_window(window), parse_pattern(cfa)
         size = _size_in_window(samples, area, profile) if area else profile.size
         unpacked = (
             isinstance(samples, np.ndarray) and samples.shape[::-1] == size and samples.itemsize > 1
         )
-        in_layout = profile.format and not unpacked
+        if (layout and layout.format) or (profile.format and not unpacked):
+            layout = layout or Layout()
+            layout = profile.layout_under(replace(layout, size=layout.size or size))
+        bits = (layout and depth_of_layout(layout)) or profile.depth
+        largest = white if white is not None else 2**bits - 1 if bits else profile.white
+        if not (pattern or profile.pattern) or largest is None:
+            raise ConfigError(f"{self.name}: a buffer needs a profile with 'cfa' and 'bits'.")
         frame = Frame.from_array(
             samples,
-            profile.cfa.without_events() if profile.cfa else MONO,
-            white=2**profile.depth - 1 if profile.depth else profile.white,
+            pattern or (profile.cfa.without_events() if profile.cfa else MONO),
+            0 if black is None else black,
+            largest,
             gains=gains,
-            layout=profile.layout_under(Layout(size=size)) if in_layout else None,
+            layout=layout,
             exposure_time=exposure_time,
             analogue_gain=analogue_gain,
+            event_stream=event_stream,
             detect=detect,
         )
-        assert frame.metadata.levels
+        levels, layers = frame.metadata.levels, frame.metadata.layers.as_read()
+        assert levels
+        given = Layer(
+            cfa=pattern if isinstance(pattern, CFA) else None,
+            black=None if black is None else levels.black,
+            white=None if white is None else float(levels.white.max()),
+        )
         # Samples in a word's high bits are not shifted, so their levels are.
-        depth = depth_of(frame.metadata.levels.white.max())
-        layers = frame.metadata.layers.as_read()
-        frame = replace(frame, metadata=replace(frame.metadata, depth=depth, layers=layers))
+        metadata = replace(frame.metadata, depth=depth_of(levels.white.max()), layers=layers)
+        frame = replace(frame, metadata=with_layer(metadata, "caller", given))
         profile = in_mode(profile, area, frame.bounds.shape[::-1])
         return replace(frame, metadata=described(frame, profile, self.name))
 

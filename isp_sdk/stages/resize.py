@@ -26,9 +26,13 @@ class Resize(Stage):
 
     domains: ClassVar = {d: d for d in (Domain.CAMERA_RGB, Domain.LINEAR_RGB, Domain.DISPLAY)}
     keeps_statistics: ClassVar = True
+    controls: ClassVar = {"size", "fill"}
 
     size: Literal["none"] | Side | tuple[Side, Side] = Field(
         "none", description="WxH of the upright picture, or one number for its longer side."
+    )
+    fill: bool = Field(
+        False, description="Gives exactly WxH, from the largest middle part that has that shape."
     )
 
     @field_validator("size", mode="before")
@@ -43,29 +47,35 @@ class Resize(Stage):
                 "A DNG keeps the sensor's pixels. Leave resize.size out, or write TIFF."
             )
 
-    def _values(self, source: Source) -> Shape | None:
-        """The result's stored shape."""
+    def _values(self, source: Source) -> tuple[Rect, Shape] | None:
+        """The stored pixels that it takes, and the result's stored shape."""
         if self.size == "none":
             return None
         framing = source.metadata.framing(source.shape)
         room = self.size[::-1] if isinstance(self.size, tuple) else (self.size, self.size)
-        scale = min(most / now for most, now in zip(room, framing.shape, strict=True))
+        scales = np.divide(room, framing.shape)
+        if self.fill and isinstance(self.size, tuple):
+            spare = np.multiply(framing.turned(framing.crop.shape), 1 - scales / scales.max())
+            down, across = framing.turned(tuple((spare // 2).astype(int).tolist()))
+            top, left, bottom, right = framing.crop
+            middle = Rect(top + down, left + across, bottom - down, right - across)
+            return middle, framing.turned(room)
+        scale = float(scales.min())
         height, width = (max(round(side * scale), 1) for side in framing.shape)
-        return framing.turned((height, width))
+        return framing.crop, framing.turned((height, width))
 
     def prepare(self, source: Source) -> Step:
-        if (shape := self._values(source)) is None:
+        if (values := self._values(source)) is None:
             return Step(source.metadata)
+        crop, shape = values
+        source = replace(source, metadata=replace(source.metadata, crop=crop))
         size = source.metadata.framing(source.shape).turned(shape)[::-1]
-        return replace(resizing_step(source, shape), applied={"size": size}, values=shape)
+        return replace(resizing_step(source, shape), applied={"size": size}, values=values)
 
     def graph(self, source: GraphSource) -> GraphStep:
-        if (shape := source.values(self._values)) is None:
+        if (values := source.values(self._values)) is None:
             return GraphStep(source.samples)
-        crop, is_encoded = (
-            source.metadata.framing(source.shape).crop,
-            source.domain is Domain.DISPLAY,
-        )
+        (crop, shape), is_encoded = values, source.domain is Domain.DISPLAY
         pixels = source.samples[:, :, *crop.slices()]
         light, resizer = srgb_decoded(pixels) if is_encoded else pixels, Resizer(crop.shape, shape)
         for taps in (resizer.down, resizer.across):

@@ -126,6 +126,23 @@ def test_time_is_used_before_gain_and_limits_hold():
     assert (glare.exposure_time, glare.analogue_gain) == pytest.approx((TIMES[0], GAINS[0]))
 
 
+@pytest.mark.parametrize("flicker", [None, 50])
+def test_digital_gain_makes_up_what_the_sensor_can_not(flicker):
+    control, seen = AutoExposure(TIMES, (1, 4), digital_gain=8, flicker=flicker), []
+
+    def lights():
+        for light in (1 / 200, 1e-4, 1):
+            yield from [light] * 20
+            seen.append((control.exposure, control.converged))
+
+    frames = exposure_rig.film(GREY, lights(), control=control).frames
+    (dim, dark, bright), converged = zip(*seen, strict=True)
+    assert frames[19].analogue_gain == 4
+    assert frames[19].means.mean() * 2**dim == pytest.approx(0.16, rel=0.07)
+    assert (dark, bright) == pytest.approx((3, 0), abs=0.02)
+    assert all(converged)
+
+
 def test_a_window_is_kept_from_clipping_and_a_small_lamp_is_let_go():
     plain, window = settled(CAT), settled(SCENES["window"])
     assert 1.5 * plain.exposure_time * 2e6 / 8 > 1023
@@ -170,6 +187,7 @@ def test_long_times_are_whole_periods_of_the_flicker(mains, time):
         {"flicker": 100},
         {"speed": 0},
         {"speed": 2},
+        {"digital_gain": 0.5},
         {"locked": "no"},
     ],
 )

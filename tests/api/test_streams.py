@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from references.color.yuv import yuv420
 from scenes import BAYER, HYBRID, QUAD, capture, photo
 
-from isp_sdk import ConfigError, Frame, Layout, Pipeline, stages
+from isp_sdk import ConfigError, Frame, InputError, Layout, Pipeline, stages
 from isp_sdk.api.statistics import FrameStatistics
 from isp_sdk.core.cfa import CFA
 from isp_sdk.core.geometry import Rect
@@ -208,3 +208,17 @@ def test_a_pattern_is_sought_once_and_each_frame_keeps_its_own_levels(monkeypatc
     assert expected.metadata.captured_cfa == CFA.parse("quad-rggb")
     monkeypatch.delattr(cells, "_cells_under_bayer")
     assert np.array_equal(developed(stream, tagged_as_bayer(later))[0], expected.to_uint8())
+
+
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_a_box_zooms_into_the_streams_own_size(orientation):
+    frame = changed(capture(picture=photo(128, 128)), orientation=orientation)
+    settings = {"crop.box": "0,0,64,48", "resize.size": "32x24"}
+    stream = Pipeline.load("preview", settings).stream(frame)
+    for box, same in [("9,5,16,12", "9,5,16,12"), ("4,0,20,45", "4,15,20,15")]:
+        still = Pipeline.load("preview", settings | {"crop.box": same}).run(frame).to_uint8()
+        assert np.array_equal(developed(stream, frame, box=box.split(","))[0], still)
+    whole = Pipeline.load("preview", settings).run(frame).to_uint8()
+    assert np.array_equal(developed(stream, frame)[0], whole)
+    with pytest.raises(InputError, match="reaches past"):
+        developed(stream, frame, box=(40, 0, 32, 24))

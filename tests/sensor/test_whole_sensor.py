@@ -1,5 +1,6 @@
 """One profile for every gain, light, window and binned mode of a sensor."""
 
+import inspect
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -339,3 +340,14 @@ def test_a_monochrome_profile(keys):
     for frame in (mono.frame(codes.tobytes()), isp_sdk.read("a.raw", sensor=mono)):
         assert linear_light(frame) == pytest.approx(np.full((64, 96, 3), 236 / 959))
     assert "cfa: mono\n" in format_profile(parse_profile(Path("s.yaml").read_bytes(), "s.yaml"))
+
+
+def test_a_sensors_frame_takes_all_that_from_array_takes_and_that_outranks_the_profile():
+    own, plain = (inspect.signature(f).parameters for f in (Sensor.frame, isp_sdk.Frame.from_array))
+    assert set(plain) < set(own)
+    padded = np.pad(CODES, ((0, 0), (0, 8))).tobytes()
+    keywords = {"layout": isp_sdk.Layout(stride=208), "event_stream": "a.npz"}
+    frame = sensor().frame(padded, "quad-bggr", 100, 900, **keywords)
+    assert frame.metadata.side_inputs == {"event_stream": "a.npz"}
+    assert frame.metadata.cfa.rows[0] == "BBGG"
+    assert np.allclose(Pipeline([BlackLevel(black=0)]).run(frame).samples[8:16, 8:16], 0.25)

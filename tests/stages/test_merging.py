@@ -244,3 +244,16 @@ def test_a_stream_through_such_a_network_gets_cleaner(taking_merges):
         stream.process(frame, out := np.empty(stream.shape, np.uint8))
     still = through.run(frames[-1]).to_uint8()
     assert psnr(out[INNER], SCENE[INNER]) > psnr(still[INNER], SCENE[INNER]) + 1
+
+
+def test_zooming_out_shows_no_edge_of_the_earlier_box():
+    scene = photo(256, 320)
+    frames, pictures = [shot(scene, seed) for seed in (1, 2, 3, 0)], []
+    for temporal in (False, True):
+        stream = pipeline(temporal=temporal).stream(frames[0])
+        for frame, box in zip(frames, [(130, 100, 60, 48)] * 3 + [None], strict=True):
+            stream.process(frame, out := np.empty(stream.shape, np.uint8), box=box)
+        errors = np.square(out - scene.astype(float)).mean(axis=2)
+        pictures.append(np.concatenate([errors.mean(axis=0), errors.mean(axis=1)]))
+    assert (pictures[1] / pictures[0]).max() < 1.1
+    assert (pictures[1] / pictures[0]).min() < 0.9
