@@ -70,7 +70,7 @@ def _outlined(run: Sequence[Prepared]) -> tuple[Sequence[Prepared], GraphBuilder
 
 
 def _fused(run: Sequence[Prepared], outline: GraphBuilder) -> Step:
-    if not (opened := _opened(repr(outline.source.graph.body))):
+    if not (opened := _opened(repr((outline.source.graph.body, outline.source.graph.constants)))):
         tiling = Tiling.of(run[0].source.shape, outline.reaches, TILE)
         builder = _built(run, Graph(live=True), tiling)
         model = builder.model(builder.source.samples, np.float32)

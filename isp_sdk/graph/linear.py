@@ -13,8 +13,8 @@ from isp_sdk.graph.tensor import Array, Tensor
 
 
 def demosaiced_linearly(mosaic: Tensor, cfa: CFA, camera: bool) -> GraphStep:
-    pixels = _filtered(mosaic, cfa, block_kernel(demosaicing_filter(cfa, camera)))
-    return GraphStep(pixels, halo=MAX_REACH, alignment=_side(cfa))
+    codes = _filtered(srgb_encoded(mosaic), cfa, block_kernel(demosaicing_filter(cfa, camera)))
+    return GraphStep(srgb_decoded(codes), halo=MAX_REACH, alignment=_side(cfa), refills_holes=True)
 
 
 def filled_linearly(mosaic: Tensor, cfa: CFA) -> GraphStep:
@@ -24,19 +24,22 @@ def filled_linearly(mosaic: Tensor, cfa: CFA) -> GraphStep:
 
 
 def _filled(mosaic: Tensor, cfa: CFA) -> Tensor:
-    """One filter, which passes the measured samples through."""
+    return srgb_decoded(filled_codes(srgb_encoded(mosaic), cfa))
+
+
+def filled_codes(codes: Tensor, cfa: CFA) -> Tensor:
+    """Of gamma-encoded samples. It is one filter, which passes the measured samples through."""
     side = _side(cfa)
     kernel = np.pad(
         np.eye(side**2).reshape(-1, 1, side, side), [(0, 0)] * 2 + [(MAX_REACH,) * 2] * 2
     )
     kernel[cfa.holes(side, side).ravel()] = block_kernel(filling_filter(cfa))
-    return _filtered(mosaic, cfa, kernel)
+    return _filtered(codes, cfa, kernel)
 
 
-def _filtered(mosaic: Tensor, cfa: CFA, kernel: Array) -> Tensor:
-    side, (height, width) = _side(cfa), mosaic.shape[2:]
-    pixels = to_pixels(filtered_blocks(srgb_encoded(mosaic), cfa, kernel, side), side)
-    return srgb_decoded(pixels[:, :, :height, :width])
+def _filtered(codes: Tensor, cfa: CFA, kernel: Array) -> Tensor:
+    side, (height, width) = _side(cfa), codes.shape[2:]
+    return to_pixels(filtered_blocks(codes, cfa, kernel, side), side)[:, :, :height, :width]
 
 
 def _side(cfa: CFA) -> int:

@@ -2,15 +2,14 @@
 
 from collections.abc import Mapping
 
-import numpy as np
-
 from isp_sdk.core.cfa import CFA
-from isp_sdk.graph.bmtnet import MergedFrames, TokenNoise, bmtnet
+from isp_sdk.graph.bmtnet import MergedFrames, bmtnet
 from isp_sdk.graph.linear import filled_linearly
 from isp_sdk.graph.network import NetworkGraph
-from isp_sdk.graph.operators import to_blocks
 from isp_sdk.graph.pictures import srgb_decoded, srgb_encoded
-from isp_sdk.graph.tensor import Array, Graph, Tensor
+from isp_sdk.graph.shrinkage import TokenNoise
+from isp_sdk.graph.tensor import Array, Graph
+from isp_sdk.graph.tokens import batched, pixels_as_tokens, tokens_as_pixels, unbatched
 from isp_sdk.graph.trunk import encoder
 from isp_sdk.graph.weights import Weights
 from isp_sdk.network.architecture import THUMBNAIL_SIDE, TOKEN, Architecture
@@ -31,21 +30,19 @@ def network_alone(shape: Architecture, tensors: Mapping[str, Array]) -> Graph:
     if shape.denoising:
         stated = graph.input("noise", (1, side // TOKEN, side // TOKEN, NOISE_CHANNELS))
         graph.open_sizes["noise"] = 1, "height / 4", "width / 4", NOISE_CHANNELS
-        planes = stated.transpose(0, 3, 1, 2)
-        noise = TokenNoise(planes[:, SHOT], planes[:, READ_VARIANCE], planes[:, FOOT:])
+        tokens = unbatched(stated)
+        read = tokens[:, :, READ_VARIANCE] ** 0.5
+        noise = TokenNoise(tokens[:, :, SHOT], read, tokens[:, :, FOOT:])
     merged = None
     if shape.merges:
         average = graph.input("merged", (1, side, side, 3)).transpose(0, 3, 1, 2)
         frames = graph.input("frames", (1, side // TOKEN, side // TOKEN))
         graph.open_sizes["merged"] = graph.open_sizes["pixels"]
         graph.open_sizes["frames"] = graph.open_sizes["noise"][:3]
-        merged = MergedFrames(average, _as_plane(frames))
-    mosaic, holes = _as_plane(mosaic), _as_plane(holes)
-    seen = np.s_[TOKEN - shape.reach : shape.reach - TOKEN or None]
-    pixels = bmtnet(
-        shape, weights, mosaic[:, :, seen, seen], to_blocks(holes, TOKEN), noise, embedding, merged
-    )
-    pixels.transpose(0, 2, 3, 1)
+        merged = MergedFrames(pixels_as_tokens(average), frames.transpose(1, 2, 0))
+    mosaic, holes = (pixels_as_tokens(batched(plane)) for plane in (mosaic, holes))
+    tokens = bmtnet(shape, weights, mosaic, holes, noise, embedding, merged)
+    tokens_as_pixels(tokens).transpose(0, 2, 3, 1)
     return graph
 
 
@@ -60,10 +57,6 @@ def portable_network(
         light = NetworkGraph.of(inpainter, cfa)(filled_linearly(light, cfa).samples)
     srgb_encoded(NetworkGraph(shape, weights, cfa)(light))
     return graph
-
-
-def _as_plane(values: Tensor) -> Tensor:
-    return values.graph.node("Unsqueeze", [values, np.array([1])], (1, *values.shape))
 
 
 def _started(shape: Architecture, tensors: Mapping[str, Array]) -> tuple[Graph, Weights, int]:

@@ -12,10 +12,10 @@ from isp_sdk.core.errors import ConfigError
 from isp_sdk.core.framing import Shape
 from isp_sdk.filters.borders import Margins
 from isp_sdk.filters.demosaicing.linear import block_shape
-from isp_sdk.graph.bmtnet import TokenNoise, bmtnet
+from isp_sdk.graph.bmtnet import bmtnet
 from isp_sdk.graph.brightness import smooth_gain
-from isp_sdk.graph.linear import filled_linearly
-from isp_sdk.graph.operators import at_least, blend, concatenate, largest
+from isp_sdk.graph.linear import filled_codes
+from isp_sdk.graph.operators import at_least, blend, concatenate
 from isp_sdk.graph.pictures import (
     extended,
     phases,
@@ -25,8 +25,10 @@ from isp_sdk.graph.pictures import (
     srgb_encoded,
     tents,
 )
+from isp_sdk.graph.shrinkage import TokenNoise
 from isp_sdk.graph.step import GraphStep
 from isp_sdk.graph.tensor import Array, Graph, Tensor, Value
+from isp_sdk.graph.tokens import as_map, pixels_as_tokens, tokens_as_pixels
 from isp_sdk.graph.weights import Weights
 from isp_sdk.network.architecture import TOKEN, AnyArchitecture, Architecture
 from isp_sdk.network.denoising import FAINT_NOISE
@@ -46,13 +48,14 @@ class GainGrid(NamedTuple):
     """The mosaic's top and left in that frame."""
 
     def at(self, graph: Graph, *lines: Array) -> Tensor:
+        """Rows × columns × 3"""
         down, across = (
             tents((self.origin[axis : axis + 1] + (lines[axis] + 0.5)) / size * (nodes - 1), nodes)
             for axis, size, nodes in zip(
                 (0, 1), self.frame_shape, self.gains.shape[1:], strict=True
             )
         )
-        return spread(graph, down, self.gains, across).reshape(1, 3, *map(len, lines))
+        return spread(graph, down, self.gains, across).transpose(1, 2, 0)
 
 
 class GraphNoise(NamedTuple):
@@ -68,7 +71,7 @@ class GraphNoise(NamedTuple):
 
 def deviation_at_grey(shot: Any, read: Any) -> Any:
     """Of numbers or of tensors."""
-    return (shot * _GREY + read**2) ** 0.5
+    return (shot * (_GREY * 1024) + (read * 32) ** 2) ** 0.5 / 32  # scaled up for float16
 
 
 def network_graph(
@@ -83,7 +86,8 @@ def network_graph(
     size = 1, shape.channels, *mosaic.shape[2:]
     halo, alignment = tiling_of(shape, cfa, refills=bool(noise or shape.level))
     pixels = mosaic.graph.part(_nodes, size, mosaic, noise, *model)
-    return GraphStep(pixels, halo=halo, alignment=math.lcm(alignment, *block_shape(cfa)))
+    alignment = math.lcm(alignment, *block_shape(cfa))
+    return GraphStep(pixels, halo=halo, alignment=alignment, refills_holes=bool(shape.level))
 
 
 @lru_cache(maxsize=8)
@@ -119,41 +123,39 @@ class NetworkGraph:
         """From and to linear light."""
         cfa, level, constants = self._cfa, self.shape.level, self.shape.denoising
         if not constants:
-            return self._developed(mosaic, None)
-        zero = mosaic[:, :, :1, :1] * 0
+            return self._developed(srgb_encoded(mosaic), None)
+        zero = mosaic[:, :, :1, :1].reshape(1, 1, 1) * 0
         stated, given = TokenNoise(zero, zero, zero), mosaic
         if noise:
-            shot, read = (largest(part.reshape(1, 1, 1, 3)) for part in noise[:2])
-            foot = read * constants.foot_per_read + shot * constants.foot_per_shot
+            shot, read = (part.reshape(1, 1, 3) for part in noise[:2])
+            foot = read.max(2) * constants.foot_per_read + shot.max(2) * constants.foot_per_shot
             raised = noise.shading.at(mosaic.graph, *self._middles(mosaic)) if noise.shading else 1
-            stated, mosaic = (
-                TokenNoise(noise.shot * raised, (noise.read * raised) ** 2, foot),
-                mosaic + foot,
-            )
+            stated, mosaic = TokenNoise(shot * raised, read * raised, foot), mosaic + foot
         if level:
             gain = smooth_gain(mosaic, cfa, level)
             lift = extended(gain, cfa, (1, 1), self._margins(mosaic, 0))
-            lift = lift[:, :, TOKEN // 2 :: TOKEN, TOKEN // 2 :: TOKEN]
-            lifted = TokenNoise(
-                stated.shot * lift, stated.read_variance * lift**2, stated.foot * lift
-            )
-            mosaic = filled_linearly(mosaic * gain, cfa).samples if cfa.events else mosaic * gain
-            return self._developed(mosaic, lifted) / gain - stated.foot
+            lift = as_map(lift[:, :, TOKEN // 2 :: TOKEN, TOKEN // 2 :: TOKEN])
+            codes = srgb_encoded(mosaic * gain)
+            codes = filled_codes(codes, cfa) if cfa.events else codes
+            lifted = TokenNoise(*(part * lift for part in stated))
+            return self._developed(codes, lifted) / gain - stated.foot
+        codes = srgb_encoded(mosaic)
         if noise and cfa.events:
-            mosaic = blend(mosaic, filled_linearly(mosaic, cfa).samples, noise.is_strong())
-        pixels = self._developed(mosaic, stated) - stated.foot
+            codes = blend(codes, filled_codes(codes, cfa), noise.is_strong())
+        pixels = self._developed(codes, stated) - stated.foot
         if noise:
             return pixels
         measured = (cfa.colours(*cfa.shape) == np.arange(3)[:, None, None]) & ~cfa.holes(*cfa.shape)
         planes = concatenate([repeated(tile, mosaic).reshape(*mosaic.shape) for tile in measured])
         return blend(pixels, given, planes)
 
-    def _developed(self, mosaic: Tensor, noise: TokenNoise | None) -> Tensor:
-        (height, width), (top, left) = mosaic.shape[2:], self._phase
-        margins = self._margins(mosaic, self.shape.reach)
-        padded = extended(srgb_encoded(mosaic), self._cfa, (TOKEN, TOKEN), margins)
-        pixels = bmtnet(self.shape, self._weights, padded, self._holes(mosaic), noise)
-        return srgb_decoded(pixels[:, :, top : top + height, left : left + width])
+    def _developed(self, codes: Tensor, noise: TokenNoise | None) -> Tensor:
+        """Linear light, from a gamma-encoded mosaic."""
+        (height, width), (top, left) = codes.shape[2:], self._phase
+        padded = extended(codes, self._cfa, (TOKEN, TOKEN), self._margins(codes, TOKEN))
+        holes = self._holes(codes)
+        tokens = bmtnet(self.shape, self._weights, pixels_as_tokens(padded), holes, noise)
+        return srgb_decoded(tokens_as_pixels(tokens)[:, :, top : top + height, left : left + width])
 
     def _margins(self, mosaic: Tensor, reach: int) -> Margins:
         """To whole windows that start at red, and `reach` beyond."""
@@ -178,7 +180,7 @@ class NetworkGraph:
         holes = cfa.holes(rows * TOKEN, columns * TOKEN).reshape(rows, TOKEN, columns, TOKEN)
         flags = holes.transpose(1, 3, 0, 2).reshape(-1, rows, columns).astype(np.float32)
         if rows == columns == 1:
-            return flags
+            return flags.ravel()
         down, across = (len(lines) for lines in self._middles(mosaic))
         by_token = spread(mosaic.graph, phases(down, rows), flags, phases(across, columns))
-        return by_token.reshape(1, *by_token.shape)
+        return by_token.transpose(1, 2, 0)

@@ -1,25 +1,40 @@
 """From a `Graph` to an ONNX model. This alone needs the onnx package."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from isp_sdk.graph.tensor import Body, Graph, Tensor
+from isp_sdk.graph.products import spell_out_products
+from isp_sdk.graph.strips import in_strips
+from isp_sdk.graph.tensor import UNKNOWN, Body, Graph, Node, Tensor
 
 OPSET = 17
 
 
 def to_model(graph: Graph, output: str, properties: Mapping[str, str]) -> onnx.ModelProto:
-    """The last node's result becomes the output. Every stated shape is checked."""
-    main = _to_proto(graph.body, "camera")
-    main.node[-1].output[0] = main.output[0].name = output
-    main.input.extend(map(_value_info, graph.inputs.values()))
+    """The last node's result becomes the first output. Every stated shape is checked."""
+    body, results = graph.body, {output: graph.body.nodes[-1].outputs[0], **graph.outputs}
+    body.outputs = [replace(result, name=name) for name, result in results.items()]
+    for result, named in zip(results.values(), body.outputs, strict=True):
+        graph.add("Identity", [result], [named])
+    body.inputs, body.nodes = list(graph.inputs.values()), _needed(body.nodes, results)
+    if graph.for_cpu:
+        in_strips(graph, body)
+        spell_out_products(graph)
+
+    main, read = _to_proto(body, "camera"), set[str]().union(*(node.reads for node in body.nodes))
+    constants = {
+        name: np.frombuffer(data, kind).reshape(shape)
+        for (kind, shape, data), name in graph.constants.items()
+        if name in read
+    }
     # An input that is also an initializer may be left out.
-    named = graph.defaults | graph.stored
-    main.initializer.extend(numpy_helper.from_array(value, name) for name, value in named.items())
+    named_values = constants | graph.defaults | graph.stored
+    main.initializer.extend(numpy_helper.from_array(v, name) for name, v in named_values.items())
     if graph.resizable:
         del main.value_info[:]
         for end in (*main.input, *main.output):
@@ -37,23 +52,32 @@ def to_model(graph: Graph, output: str, properties: Mapping[str, str]) -> onnx.M
     return model
 
 
+def _needed(nodes: list[Node], outputs: Iterable[str]) -> list[Node]:
+    wanted, kept = set(outputs), []
+    for node in reversed(nodes):
+        if any(each.name in wanted for each in node.outputs):
+            wanted |= node.reads
+            kept.append(node)
+    return kept[::-1]
+
+
 def _to_proto(body: Body, name: str) -> onnx.GraphProto:
     nodes = [
         helper.make_node(
             node.operator,
             node.inputs,
-            [node.output.name],
-            node.output.name,
+            [each.name for each in node.outputs],
+            node.outputs[0].name,
             **{key: _attribute(key, value) for key, value in node.attributes.items()},
         )
         for node in body.nodes
     ]
-    *inner, last = (_value_info(node.output) for node in body.nodes)
-    constants = [
-        numpy_helper.from_array(np.frombuffer(data, kind).reshape(shape), own)
-        for (kind, shape, data), own in body.constants.items()
-    ]
-    return helper.make_graph(nodes, name, [], [last], constants, value_info=inner)
+    ends = {each.name for each in body.outputs}
+    inner = (each for node in body.nodes for each in node.outputs if each.name not in ends)
+    inputs, outputs, stated = (
+        list(map(_value_info, t)) for t in (body.inputs, body.outputs, inner)
+    )
+    return helper.make_graph(nodes, name, inputs, outputs, value_info=stated)
 
 
 def _attribute(name: str, value: Any) -> Any:
@@ -64,4 +88,5 @@ def _attribute(name: str, value: Any) -> Any:
 
 def _value_info(tensor: Tensor) -> onnx.ValueInfoProto:
     kind = helper.np_dtype_to_tensor_dtype(tensor.dtype)
-    return helper.make_tensor_value_info(tensor.name, kind, tensor.shape)
+    shape = [None if size == UNKNOWN else size for size in tensor.shape]
+    return helper.make_tensor_value_info(tensor.name, kind, shape)

@@ -1,7 +1,7 @@
-"""Functions of tensors, from only those operators that NNAPI and Core ML both take.
+"""Functions of tensors. All stay within float16's range and precision.
 
-An accelerator hands any other back to the CPU, which cuts the graph in two. Between them they lack
-Sign, Where, Min, Log and Pad, and NNAPI takes no more than four axes.
+For an accelerator they use only operators that Core ML's provider takes, since it hands any other
+back to the CPU, which cuts the graph in two. It lacks comparisons, Min, Log and Floor.
 """
 
 from collections.abc import Sequence
@@ -11,14 +11,16 @@ import numpy as np
 from isp_sdk.graph.tensor import Array, Operand, Tensor, Value
 from isp_sdk.network.architecture import GELU_SLOPE
 
-STEEP = 2.0**24
-"""A slope that takes every float32 that matters to one end of a Clip."""
-_SMALL_POWER = 2.0**-9
+LARGEST_HALF = float(np.finfo(np.float16).max)
+_SMALL_POWER = 1 / 32
 
 
-def at_least(values: Tensor, threshold: Array | float) -> Tensor:
-    """1 where `values` reach the threshold, and otherwise 0."""
-    return ((values - (threshold - 1 / STEEP)) * STEEP).clip(0, 1)
+def at_least(values: Tensor, threshold: Operand, dtype: type = np.float32) -> Tensor:
+    """1 where `values` reach the threshold, and otherwise 0. Only a CPU has another `dtype`."""
+    if not values.graph.for_cpu:
+        return (threshold - values).map("Ceil").map("HardSigmoid", alpha=-1.0, beta=1.0)
+    shape = np.broadcast_shapes(values.shape, getattr(threshold, "shape", ()))
+    return values.graph.node("GreaterOrEqual", [values, threshold], shape, np.bool_).astype(dtype)
 
 
 def maximum(first: Tensor, second: Operand) -> Tensor:
@@ -26,19 +28,25 @@ def maximum(first: Tensor, second: Operand) -> Tensor:
 
 
 def largest(values: Tensor) -> Tensor:
-    """Along the last of four axes, which stays with a length of 1."""
-    *others, length = values.shape
-    return values.graph.node("MaxPool", [values], (*others, 1), kernel_shape=(1, length))
+    """Along the last axis, which stays with a length of 1."""
+    return values.max(-1)
 
 
 def log(values: Tensor) -> Tensor:
-    """The natural logarithm, to within 0.0001 from 0.01 to 100, as sinh(ε·ln x) / ε."""
+    """The natural logarithm. For an accelerator, to within 0.00001 from 0.0001 to 10,000."""
+    if values.graph.for_cpu:
+        return values.map("Log")
     power = values**_SMALL_POWER
-    return (power - 1 / power) * (0.5 / _SMALL_POWER)
+    guess = (power - 1 / power) * (0.5 / _SMALL_POWER)  # sinh(ε·ln x) / ε
+    root = values**0.5 * (guess * -0.5).map("Exp")  # near 1, so that the same series is close
+    rest = root - 1 / root
+    return guess + rest * (1 - rest**2 * (1 / 24))
 
 
 def softplus(values: Tensor) -> Tensor:
-    return log(1 + values.map("Exp"))
+    if not values.graph.for_cpu:
+        return values.map("Softplus")
+    return values.clip(0) + log(1 + (-abs(values)).map("Exp"))  # Softplus is not vectorised there
 
 
 def gelu(values: Tensor) -> Tensor:
@@ -55,7 +63,7 @@ def concatenate(parts: Sequence[Tensor], axis: int = 1) -> Tensor:
         return parts[0]
     shape = list(parts[0].shape)
     shape[axis] = sum(part.shape[axis] for part in parts)
-    return parts[0].graph.node("Concat", parts, shape, axis=axis)
+    return parts[0].graph.node("Concat", parts, shape, parts[0].dtype, axis=axis % len(shape))
 
 
 def convolve(

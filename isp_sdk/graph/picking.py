@@ -1,67 +1,70 @@
 """The predictor, and the windows of the passes that it picks.
 
-Windows lie as 1 × channels × 16 tokens × windows. A graph has fixed shapes, so the passes run in
-all of them, and count only where they are picked.
-
 Reference: `tests/references/network/packed/picking.py`.
 """
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
-from isp_sdk.graph.operators import concatenate, convolve, gelu, mix, softplus, to_blocks, to_pixels
-from isp_sdk.graph.sizes import reshaped, size_of
-from isp_sdk.graph.tensor import Array, Tensor, Value
+from isp_sdk.graph.operators import at_least, gelu, softplus
+from isp_sdk.graph.products import dense
+from isp_sdk.graph.tensor import UNKNOWN, Tensor, indices
 from isp_sdk.graph.weights import Weights
-from isp_sdk.network.architecture import PICKING_RAMP, PREDICTOR_WIDTH, WINDOW
+from isp_sdk.network.architecture import PICKING_RAMP, PREDICTOR_WIDTH
 
-_FRAMED = WINDOW + 2
-_INSIDE = np.pad(np.ones((WINDOW, WINDOW), np.bool_), 1)
-
-
-def as_windows(features: Tensor) -> Tensor:
-    cells = to_blocks(features, WINDOW).reshape(1, WINDOW**2, features.shape[1], -1)
-    return cells.transpose(0, 2, 1, 3)
-
-
-def as_map(windows: Tensor, like: Tensor) -> Tensor:
-    rows, columns = (size_of(like, axis, per=WINDOW) for axis in (2, 3))
-    return to_pixels(reshaped(windows.transpose(0, 2, 1, 3), 1, -1, rows, columns), WINDOW)
-
-
-def frames_of(features: Tensor) -> Tensor:
-    """The 20 tokens around each window, with zeros beyond the map."""
-    channels, picks = features.shape[1], np.eye(_FRAMED**2)[~_INSIDE.ravel()]
-    kernel, planes = picks.reshape(-1, 1, _FRAMED, _FRAMED), features.transpose(1, 0, 2, 3)
-    frames = convolve(planes, kernel, stride=(WINDOW, WINDOW), padding=1)
-    return frames.reshape(1, channels, len(picks), -1)
-
-
-def convolve_framed(
-    features: Tensor, frames: Tensor | None, kernel: Value, bias: Array | None = None
-) -> Tensor:
-    """A convolution of windows within their frames or, without frames, of a map within zeros."""
-    if frames is None:
-        return convolve(features, kernel, bias, padding=kernel.shape[2] // 2)
-    places = np.argsort(np.argsort(~_INSIDE.ravel(), kind="stable")).reshape(_INSIDE.shape)
-    taps = np.lib.stride_tricks.sliding_window_view(places, (3, 3)).ravel().astype(np.int64)
-    joined, shape = concatenate([features, frames], axis=2), features.shape
-    patches = features.graph.node(
-        "Gather", [joined, taps], (*shape[:2], len(taps), shape[3]), axis=2
-    )
-    return convolve(patches, kernel.reshape(*kernel.shape[:2], 9, 1), bias, stride=(9, 1))
+_BATCH = 48  # windows, whose tokens stay in the cache through all of their passes
 
 
 def picking_weights(weights: Weights, normed_trunk: Tensor, contrast: Tensor) -> Tensor:
-    """From windows, how much the picked passes count in each: 1 × 1 × 1 × windows."""
+    """From windows, how much the picked passes count in each: windows × 1 × 1."""
 
     def layer(name: str, features: Tensor) -> Tensor:
-        return mix(features, weights.of(f"{name}.weight"), weights.of(f"{name}.bias"))
+        return dense(features, weights.of(f"{name}.weight"), weights.of(f"{name}.bias"))
 
-    embedded, half = gelu(layer("embed", normed_trunk)), PREDICTOR_WIDTH // 2
-    own, shared = np.hsplit(weights.of("hidden.weight"), 2)
-    hidden = mix(embedded[:, :half], own, weights.of("hidden.bias"))
-    hidden = hidden + mix(embedded[:, half:].mean(2), shared)
-    benefit: Tensor = (softplus(layer("score", gelu(hidden))) * contrast).mean(2)
+    embedded = gelu(layer("embed", normed_trunk))
+    is_own, hidden = np.arange(PREDICTOR_WIDTH) < PREDICTOR_WIDTH // 2, weights.of("hidden.weight")
+    shared = dense(embedded.mean(1), hidden * ~is_own, weights.of("hidden.bias"))
+    scores = layer("score", gelu(dense(embedded, hidden * is_own) + shared))
+    benefit: Tensor = (softplus(scores) * contrast).mean(1)
     low, high = PICKING_RAMP
     price: float = weights.of("price").item()
     return ((benefit * (1 / price) - low) * (1 / (high - low))).clip(0, 1)
+
+
+def where_picked(
+    passes: Callable[..., Tensor], windows: Sequence[Tensor], weights: Tensor
+) -> Tensor:
+    """`passes(*windows)`, times their `weights`.
+
+    An accelerator wants fixed shapes, so it runs all windows. A CPU runs only those that count.
+    """
+    graph = weights.graph
+    if not graph.for_cpu:
+        return passes(*windows) * weights
+
+    def integers(operator: str, *inputs: Tensor | int, shape: Sequence[int] = (1,)) -> Tensor:
+        given = [each if isinstance(each, Tensor) else indices(each) for each in inputs]
+        return graph.node(operator, given, shape, np.int64)
+
+    is_picked = (1 - at_least(-weights, 0)).reshape(-1).astype(np.int64)
+    picked = integers("NonZero", is_picked, shape=(1, UNKNOWN))
+    count = graph.node("Shape", [picked], (1,), np.int64, start=1)
+    # The last batch is filled up with the first window, so there is always one.
+    filling = np.zeros((1, _BATCH), np.int64)
+    filled = graph.node("Concat", [picked, filling], picked.shape, np.int64, axis=1)
+    end = integers("Mul", integers("Add", integers("Div", count, _BATCH), 1), _BATCH)
+    whole = integers("Slice", filled, 0, end, 1, shape=picked.shape)
+    batches = graph.node("Reshape", [whole, indices(-1, _BATCH)], (UNKNOWN, _BATCH), np.int64)
+
+    body = graph.nested(
+        lambda batch: passes(*(each.take(batch, 0) for each in windows)),
+        graph.fresh("batch", (_BATCH,), np.int64),
+    )
+    shape = body.outputs[0].shape[1:]
+    results = graph.node("Scan", [batches], (UNKNOWN, _BATCH, *shape), body=body, num_scan_inputs=1)
+    results = graph.node("Reshape", [results, indices(-1, *shape)], (UNKNOWN, *shape))
+    # A window that is not picked gets another's result, which its weight of 0 removes.
+    axis = graph.constant(0, np.int64)
+    places = graph.node("CumSum", [is_picked, axis], is_picked.shape, np.int64, exclusive=1)
+    return results.take(places, 0) * weights

@@ -7,7 +7,7 @@ import numpy as np
 from isp_sdk.core.cfa import CFA
 from isp_sdk.filters.borders import Extended, Margins
 from isp_sdk.filters.demosaicing.block_filter import BlockFilter
-from isp_sdk.graph.operators import concatenate, convolve, to_pixels
+from isp_sdk.graph.operators import LARGEST_HALF, concatenate, convolve, to_pixels
 from isp_sdk.graph.tensor import Array, Graph, Tensor, Value
 
 _LINEAR_KNEE, _ENCODED_KNEE, _TOE_SLOPE = 0.0031308, 0.04045, 12.92
@@ -15,7 +15,9 @@ _LINEAR_KNEE, _ENCODED_KNEE, _TOE_SLOPE = 0.0031308, 0.04045, 12.92
 
 def srgb_encoded(light: Tensor) -> Tensor:
     """The toe and the curve are each held level past the knee, so their sum needs no choice."""
-    curve: Tensor = (light.clip(_LINEAR_KNEE) ** (1 / 2.4) - _LINEAR_KNEE ** (1 / 2.4)) * 1.055
+    curve: Tensor = (
+        light.clip(_LINEAR_KNEE, LARGEST_HALF) ** (1 / 2.4) - _LINEAR_KNEE ** (1 / 2.4)
+    ) * 1.055
     return light.clip(high=_LINEAR_KNEE) * _TOE_SLOPE + curve
 
 

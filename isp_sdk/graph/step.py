@@ -22,6 +22,8 @@ class GraphStep:
     alignment: int = 1
     whole_frame: bool = False
     """Whether the graph can't be cut into tiles."""
+    refills_holes: bool = False
+    """Whether it sees to event sites itself, so that inpainting just before it is left out."""
     gains: Value | None = None
     """`source.gains` after the stage, if it changes them."""
     note: str = ""

@@ -18,23 +18,35 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 Array = NDArray[Any]
 Shape = tuple[int, ...]
 
+UNKNOWN = -1
+"""The length of an axis that depends on the samples."""
 _END = 2**31 - 1  # of any axis
 
 
 class Node(NamedTuple):
     operator: str
     inputs: tuple[str, ...]
-    output: Tensor
+    outputs: tuple[Tensor, ...]
     attributes: dict[str, Any]
+
+    @property
+    def bodies(self) -> list[Body]:
+        return [value for value in self.attributes.values() if isinstance(value, Body)]
+
+    @property
+    def reads(self) -> set[str]:
+        """Its inputs, and all that is named inside its bodies."""
+        inner = (node.reads for body in self.bodies for node in body.nodes)
+        return set(self.inputs).union(*inner)
 
 
 @dataclass
 class Body:
-    """The nodes of a graph or of one branch, with the constants that they use."""
+    """The nodes of a graph, of a branch or of a loop."""
 
     nodes: list[Node] = field(default_factory=list)
-    constants: dict[tuple[str, Shape, bytes], str] = field(default_factory=dict)
-    """From each one's type, shape and data to its name."""
+    inputs: Sequence[Tensor] = ()
+    outputs: Sequence[Tensor] = ()
 
 
 class Graph:
@@ -48,8 +60,18 @@ class Graph:
     """
 
     def __init__(
-        self, *, live: bool = False, outline: bool = False, resizable: bool = False
+        self,
+        *,
+        live: bool = False,
+        outline: bool = False,
+        resizable: bool = False,
+        for_cpu: bool = False,
+        int8: bool = False,
     ) -> None:
+        self.for_cpu = for_cpu
+        """Whether it may loop, and multiply integers. An accelerator wants neither."""
+        self.int8 = int8
+        """Whether a network's float layers are rounded to 8 bits, on a CPU."""
         self.resizable = resizable
         """Whether its tensors' shapes are only an example: see `sizes.py`."""
         self.open_sizes: dict[str, tuple[int | str, ...]] = {}
@@ -62,7 +84,11 @@ class Graph:
         """Whether every part of the look is a control, and not only those that are set."""
         self._outline = outline
         self.body = Body()
+        self.constants: dict[tuple[str, Shape, bytes], str] = {}
+        """From each one's type, shape and data to its name."""
         self.inputs: dict[str, Tensor] = {}
+        self.outputs: dict[str, Tensor] = {}
+        """Those beside the picture."""
         self.defaults: dict[str, Array] = {}
         self._numbers = count()
 
@@ -104,32 +130,65 @@ class Graph:
 
         Among the inputs, an int64 array stays one. Any other number or array becomes float32.
         """
-        name = f"{operator}_{next(self._numbers)}"
-        output = Tensor(self, name, tuple(map(int, shape)), np.dtype(dtype))
-        self.body.nodes.append(Node(operator, tuple(map(self._name, inputs)), output, attributes))
+        output = self.fresh(operator, shape, dtype)
+        self.add(operator, inputs, [output], **attributes)
         return output
+
+    def add(
+        self,
+        operator: str,
+        inputs: Sequence[Tensor | ArrayLike | None],
+        outputs: Sequence[Tensor],
+        **attributes: Any,
+    ) -> None:
+        """An operator with any number of `fresh` results. An input of None is left out."""
+        names = tuple("" if value is None else self._name(value) for value in inputs)
+        self.body.nodes.append(Node(operator, names, tuple(outputs), attributes))
+
+    def fresh(self, label: str, shape: Sequence[int], dtype: DTypeLike = np.float32) -> Tensor:
+        """A tensor that no node gives yet."""
+        name = f"{label}_{next(self._numbers)}"
+        return Tensor(self, name, tuple(map(int, shape)), np.dtype(dtype))
+
+    def constant(self, value: ArrayLike, dtype: DTypeLike = np.float32) -> Tensor:
+        array = np.asarray(value, dtype)
+        key = array.dtype.str, array.shape, array.tobytes()
+        name = self.constants.setdefault(key, f"constant_{next(self._numbers)}")
+        return Tensor(self, name, array.shape, array.dtype)
+
+    def nested(self, build: Callable[..., Tensor], *inputs: Tensor) -> Body:
+        """The nodes of `build(*inputs)`, for a branch or a loop."""
+        outer, self.body = self.body, Body(inputs=inputs)
+        result = build(*inputs)
+        body, self.body = self.body, outer
+        if not (body.nodes and body.nodes[-1].outputs == (result,)):  # it must be the body's own
+            own = self.fresh("Identity", result.shape, result.dtype)
+            body.nodes.append(Node("Identity", (result.name,), (own,), {}))
+        body.outputs = body.nodes[-1].outputs
+        return body
+
+    def bypass(self, tensor: Tensor, earlier: Tensor) -> None:
+        """The nodes that read `tensor` read `earlier` in its place."""
+        self.body.nodes[:] = (
+            node._replace(
+                inputs=tuple(earlier.name if n == tensor.name else n for n in node.inputs)
+            )
+            for node in self.body.nodes
+        )
 
     def choose(
         self, flag: Tensor, if_set: Callable[[], Tensor], if_clear: Callable[[], Tensor]
     ) -> Tensor:
         """Runs one of two branches, by a single value that is 1 or 0."""
-        condition, outer = flag.astype(np.bool_), self.body
-        branches = {}
-        for name, build in {"then_branch": if_set, "else_branch": if_clear}.items():
-            branches[name] = self.body = Body()
-            result = build()
-            if not (self.body.nodes and self.body.nodes[-1].output is result):
-                self.node("Identity", [result], result.shape)  # a branch gives its last node
-        self.body = outer
-        return self.node("If", [condition], result.shape, np.float32, **branches)
+        condition, first, second = flag.astype(np.bool_), self.nested(if_set), self.nested(if_clear)
+        shape = first.outputs[0].shape
+        return self.node("If", [condition], shape, then_branch=first, else_branch=second)
 
     def _name(self, value: Tensor | ArrayLike) -> str:
         if isinstance(value, Tensor):
             return value.name
         is_index = isinstance(value, np.ndarray) and value.dtype == np.int64
-        array = np.asarray(value, np.int64 if is_index else np.float32)
-        key = array.dtype.str, array.shape, array.tobytes()
-        return self.body.constants.setdefault(key, f"constant_{next(self._numbers)}")
+        return self.constant(value, np.int64 if is_index else np.float32).name
 
 
 def indices(*values: int) -> Array:
@@ -170,7 +229,11 @@ class Tensor:
     def __pow__(self, power: Operand) -> Tensor:
         if _is_number(power, 2):
             return self * self
-        return self.map("Sqrt") if _is_number(power, 0.5) else self.elementwise("Pow", self, power)
+        if _is_number(power, 0.5):
+            return self.map("Sqrt")
+        if self.graph.for_cpu and isinstance(power, float) and not power.is_integer():
+            return (self.map("Log") * power).map("Exp")  # Pow is not vectorised there
+        return self.elementwise("Pow", self, power)
 
     def __rpow__(self, base: float) -> Tensor:
         return (self * math.log(base)).map("Exp")
@@ -179,6 +242,8 @@ class Tensor:
         return self * -1
 
     def __abs__(self) -> Tensor:
+        if self.graph.for_cpu:
+            return self.map("Abs")
         return self.map("LeakyRelu", alpha=-1.0)  # Core ML's provider lacks Abs
 
     def __matmul__(self, other: Value) -> Tensor:
@@ -203,14 +268,24 @@ class Tensor:
         return self.graph.node("Slice", [self, *(indices(*b) for b in bounds)], shape, self.dtype)
 
     def clip(self, low: float = -np.inf, high: float = np.inf) -> Tensor:
-        largest = float(np.finfo(np.float32).max)
-        return self.graph.node("Clip", [self, max(low, -largest), min(high, largest)], self.shape)
+        bounds = [bound if math.isfinite(bound) else None for bound in (low, high)]
+        clipped = self.graph.fresh("Clip", self.shape)
+        self.graph.add("Clip", [self, *bounds[: 1 if bounds[1] is None else 2]], [clipped])
+        return clipped
 
     def mean(self, axis: int) -> Tensor:
         """The axis stays, with a length of 1."""
-        shape = list(self.shape)
-        shape[axis] = 1
-        return self.graph.node("ReduceMean", [self], shape, axes=[axis % len(shape)])
+        return self._reduced("ReduceMean", axis)
+
+    def max(self, axis: int) -> Tensor:
+        """The axis stays, with a length of 1."""
+        return self._reduced("ReduceMax", axis)
+
+    def take(self, places: Value, axis: int) -> Tensor:
+        """As NumPy's."""
+        places = places if isinstance(places, Tensor) else self.graph.constant(places, np.int32)
+        shape = *self.shape[:axis], *places.shape, *self.shape[axis + 1 :]
+        return self.graph.node("Gather", [self, places], shape, self.dtype, axis=axis)
 
     def reshape(self, *shape: int) -> Tensor:
         known = np.broadcast_to(0, self.shape).reshape(shape).shape
@@ -234,6 +309,11 @@ class Tensor:
         """An operator of two float inputs that broadcast."""
         pair = [_as_floats(first), _as_floats(second)]
         return self.graph.node(operator, pair, np.broadcast_shapes(pair[0].shape, pair[1].shape))
+
+    def _reduced(self, operator: str, axis: int) -> Tensor:
+        shape = list(self.shape)
+        shape[axis] = 1
+        return self.graph.node(operator, [self], shape, axes=[axis % len(shape)])
 
     def _product(self, left: Value, right: Value) -> Tensor:
         batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])

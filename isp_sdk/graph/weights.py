@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from isp_sdk.graph.tensor import Array, Graph, Value
+from isp_sdk.graph.tensor import Array, Graph, Tensor, Value
 
 
 class Weights(NamedTuple):
@@ -26,15 +26,15 @@ class Weights(NamedTuple):
     def whole(self, name: str) -> Value:
         return self.stored_in.stored_tensor(self.prefix + name) if self.stored_in else self.of(name)
 
-    def kernel(self, name: str) -> Value:
-        """A layer's, with its inputs second, as Conv takes it."""
-        return self.whole(name).transpose(0, 3, 1, 2)
+    def matrix(self, name: str) -> Value:
+        """A 1×1 layer's, as (outputs, inputs)."""
+        return (kernel := self.whole(name)).reshape(kernel.shape[0], -1)
 
-    def signs(self, name: str) -> Value:
-        """A binary layer's kernel, of ±1."""
-        if not (graph := self.stored_in):
-            return np.where(self.of(name) >= 0, 1.0, -1.0).transpose(0, 3, 1, 2)
+    def signs(self, name: str, graph: Graph) -> Tensor:
+        """A binary layer's kernel of ±1: (outputs, rows, columns, inputs)."""
+        if not self.stored_in:
+            return graph.constant(np.where(self.of(name) >= 0, 1, -1), np.int8).astype(np.float32)
         codes, shape = graph.stored_tensor(self.prefix + name), self.of(name).shape
         table = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1) * 2.0 - 1
         signs = graph.node("Gather", [table, codes.astype(np.int32)], (math.prod(shape) // 8, 8))
-        return signs.reshape(*shape).transpose(0, 3, 1, 2)
+        return signs.reshape(*shape)

@@ -45,6 +45,7 @@ class GraphBuilder:
         )
         self.reaches: list[Reach] = []
         self._tiling = tiling
+        self._unfilled: Tensor | None = None  # the input of a last step that only filled holes
 
     def add_stage(self, name: str, stage: Stage, step: Step | None = None) -> None:
         """`step` is what it prepared for a frame. Raises ConfigError if it has no graph."""
@@ -72,14 +73,21 @@ class GraphBuilder:
                 f"The graph of '{name}' gives {shape} in place of (1, {channels}, H, W). "
                 "Tell its author."
             )
-        self.add(name, result, step or Step(source.metadata), gives)
+        self.add(name, result, step or Step(source.metadata), gives, stage.keeps_statistics)
 
-    def add(self, name: str, result: GraphStep, step: Step, gives: Domain) -> None:
+    def add(
+        self, name: str, result: GraphStep, step: Step, gives: Domain, keeps_statistics: bool = True
+    ) -> None:
         """`step` stands in for what `result` leaves unsaid."""
         source, metadata = self.source, result.metadata or step.metadata
         halo, alignment = max(result.halo, step.halo), math.lcm(result.alignment, step.alignment)
         reach = Reach.of(name, replace(result, halo=halo, alignment=alignment), source.samples)
+        if result.refills_holes and self._unfilled:
+            source.graph.bypass(source.samples, self._unfilled)
+            self.reaches.pop()
         self.reaches.append(reach)
+        fills = metadata.events_filled > source.metadata.events_filled and keeps_statistics
+        self._unfilled = source.samples if fills else None
         if result.note:
             metadata = metadata.noting(f"'{name}' {result.note}")
         settled = Step(metadata, reduction=reach.reduction)

@@ -74,7 +74,9 @@ def export_camera(
     if tile:
         outline = _built(Graph(outline=True), stages, frame, tiling, not one_network)
         tiling = Tiling.of(shape, outline.reaches, tile)
-    builder = _built(graph := Graph(), stages, frame, tiling, not one_network)
+    builder = _built(
+        graph := Graph(for_cpu=not one_network), stages, frame, tiling, not one_network
+    )
     samples, metadata = builder.source.samples, builder.source.metadata
     graph.control("noise", metadata.noise or (0, 0))  # a host need not know who reads it
     shown = samples if builder.source.domain is Domain.DISPLAY else srgb_encoded(samples)
