@@ -48,14 +48,13 @@ class GainGrid(NamedTuple):
     """The mosaic's top and left in that frame."""
 
     def at(self, graph: Graph, *lines: Array) -> Tensor:
-        """Rows × columns × 3"""
         down, across = (
             tents((self.origin[axis : axis + 1] + (lines[axis] + 0.5)) / size * (nodes - 1), nodes)
             for axis, size, nodes in zip(
                 (0, 1), self.frame_shape, self.gains.shape[1:], strict=True
             )
         )
-        return spread(graph, down, self.gains, across).transpose(1, 2, 0)
+        return spread(graph, down, self.gains, across).reshape(1, 3, *map(len, lines))
 
 
 class GraphNoise(NamedTuple):
@@ -129,7 +128,8 @@ class NetworkGraph:
         if noise:
             shot, read = (part.reshape(1, 1, 3) for part in noise[:2])
             foot = read.max(2) * constants.foot_per_read + shot.max(2) * constants.foot_per_shot
-            raised = noise.shading.at(mosaic.graph, *self._middles(mosaic)) if noise.shading else 1
+            grid = noise.shading
+            raised = as_map(grid.at(mosaic.graph, *self._middles(mosaic))) if grid else 1
             stated, mosaic = TokenNoise(shot * raised, read * raised, foot), mosaic + foot
         if level:
             gain = smooth_gain(mosaic, cfa, level)

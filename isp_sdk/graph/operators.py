@@ -109,7 +109,11 @@ def to_blocks(pixels: Tensor, side: int) -> Tensor:
     """The inverse of `to_pixels`."""
     _, channels, rows, columns = pixels.shape
     shape = (1, channels * side**2, rows // side, columns // side)
-    return pixels.graph.node("SpaceToDepth", [pixels], shape, blocksize=side)
+    if pixels.graph.resizable:
+        return pixels.graph.node("SpaceToDepth", [pixels], shape, blocksize=side)
+    # Core ML's provider lacks that.
+    by_site = pixels.reshape(channels, shape[2], side, shape[3], side).transpose(2, 4, 0, 1, 3)
+    return by_site.reshape(*shape)
 
 
 def to_pixels(blocks: Tensor, side: int) -> Tensor:

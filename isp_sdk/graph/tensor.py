@@ -82,6 +82,8 @@ class Graph:
         """Whether it is for the frames of a run, each with its own values, and not for export."""
         self.offers_looks = False
         """Whether every part of the look is a control, and not only those that are set."""
+        self.remembers = False
+        """Whether stages may `carry` values from one frame to the next."""
         self._outline = outline
         self.body = Body()
         self.constants: dict[tuple[str, Shape, bytes], str] = {}
@@ -101,6 +103,14 @@ class Graph:
             name = f"{name}_{len(self.defaults)}"
         value = self.defaults.setdefault(name, np.asarray(default, np.float32))
         return self.input(name, value.shape)
+
+    def carried(self, name: str, shape: Shape) -> Tensor:
+        """What `carry` gave for the frame before, and zeros at first. See `remembers`."""
+        return self.input(name, shape)
+
+    def carry(self, name: str, value: Tensor) -> None:
+        """An output that the host hands back with the next frame."""
+        self.outputs[f"next_{name}"] = value
 
     def stored_tensor(self, name: str) -> Tensor:
         return Tensor(self, name, self.stored[name].shape, self.stored[name].dtype)

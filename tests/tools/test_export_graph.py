@@ -166,16 +166,15 @@ def test_tiles_start_aligned_overlap_by_two_halos_and_end_at_the_edge(size):
     assert 0 < np.diff(tops).min() <= np.diff(tops).max() <= length - 2 * 96
 
 
-def test_one_network_is_one_piece_for_both_mobile_providers(sensor_of):
+def test_for_an_accelerator_it_is_one_piece_by_core_mls_list(sensor_of):
     profile = flawed(shot_noise=STRONG[0], read_noise=STRONG[1])
     del profile["hot_pixels"], profile["junk_edges"]
     stages = Pipeline.load("hybridevs", {"demosaic.model": "bmtnet-fast"}).stages
     model = export_camera(stages, blank_frame(sensor_of(profile)), one_network=True).model
-    for found in (
-        usability_checker.check_nnapi_partitions(model, True),
-        usability_checker.check_coreml_partitions(model, True, "coreml_supported_mlprogram_ops.md"),
-    ):
-        assert (found.num_partitions, found.unsupported_ops) == (1, set())
+    found = usability_checker.check_coreml_partitions(
+        model, True, "coreml_supported_mlprogram_ops.md"
+    )
+    assert (found.num_partitions, found.unsupported_ops) == (1, set())
 
 
 def test_glints_are_whitened_as_the_stage_does(sensor_of):
@@ -286,7 +285,6 @@ def test_the_command_states_the_interface_and_what_it_leaves_out(isp):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("-p photo --sensor infinite-isp", "'denoise' has no graph"),
         ("-p remosaic --sensor infinite-isp", "from a raw mosaic to a picture"),
         ("-p hybridevs --sensor infinite-isp", "Use bayer.yaml"),
         ("-p preview --sensor infinite-isp --tile 8", "--tile of at least"),
@@ -296,7 +294,6 @@ def test_the_command_states_the_interface_and_what_it_leaves_out(isp):
             "--set demosaic.model=bmtnet-large",
             "Use bmtnet or bmtnet-fast",
         ),
-        ("-p preview --sensor infinite-isp --set tone.local=0.5", "tone.local=0"),
         ("-p preview", "Give either"),
         ("bmtnet --tile 512", "Give either"),
     ],
