@@ -21,8 +21,8 @@ class GainTable:
     """In that frame's pixels."""
     weights: tuple[float, ...]
     """Of red, green, blue, the least and the largest of them. Their sum is the brightness."""
-    gamma: float | None = 1.0
-    """A level is brightness ** gamma × the number of levels. With None, levels are half stops."""
+    gamma: float = 1.0
+    """A pixel's level is its brightness to this power, times the number of levels."""
 
 
 class HdrBoost(NamedTuple):

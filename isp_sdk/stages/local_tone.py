@@ -1,52 +1,45 @@
-"""The local part of `tone`: a capture's own gain table, and the one that we measure for a frame."""
+"""The local part of `tone`: a capture's own gain table, and the gains that we measure."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from isp_sdk.color.spaces import prophoto_to_rgb
 from isp_sdk.core.frame import Samples
 from isp_sdk.core.framing import Placement
 from isp_sdk.core.geometry import Rect
 from isp_sdk.core.metadata import Metadata
-from isp_sdk.core.tone_gains import GainTable
 from isp_sdk.filters.finishing.gain_table import apply_table
 from isp_sdk.filters.finishing.local_tone import (
     DEPTH,
+    LEVELS,
     MOST_CELLS,
-    WEIGHTS,
     Scale,
+    apply_curve,
+    brightness,
     eased,
-    gain_grid,
+    largest_around,
     needed_tone,
+    region_bounds,
 )
-from isp_sdk.graph.lookup import channels, most
-from isp_sdk.graph.operators import concatenate, log, mix
-from isp_sdk.graph.pictures import tents
+from isp_sdk.graph import local_tone as nodes
+from isp_sdk.graph.operators import convolve
 from isp_sdk.graph.tensor import Operand, Tensor
 from isp_sdk.pipeline.graph_step import GraphSource
 from isp_sdk.pipeline.sampling import overview_factor
 from isp_sdk.pipeline.step import SMOOTHING, Source, Statistics
 
-_INVISIBLE_LIFT = 0.005  # stops
-_MEASURES = "brightening", "lift", "shadows"
+_INVISIBLE = 0.005  # stops
 
 
 class LocalGains(NamedTuple):
-    table: GainTable
-    to_table: NDArray[np.float64]
-    """From the samples to the colours that it weighs."""
-
-    def apply(self, pixels: Samples, placement: Placement, region: Rect) -> Samples:
-        return apply_table(pixels, self.table, self.to_table, placement, region)
-
-    @property
-    def in_shadow(self) -> float:
-        """Its usual gain for the darkest pixels."""
-        return float(np.median(self.table.gains[..., 0]))
+    apply: Callable[[Samples, Placement, Rect], Samples]
+    """In place, on a contiguous region. It returns the gains."""
+    in_shadow: float
+    """The usual gain of the darkest pixels."""
 
 
 def captured_gains(metadata: Metadata) -> tuple[LocalGains, Metadata]:
@@ -56,55 +49,53 @@ def captured_gains(metadata: Metadata) -> tuple[LocalGains, Metadata]:
     to_table = np.linalg.inv(prophoto_to_rgb(metadata.space)) * 2.0**stops
     # Where the table brings highlights down itself, the curve keeps no room for them.
     held = min(-math.log2(table.gains[..., -1].min().clip(1e-6, 1)), max(stops, 0))
-    table = replace(table, gains=table.gains * np.float32(2.0**held))
+    raised = replace(table, gains=table.gains * np.float32(2.0**held))
+
+    def apply(pixels: Samples, placement: Placement, region: Rect) -> Samples:
+        return apply_table(pixels, raised, to_table, placement, region)
+
     after = replace(metadata, gain_table=None, baseline_exposure=metadata.baseline_exposure - held)
-    return LocalGains(table, to_table), after
+    return LocalGains(apply, float(np.median(raised.gains[..., 0]))), after
 
 
 def measured_gains(
     source: Source, amount: float, exposure: float, earlier: LocalGains | None
-) -> tuple[LocalGains | None, dict[str, float]]:
-    """With what was measured, in stops. The samples will have had the `earlier` gains."""
+) -> tuple[LocalGains | None, dict[str, Any]]:
+    """With the values to report. The samples will have had the `earlier` gains."""
     means, cells = _pooled(source.statistics())
     if earlier:
         earlier.apply(means, cells, Rect(0, 0, *means.shape[:2]))
-    light = means @ np.array(WEIGHTS[:3]) + means.max(axis=2) * WEIGHTS[4]
-    scene, scale = np.log2(light.clip(2.0**-DEPTH, 1)), _scale(source.metadata, exposure, 0)
-    wanted = np.concatenate(needed_tone(scene, amount, scale, np.log2))
-    last = np.array([source.previous.get(n, v) for n, v in zip(_MEASURES, wanted, strict=True)])
-    brightening, lift, dark = now = eased(wanted, last, SMOOTHING)
-    measures = dict(zip(_MEASURES, now.tolist(), strict=True))
-    if lift < _INVISIBLE_LIFT:
-        return None, measures
-    gains = np.exp2(gain_grid(scene, scale.white + brightening, lift, dark), dtype=np.float32)
-    spacing = np.multiply(cells.scale, scene.shape) / np.subtract(gains.shape[:2], 1)
-    origin = cells.offset[0] - 0.5, cells.offset[1] - 0.5
-    table = GainTable(gains, origin, tuple(spacing), WEIGHTS, gamma=None)
-    return LocalGains(table, np.eye(3)), measures
+    scene, scale = brightness(means), _scale(source.metadata, exposure, 0)
+    brightening, curve = needed_tone(scene, amount, scale, np.log2)
+    if last := source.previous:
+        brightening = eased(brightening, last.get("brightening", 0), SMOOTHING)
+        curve = eased(curve, np.array(last.get("local_curve", np.zeros(len(LEVELS)))), SMOOTHING)
+    applied = {"brightening": brightening.item(), "lift": curve[0].item()}
+    if np.abs(curve).max() < _INVISIBLE:
+        return None, applied
+    stops = curve.astype(np.float32)
+    bounds = np.dstack(region_bounds(scene, np.log2, largest_around)).astype(np.float32)
+
+    def apply(pixels: Samples, placement: Placement, region: Rect) -> Samples:
+        rows, columns = (_corner_places(placement, region, cells, scene.shape, a) for a in (0, 1))
+        lines = np.empty((3, max(len(columns), bounds[0].size)), np.float32)
+        apply_curve(
+            pixels, stops, bounds, rows, columns, lines, gains := np.empty(region.shape, "f4")
+        )
+        return gains
+
+    return LocalGains(apply, 2 ** applied["lift"]), applied | {"local_curve": curve.tolist()}
 
 
 def local_graph(source: GraphSource, amount: float, exposure: Tensor) -> tuple[Tensor, Tensor]:
     """The samples with their measured gains, and the brightening."""
-    pixels, graph, (height, width) = source.samples, source.graph, source.shape
-    cell = _cell_size(source)
-    shape = height // cell[0], width // cell[1]
-    means = graph.node("AveragePool", [pixels], (1, 3, *shape), kernel_shape=cell, strides=cell)
-    scene = _brightness(means).reshape(*shape)
+    means, cell = _graph_means(source)
+    scene = nodes.brightness(means).reshape(*means.shape[2:])
     scale = _scale(source.metadata, exposure, source.headroom)
-    brightening, lift, dark = needed_tone(scene, amount, scale, _log2)
-    grid = 2.0 ** gain_grid(scene, scale.white + brightening, lift, dark)
-
-    # Each row of pixels gets a plane of columns and levels, which GridSample reads from -1 to 1.
-    rows, columns = ((np.arange(source.shape[a]) + 0.5) / (cell[a] * shape[a]) for a in (0, 1))
-    nodes = grid.shape[0]
-    planes = tents(rows * (nodes - 1), nodes) @ grid.reshape(nodes, -1)
-    levels = (_brightness(pixels) * (2 / DEPTH) + 1).reshape(height, 1, width, 1)
-    across = (levels.reshape(height, width) * 0 + (2 * columns - 1)).reshape(*levels.shape)
-    inputs = planes.reshape(height, 1, *grid.shape[1:]), concatenate([levels, across], 3)
-    gains = graph.node(
-        "GridSample", inputs, (height, 1, 1, width), align_corners=1, padding_mode="border"
-    )
-    return pixels * gains.reshape(1, 1, height, width), brightening
+    brightening, curve = needed_tone(scene, amount, scale, nodes.log2)
+    whole, cells = Rect(0, 0, *source.shape), Placement(cell)
+    places = (_corner_places(Placement(), whole, cells, scene.shape, a) for a in (0, 1))
+    return nodes.with_curve(source.samples, curve, scene, *places), brightening
 
 
 def _scale(metadata: Metadata, exposure: Any, headroom: Operand) -> Scale:
@@ -114,8 +105,15 @@ def _scale(metadata: Metadata, exposure: Any, headroom: Operand) -> Scale:
     return Scale(white, exposure + asked, noise - headroom, metadata.hdr_stops)
 
 
-def _pooling(cells: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(min(-(-max(cells) // MOST_CELLS), count) for count in cells)
+def _corner_places(
+    placement: Placement, region: Rect, cells: Placement, counts: tuple[int, ...], axis: int
+) -> Samples:
+    captured = placement.captured(np.arange(region[axis], region[axis + 2]), axis)
+    return np.asarray((cells.own(captured, axis) + 0.5).clip(0, counts[axis]), np.float32)
+
+
+def _pooling(counts: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(min(-(-max(counts) // MOST_CELLS), count) for count in counts)
 
 
 def _pooled(statistics: Statistics) -> Statistics:
@@ -127,20 +125,21 @@ def _pooled(statistics: Statistics) -> Statistics:
     return Statistics(np.ascontiguousarray(means), placement.within(covered, (rows, columns)))
 
 
-def _cell_size(source: GraphSource) -> tuple[int, ...]:
-    """In the input's pixels, of the cells that a run would measure."""
-    scale, cfa = source.metadata.placement.scale, source.metadata.captured_cfa
+def _graph_means(source: GraphSource) -> tuple[Tensor, Any]:
+    """The cells that a run would measure, and their size in the input's pixels."""
+    pixels, metadata = source.samples, source.metadata
+    scale, cfa = metadata.placement.scale, metadata.captured_cfa
     captured, period = np.rint(np.multiply(source.shape, scale)).astype(int), (1, 1)
     period = cfa.shape if cfa else period
     cell = np.multiply(period, overview_factor(Rect(0, 0, *captured), period))
     cell *= _pooling(tuple((captured // cell).clip(1)))
-    return tuple(np.rint(cell / scale).clip(1, source.shape).astype(int).tolist())
-
-
-def _brightness(pixels: Tensor) -> Tensor:
-    light = mix(pixels, np.array([WEIGHTS[:3]])) + most(*channels(pixels)) * WEIGHTS[4]
-    return _log2(light.clip(2.0**-DEPTH, 1)).clip(-DEPTH)
-
-
-def _log2(values: Tensor) -> Tensor:
-    return log(values) * (1 / math.log(2))
+    pool = cell = np.rint(cell / scale).clip(1, source.shape).astype(int)
+    if cfa and metadata.placement == Placement():  # a run sees each colour at its own sites alone
+        sites = np.eye(3)[cfa.colours(*period)] * ~cfa.holes(*period)[..., None]
+        matrix = np.eye(3) if metadata.color_matrix is None else metadata.color_matrix
+        factors = matrix, sites / sites.sum(axis=(0, 1)), np.linalg.pinv(matrix)
+        pixels = convolve(pixels, np.einsum("oc,yxc,ci->oiyx", *factors), stride=period)
+        pool = cell // period
+    shape, size = (1, 3, *(pixels.shape[2:] // pool)), pool.tolist()
+    means = source.graph.node("AveragePool", [pixels], shape, kernel_shape=size, strides=size)
+    return means, tuple(cell.tolist())

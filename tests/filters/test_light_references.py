@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from references.color.tone_curve import standard_tone
 from references.filters.finishing.gain_table import table_gains
+from references.filters.finishing.local_tone import local_gains
 from references.filters.flaws import glints, highlights
 
 from isp_sdk.color.tone_curve import apply_tone
@@ -11,6 +12,7 @@ from isp_sdk.core.framing import Placement
 from isp_sdk.core.geometry import Rect
 from isp_sdk.core.tone_gains import GainTable
 from isp_sdk.filters.finishing.gain_table import apply_table
+from isp_sdk.filters.finishing.local_tone import apply_curve
 from isp_sdk.filters.flaws.glints import whiten_glints
 from isp_sdk.filters.flaws.highlights import rebuild_pixels
 
@@ -37,13 +39,23 @@ def test_glints():
     assert np.allclose(out[3:-3, 3:-3], expected, atol=1e-5)
 
 
-@pytest.mark.parametrize(("gamma", "nodes"), [(None, (3, 4, 41)), (1, (1, 1, 1)), (0.4, (2, 5, 9))])
+@pytest.mark.parametrize(("gamma", "nodes"), [(1, (3, 4, 41)), (1, (1, 1, 1)), (0.4, (2, 5, 9))])
 def test_gain_tables(gamma, nodes):
     pixels, to_table = uniform(-0.2, 1.3, 9, 21, 3) ** 5, uniform(-0.1, 0.8, 3, 3)
     weights = 0.1, 0.3, 0.1, 0.2, 0.3
     table = GainTable(uniform(0.5, 4, *nodes), (1.5, -2), (3, 5), weights, gamma)
     expected, before = table_gains(pixels, table, to_table), pixels.copy()
     gains = apply_table(pixels, table, to_table, Placement(), Rect(0, 0, 9, 21))
+    assert np.allclose(gains, expected, rtol=1e-3)
+    assert np.allclose(pixels, before * gains[..., None])
+
+
+def test_local_gains():
+    pixels, bounds = uniform(-0.2, 1.1, 9, 21, 3) ** 15, np.sort(uniform(-18, 0, 8, 13, 2))
+    rows, columns = np.linspace(0, 7, 9, dtype="f4"), np.linspace(0, 12, 21, dtype="f4")
+    curve, gains, before = uniform(-1, 6, 41), np.empty((9, 21), np.float32), pixels.copy()
+    expected = local_gains(pixels, curve, bounds, rows, columns)
+    apply_curve(pixels, curve, bounds, rows, columns, np.empty((3, 26), "f4"), gains)
     assert np.allclose(gains, expected, rtol=1e-3)
     assert np.allclose(pixels, before * gains[..., None])
 

@@ -3,8 +3,6 @@
 Reference: `tests/references/filters/finishing/gain_table.py`.
 """
 
-import math
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,9 +12,6 @@ from isp_sdk.core.geometry import Rect
 from isp_sdk.core.tone_gains import GainTable
 from isp_sdk.kernels.simd import LANES, exp, helper, kernel, log, maximum, minimum
 from isp_sdk.kernels.spans import load_rgb, store_span
-
-LEVELS_PER_STOP = 2
-"""Of a table without a gamma. Its last level is a brightness of 1."""
 
 
 def apply_table(
@@ -31,10 +26,9 @@ def apply_table(
     `to_table` takes the pixels to the colours that the table's weights are for.
     """
     guide = np.vstack([to_table, np.matmul(table.weights[:3], to_table), [*table.weights[3:], 0]])
-    levels, count = np.empty(region.shape, np.float32), table.gains.shape[2]
-    scale, offset = (count, 0) if table.gamma else (LEVELS_PER_STOP / math.log(2), count - 1)
-    curve = np.array([table.gamma or 0, scale, offset, count - 1], np.float32)
-    _find_levels(pixels.reshape(-1), guide.astype(np.float32), curve, levels.reshape(-1))
+    levels, count = np.empty(region.shape, np.float32), np.float32(table.gains.shape[2])
+    flat, gamma = pixels.reshape(-1), np.float32(table.gamma)
+    _find_levels(flat, guide.astype(np.float32), gamma, count, levels.reshape(-1))
     rows, columns = (_places(table, placement, region, axis) for axis in (0, 1))
     _multiply(pixels, table.gains, rows, columns, levels)
     return levels
@@ -47,9 +41,10 @@ def _places(table: GainTable, placement: Placement, region: Rect, axis: int) -> 
 
 
 @kernel
-def _find_levels(pixels: Samples, guide: Samples, curve: Samples, levels: Samples) -> None:
+def _find_levels(
+    pixels: Samples, guide: Samples, gamma: np.float32, count: np.float32, levels: Samples
+) -> None:
     """`guide` has three rows for the table's colours, their weighted sum, and the ends' weights."""
-    gamma, scale, offset, last = curve[0], curve[1], curve[2], curve[3]
     for start in range(0, len(levels), LANES):
         red, green, blue = load_rgb(pixels, 3 * start)
         first = red * guide[0, 0] + green * guide[0, 1] + blue * guide[0, 2]
@@ -58,14 +53,13 @@ def _find_levels(pixels: Samples, guide: Samples, curve: Samples, levels: Sample
         light = red * guide[3, 0] + green * guide[3, 1] + blue * guide[3, 2]
         light = light + minimum(minimum(first, second), third) * guide[4, 0]
         light = light + maximum(maximum(first, second), third) * guide[4, 1]
-        level = log(minimum(maximum(light, 1e-30), 1.0))  # NaN becomes the darkest
-        if gamma:
-            level = exp(level * gamma)
-        store_span(levels, start, minimum(maximum(level * scale + offset, 0.0), last))
+        light = minimum(maximum(light, 1e-30), 1.0)  # NaN becomes the darkest
+        store_span(levels, start, minimum(exp(log(light) * gamma) * count, count - 1))
 
 
 @helper
-def _between(place: np.float32, count: int) -> tuple[np.uintp, np.uintp, np.float32]:
+def between(place: np.float32, count: int) -> tuple[np.uintp, np.uintp, np.float32]:
+    """The entries on either side of a place from 0 to `count` - 1, and the second's share."""
     below = int(place)
     return np.uintp(below), np.uintp(min(below + 1, count - 1)), place - np.float32(below)
 
@@ -76,10 +70,10 @@ def _multiply(
 ) -> None:
     """Each pixel's level is replaced by its gain."""
     for y in range(len(pixels)):
-        top, bottom, down = _between(rows[y], gains.shape[0])
+        top, bottom, down = between(rows[y], gains.shape[0])
         for x in range(pixels.shape[1]):
-            left, right, across = _between(columns[x], gains.shape[1])
-            lower, upper, up = _between(levels[y, x], gains.shape[2])
+            left, right, across = between(columns[x], gains.shape[1])
+            lower, upper, up = between(levels[y, x], gains.shape[2])
             gain = np.float32(0)
             for row, share in ((top, np.float32(1) - down), (bottom, down)):
                 dark, light = gains[row, left, lower], gains[row, left, upper]

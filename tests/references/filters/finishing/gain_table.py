@@ -6,7 +6,7 @@ def table_gains(pixels, table, to_table):
     colors, count = pixels @ to_table.T, table.gains.shape[2]
     inputs = np.dstack([colors, colors.min(axis=2), colors.max(axis=2)])
     light = (inputs @ table.weights).clip(1e-30, 1)
-    levels = light**table.gamma * count if table.gamma else count - 1 + 2 * np.log2(light)
+    levels = light**table.gamma * count
     lines = [(np.arange(pixels.shape[a]) - table.origin[a]) / table.spacing[a] for a in (0, 1)]
     down, across, up = (
         (1 - np.abs(places.clip(0, size - 1)[..., None] - np.arange(size))).clip(0)

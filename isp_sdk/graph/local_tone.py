@@ -1,0 +1,47 @@
+"""The nodes of `filters.finishing.local_tone`."""
+
+import math
+
+import numpy as np
+
+from isp_sdk.filters.finishing.local_tone import (
+    DEPTH,
+    HALF_LUMA,
+    LARGEST_DETAIL,
+    LEAST_GAIN,
+    MOST_GAIN,
+    region_bounds,
+)
+from isp_sdk.graph.lookup import channels, least, most, through_curves
+from isp_sdk.graph.operators import log, mix
+from isp_sdk.graph.pictures import spread, tents
+from isp_sdk.graph.tensor import Array, Tensor
+
+
+def log2(values: Tensor) -> Tensor:
+    return log(values) * (1 / math.log(2))
+
+
+def brightness(pixels: Tensor) -> Tensor:
+    light = mix(pixels, np.array([HALF_LUMA])) + most(*channels(pixels)) * 0.5
+    return log2(light.clip(2.0**-DEPTH, 1)).clip(-DEPTH)
+
+
+def with_curve(pixels: Tensor, curve: Tensor, scene: Tensor, rows: Array, columns: Array) -> Tensor:
+    graph, bounds = pixels.graph, region_bounds(scene, log2, _largest_around)
+    # As nodes, the weights take no room in the file.
+    down, across = (
+        tents(graph.node("Identity", [places], places.shape), count)
+        for places, count in zip((rows, columns), bounds[0].shape, strict=True)
+    )
+    low, high = (spread(graph, down, end, across) for end in bounds)
+    own = brightness(pixels)
+    region = own + (low - own).clip(0, LARGEST_DETAIL) + (high - own).clip(-LARGEST_DETAIL, 0)
+    stops = through_curves(region * (1 / DEPTH) + 1, curve.reshape(1, -1))
+    return pixels * 2.0 ** least(most(stops, own * LEAST_GAIN), own * MOST_GAIN)
+
+
+def _largest_around(cells: Tensor, reach: int) -> Tensor:
+    corners, planes = np.add(cells.shape, 1), cells.reshape(1, 1, *cells.shape)
+    window = {"kernel_shape": (2 * reach,) * 2, "pads": (reach,) * 4}
+    return cells.graph.node("MaxPool", [planes], (1, 1, *corners), **window).reshape(*corners)
