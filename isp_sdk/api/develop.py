@@ -15,7 +15,7 @@ from isp_sdk.core.frame import Domain, Frame
 from isp_sdk.core.metadata import Metadata
 from isp_sdk.io.events.reading import stream_beside
 from isp_sdk.io.reading import read
-from isp_sdk.io.writing import Depth
+from isp_sdk.io.writing import JPEG_SUFFIXES, Depth
 from isp_sdk.pipeline.config import built_in_pipelines, settings_for
 from isp_sdk.pipeline.stage import Device
 from isp_sdk.pipeline.tiles import Progress
@@ -78,7 +78,18 @@ class Developer:
 
     @property
     def usual_extension(self) -> str:
-        return "dng" if self.result_domain.is_mosaic else "png"
+        return "dng" if self.result_domain.is_mosaic else "jpg" if self._keeps_hdr else "png"
+
+    @property
+    def _keeps_hdr(self) -> bool:
+        stages = (stage for each in self.pipelines.values() for stage in each.stages.values())
+        return any("hdr" in stage.controls and dict(stage)["hdr"] for stage in stages)
+
+    def check_format(self, suffix: str) -> None:
+        if self._keeps_hdr and suffix.lower() not in JPEG_SUFFIXES:
+            raise ConfigError(
+                f"--hdr writes an Ultra HDR JPEG, and not a {suffix}. Name a .jpg, or leave it out."
+            )
 
     @property
     def deblurs(self) -> bool:

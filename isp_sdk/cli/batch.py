@@ -8,7 +8,7 @@ import click
 
 from isp_sdk.cli.console import printable, progress_bar
 from isp_sdk.cli.options import PATH, capture_options, developing_options
-from isp_sdk.cli.outputs import overwrite_option
+from isp_sdk.cli.outputs import hdr_option, overwrite_option
 
 
 @click.command()
@@ -16,6 +16,7 @@ from isp_sdk.cli.outputs import overwrite_option
 @click.option("-o", "--output", type=PATH, required=True, help="The folder that mirrors them.")
 @overwrite_option
 @developing_options
+@hdr_option
 @click.option("--match", metavar="GLOB", help="The names to take.  [default: raw extensions]")
 @click.option(
     "--burst",

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import wraps
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -25,6 +26,17 @@ overwrite_option = click.option(
     is_flag=True,
     help="Allow replacing a file that is not isp-sdk's own earlier result. Never an input.",
 )
+
+
+def hdr_option(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds `--hdr`, and hands it over among the `settings`."""
+
+    @click.option("--hdr", is_flag=True, help="Write Ultra HDR JPEGs, for HDR displays too.")
+    @wraps(command)
+    def with_setting(hdr: bool, settings: dict[str, str], **options: object) -> None:
+        command(settings=(settings | {"tone.hdr": "true"}) if hdr else settings, **options)
+
+    return with_setting
 
 
 def name_outputs(

@@ -10,7 +10,13 @@ import click
 
 from isp_sdk.cli.console import progress_bar, say
 from isp_sdk.cli.options import PATH, capture_options, developing_options
-from isp_sdk.cli.outputs import guard_codes, guard_outputs, name_outputs, overwrite_option
+from isp_sdk.cli.outputs import (
+    guard_codes,
+    guard_outputs,
+    hdr_option,
+    name_outputs,
+    overwrite_option,
+)
 from isp_sdk.core.errors import ConfigError, IspError
 
 
@@ -34,6 +40,7 @@ def _without_collecting() -> Iterator[None]:
 )
 @overwrite_option
 @developing_options
+@hdr_option
 @click.option("--timing", is_flag=True, help="Print each stage's time, summed over the threads.")
 @capture_options
 def run(
@@ -64,6 +71,7 @@ def run(
         targets, Content.PICTURE, overwrite or leaves_codes, files_behind(developer, files)
     )
     check_output(targets[0], depth)
+    developer.check_format(targets[0].suffix)
 
     def develop(path: Path, target: Path) -> None:
         frames = developer.read_burst(files) if burst else [developer.read(path)]

@@ -40,7 +40,7 @@ def write_jpeg(stream: BinaryIO, strips: Strips, exif: bytes, icc: bytes, qualit
         return encoded.tobytes()
 
     for number, picture in enumerate(strips.map(encode)):
-        *segments, scan = _segments(picture)
+        *segments, scan = segments_of(picture)
         if number:
             stream.write(bytes([0xFF, _FIRST_RESTART + (number - 1) % 8]))
         else:
@@ -49,7 +49,7 @@ def write_jpeg(stream: BinaryIO, strips: Strips, exif: bytes, icc: bytes, qualit
     stream.write(_END)
 
 
-def _segments(picture: bytes) -> Iterator[bytes]:
+def segments_of(picture: bytes) -> Iterator[bytes]:
     """From after the start marker, up to and including the scan's header."""
     start, marker = 2, 0
     while marker != _SCAN:

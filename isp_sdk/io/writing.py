@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Iterable
 from dataclasses import replace
+from io import BytesIO
 from numbers import Real
 from os import PathLike
 from pathlib import Path
@@ -31,9 +32,11 @@ from isp_sdk.io.strips import Strips
 from isp_sdk.io.tiff_reader import LONG, SHORT, UNDEFINED
 from isp_sdk.io.tiff_tags import RGB_PHOTOMETRIC, T
 from isp_sdk.io.tiff_writer import encode_directories, field, write_tiff
+from isp_sdk.io.ultra_hdr import write_ultra_hdr
 
 Depth = Literal[8, 16, "float"]
 
+JPEG_SUFFIXES = ".jpg", ".jpeg"
 _DEPTHS: dict[str, tuple[Depth, ...]] = {  # the first is the default
     ".png": (8, 16),
     ".jpg": (8,),
@@ -108,6 +111,9 @@ def encode(stream: BinaryIO, frame: Frame, suffix: str, depth: Depth, quality: i
         _write_npy(stream, shape, strips.dtype, strips.map(lambda _, pixels: pixels), marked=True)
     elif suffix.startswith(".tif"):
         _write_tiff_picture(stream, _tiff_pixels(frame, dtype), frame)
+    elif suffix in JPEG_SUFFIXES and frame.metadata.hdr_boost:
+        _write_compressed(plain := BytesIO(), Strips(frame, dtype), frame.metadata, suffix, quality)
+        write_ultra_hdr(stream, plain.getvalue(), frame, quality)
     else:
         _write_compressed(stream, Strips(frame, dtype), frame.metadata, suffix, quality)
 

@@ -111,6 +111,7 @@ def run_batch(
     developer = Developer.of(pipeline, overrides or {}, read_options or {}, device)
     suffix = "." + (to or developer.usual_extension).lower().lstrip(".")
     depth = check_output(Path(f"*{suffix}"), depth, quality)
+    developer.check_format(suffix)
     provenance = Provenance(developer, {"to": suffix[1:], "depth": depth, "quality": quality})
     job = Job(developer, suffix, depth, quality, output / SCRATCH_NAME, provenance)
 
