@@ -1,4 +1,4 @@
-"""Saturation, contrast and a curve of one's own, on display values: arrays or a graph's tensors."""
+"""Saturation, contrast and a curve of one's own, on display values."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -7,21 +7,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from isp_sdk.color.spaces import rgb_to_xyz
+from isp_sdk.color.spaces import Matrix, rgb_to_xyz
 from isp_sdk.core.metadata import ColorSpace
 
 CURVE_ENTRIES = 257
 _GREY = 0.556  # where the standard curve shows 18% grey
 
 
-def saturating(saturation: Any, space: ColorSpace) -> Any:
+def saturating(saturation: float, space: ColorSpace) -> Matrix:
     """A matrix that scales each colour's distance from its luma."""
     to_grey = np.tile(rgb_to_xyz(space)[1], (3, 1))
     return saturation * (np.eye(3) - to_grey) + to_grey
 
 
 def with_contrast(values: Any, contrast: Any) -> Any:
-    """Black, mid grey and white stay, and the slope at grey is `contrast`.
+    """Black, mid grey and white stay, and the slope at grey is `contrast`: arrays or tensors.
 
     >>> with_contrast(np.array([0, 0.278, 0.556, 1]), 2).round(3).tolist()
     [0.0, 0.185, 0.556, 1.0]

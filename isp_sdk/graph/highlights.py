@@ -1,17 +1,18 @@
 """The nodes of `filters.flaws.highlights`."""
 
-import math
 from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
 
 from isp_sdk.core.cfa import CFA
-from isp_sdk.filters.demosaicing.linear import block_shape, demosaicing_filter
+from isp_sdk.filters.demosaicing.linear import demosaicing_filter
+from isp_sdk.filters.demosaicing.wiener import MAX_REACH
 from isp_sdk.filters.flaws.highlights import CLIPPED, QUAD_BLUR, ROUNDS, TRUSTED, Method
-from isp_sdk.graph.lookup import channels, least, most
-from isp_sdk.graph.operators import by_channel, concatenate, to_blocks, to_pixels
-from isp_sdk.graph.pictures import block_kernel, extended, filtered_blocks
+from isp_sdk.graph.linear import block_side
+from isp_sdk.graph.operators import by_channel, concatenate, convolve, to_blocks, to_pixels
+from isp_sdk.graph.pictures import block_kernel, extended
+from isp_sdk.graph.planes import channels, edged, least, most
 from isp_sdk.graph.tensor import Array, Tensor, Value
 
 
@@ -31,7 +32,7 @@ def rebuilt_mosaic(
 
     A block's sites are channels here, so that a site's colour is a constant.
     """
-    side, (height, width) = math.lcm(*block_shape(cfa)), mosaic.shape[2:]
+    side, (height, width) = block_side(cfa), mosaic.shape[2:]
     measured = ~cfa.holes(side, side)
     masks = [by_channel(1.0 * ((cfa.colours(side, side) == c) & measured)) for c in range(3)]
     margins = (0, -height % side), (0, -width % side)
@@ -42,7 +43,7 @@ def rebuilt_mosaic(
     freedom, kernel = freedom * sum(masks), _estimator(cfa, side, smooth=method != "clipped")
     current = stored
     for _ in range(ROUNDS):
-        estimate = filtered_blocks(mosaic, cfa, kernel, side)
+        estimate = convolve(edged(current, 1, 1), kernel)
         colors = [estimate[:, c * side**2 : (c + 1) * side**2] for c in range(3)]
         if current is not stored:
             undone = stored - current
@@ -50,30 +51,29 @@ def rebuilt_mosaic(
         peak, share, rise = _rebuilding(colors, channels(limits), method)
         raised = stored + rise * masks[1]
         current = raised + (peak - raised) * (share * freedom)
-        mosaic = to_pixels(current, side)[:, :, :height, :width]
-    return mosaic
+    return to_pixels(current, side)[:, :, :height, :width]
 
 
 def _estimator(cfa: CFA, side: int, smooth: bool) -> Array:
-    """Filters for each colour at each site of a block. A site's own colour is its sample."""
+    """From 3 × 3 blocks, each colour at each site of the middle one. Its own is its sample.
+
+    The few faint taps that lie further out move to the same site of the nearest block.
+    """
     linear = block_kernel(demosaicing_filter(cfa, True))
     size, blur = linear.shape[2], QUAD_BLUR if smooth else np.ones(1)
-    linear = linear.reshape(*block_shape(cfa), 3, size, -1)
-    kernel, reach = np.zeros((3, side, side, size + 2 * side, size + 2 * side)), len(blur) // 2
+    linear, offsets = linear.reshape(side, side, 3, size, size), np.arange(size) - MAX_REACH
+    kernel, reach = np.zeros((3, side, side, side, side, 3, 3)), len(blur) // 2
     for y, x, down, across in product(range(side), range(side), *[range(len(blur))] * 2):
-        (row, own_y), (column, own_x) = (
-            divmod(y + down - reach, side),
-            divmod(x + across - reach, side),
-        )
-        patch = kernel[:, y, x, (row + 1) * side :, (column + 1) * side :][:, :size, :size]
-        patch += blur[down] * blur[across] * linear[own_y, own_x]
-    middle = (size + side) // 2
-    for (y, x), color in np.ndenumerate(cfa.colours(side, side)):
-        kernel[:, y, x] -= kernel[color, y, x].copy()
-        kernel[:, y, x, middle + y, middle + x] += 1
-    while not (kernel[..., [0, -1], :].any() or kernel[..., [0, -1]].any()):
-        kernel = kernel[..., 1:-1, 1:-1]
-    return kernel.reshape(-1, 1, *kernel.shape[3:])
+        (row, column), site = np.divmod([y + down - reach, x + across - reach], side)
+        blocks, sites = np.divmod(np.meshgrid(offsets, offsets, indexing="ij"), side)
+        places = *sites, (blocks[0] + row).clip(-1, 1) + 1, (blocks[1] + column).clip(-1, 1) + 1
+        for color in range(3):
+            taps = blur[down] * blur[across] * linear[*site, color]
+            np.add.at(kernel[color, y, x], places, taps)
+    for (y, x), own in np.ndenumerate(cfa.colours(side, side)):
+        kernel[:, y, x] -= kernel[own, y, x].copy()
+        kernel[:, y, x, y, x, 1, 1] += 1
+    return kernel.reshape(3 * side**2, side**2, 3, 3)
 
 
 def _rebuilding(

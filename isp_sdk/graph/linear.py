@@ -14,11 +14,13 @@ from isp_sdk.graph.tensor import Array, Tensor
 
 def demosaiced_linearly(mosaic: Tensor, cfa: CFA, camera: bool) -> GraphStep:
     codes = _filtered(srgb_encoded(mosaic), cfa, block_kernel(demosaicing_filter(cfa, camera)))
-    return GraphStep(srgb_decoded(codes), halo=MAX_REACH, alignment=_side(cfa), refills_holes=True)
+    return GraphStep(
+        srgb_decoded(codes), halo=MAX_REACH, alignment=block_side(cfa), refills_holes=True
+    )
 
 
 def filled_linearly(mosaic: Tensor, cfa: CFA) -> GraphStep:
-    side = _side(cfa)
+    side = block_side(cfa)
     filled = mosaic.graph.part(_filled, mosaic.shape, mosaic, cfa)
     return GraphStep(filled, halo=MAX_REACH + side, alignment=side)
 
@@ -29,7 +31,7 @@ def _filled(mosaic: Tensor, cfa: CFA) -> Tensor:
 
 def filled_codes(codes: Tensor, cfa: CFA) -> Tensor:
     """Of gamma-encoded samples. It is one filter, which passes the measured samples through."""
-    side = _side(cfa)
+    side = block_side(cfa)
     kernel = np.pad(
         np.eye(side**2).reshape(-1, 1, side, side), [(0, 0)] * 2 + [(MAX_REACH,) * 2] * 2
     )
@@ -38,11 +40,11 @@ def filled_codes(codes: Tensor, cfa: CFA) -> Tensor:
 
 
 def _filtered(codes: Tensor, cfa: CFA, kernel: Array) -> Tensor:
-    side, (height, width) = _side(cfa), codes.shape[2:]
+    side, (height, width) = block_side(cfa), codes.shape[2:]
     return to_pixels(filtered_blocks(codes, cfa, kernel, side), side)[:, :, :height, :width]
 
 
-def _side(cfa: CFA) -> int:
+def block_side(cfa: CFA) -> int:
     height, width = block_shape(cfa)
     if height != width:
         raise ConfigError(

@@ -12,9 +12,10 @@ from isp_sdk.filters.finishing.local_tone import (
     MOST_GAIN,
     region_bounds,
 )
-from isp_sdk.graph.lookup import channels, least, most, through_curves
-from isp_sdk.graph.operators import log, mix
+from isp_sdk.graph.lookup import through_curve
+from isp_sdk.graph.operators import log
 from isp_sdk.graph.pictures import spread, tents
+from isp_sdk.graph.planes import channels, least, most, weighted
 from isp_sdk.graph.tensor import Array, Tensor
 
 
@@ -23,7 +24,8 @@ def log2(values: Tensor) -> Tensor:
 
 
 def brightness(pixels: Tensor) -> Tensor:
-    light = mix(pixels, np.array([HALF_LUMA])) + most(*channels(pixels)) * 0.5
+    colors = channels(pixels)
+    light = weighted(colors, HALF_LUMA) + most(*colors) * 0.5
     return log2(light.clip(2.0**-DEPTH, 1)).clip(-DEPTH)
 
 
@@ -31,13 +33,13 @@ def with_curve(pixels: Tensor, curve: Tensor, scene: Tensor, rows: Array, column
     graph, bounds = pixels.graph, region_bounds(scene, log2, _largest_around)
     # As nodes, the weights take no room in the file.
     down, across = (
-        tents(graph.node("Identity", [places], places.shape), count)
+        tents(graph.constant(places), count)
         for places, count in zip((rows, columns), bounds[0].shape, strict=True)
     )
     low, high = (spread(graph, down, end, across) for end in bounds)
     own = brightness(pixels)
     region = own + (low - own).clip(0, LARGEST_DETAIL) + (high - own).clip(-LARGEST_DETAIL, 0)
-    stops = through_curves(region * (1 / DEPTH) + 1, curve.reshape(1, -1))
+    stops = through_curve(region * (1 / DEPTH) + 1, curve)
     return pixels * 2.0 ** least(most(stops, own * LEAST_GAIN), own * MOST_GAIN)
 
 

@@ -2,24 +2,11 @@
 
 import numpy as np
 
-from isp_sdk.graph.operators import by_channel, maximum
-from isp_sdk.graph.tensor import Array, Tensor, Value, indices
+from isp_sdk.graph.operators import at_least, by_channel, concatenate
+from isp_sdk.graph.planes import channels, least, most
+from isp_sdk.graph.tensor import Array, Tensor
 
-
-def channels(pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    return pixels[:, :1], pixels[:, 1:2], pixels[:, 2:]
-
-
-def least(first: Tensor, *others: Value) -> Tensor:
-    for other in others:
-        first = first.elementwise("Min", first, other)
-    return first
-
-
-def most(first: Tensor, *others: Value) -> Tensor:
-    for other in others:
-        first = maximum(first, other)
-    return first
+_MOST_ENTRIES = 2049  # of a curve: float16 counts no further
 
 
 def within(pixels: Tensor, domain: Array) -> Tensor:
@@ -29,51 +16,61 @@ def within(pixels: Tensor, domain: Array) -> Tensor:
     return pixels.clip(0, 1)
 
 
-def through_curves(shares: Tensor, curves: Value) -> Tensor:
-    """`curves` is (1 or 3, entries), and the shares lie from 0 to 1."""
-    graph, (count, size) = shares.graph, curves.shape
-    places = shares.reshape(count, -1) * (size - 1)
-    below = places.map("Floor").clip(0, size - 2)
+def through_curve(shares: Tensor, curve: Tensor) -> Tensor:
+    """The shares lie from 0 to 1, and the curve's entries are evenly spaced over that."""
+    (size,) = curve.shape
+    below, parts = _located(shares, size)
     index = _index(below, size - 2)
-    start, rise = (
-        graph.node("GatherElements", [table, index], index.shape, axis=1)
-        for table in (curves, curves[:, 1:] - curves[:, :-1])
-    )
-    return (start + (places - below) * rise).reshape(*shares.shape)
+    return curve.take(index, 0) + parts * (curve[1:] - curve[:-1]).take(index, 0)
+
+
+def through_curves(shares: Tensor, entries: Array) -> Tensor:
+    """Each channel through its own."""
+    places = np.linspace(0, len(entries) - 1, min(len(entries), _MOST_ENTRIES))
+    curves = (np.interp(places, np.arange(len(entries)), own) for own in entries.T)
+    tables = map(shares.graph.constant, curves)
+    return concatenate(list(map(through_curve, channels(shares), tables)))
 
 
 def through_cube(shares: Tensor, entries: Array) -> Tensor:
-    """Tetrahedral. Entries are counted in integers, as float16 is exact only up to 2,048."""
+    """Tetrahedral. Its entries are too many to count in float16, so integers do that."""
     graph, size = shares.graph, len(entries)
-    places = shares * (size - 1)
-    below = places.map("Floor").clip(0, size - 2)
-    parts = places - below
+    below, parts = _located(shares, size)
     red, green, blue = channels(parts)
     largest, smallest = most(red, green, blue), least(red, green, blue)
     middle = red + green + blue - largest - smallest
+    strides = graph.constant(by_channel(size ** np.arange(3)), np.int32)
+    starts = graph.constant(by_channel(size**3 * np.arange(3)), np.int32)
+    table = graph.constant(entries.reshape(-1, 3).T.ravel())
 
     def corner(steps: Tensor) -> Tensor:
-        whole = _index(steps, size - 1)
-        strides = by_channel(indices(1, size, size**2))
-        each = graph.node("Mul", [whole, strides], shares.shape, np.int64).reshape(3, -1)
-        index = graph.node("ReduceSum", [each, indices(0)], (1, each.shape[1]), np.int64)
-        index = graph.node("Expand", [index, indices(*each.shape)], each.shape, np.int64)
-        table = entries.reshape(-1, 3).T
-        found = graph.node("GatherElements", [table, index], each.shape, axis=1)
-        return found.reshape(*shares.shape)
+        index = starts
+        for part in channels(_whole("Mul", _index(steps, size - 1), strides)):
+            index = _whole("Add", index, part)
+        return table.take(index, 0)
 
     # Where two parts tie, the corner between them is a wrong one, but has no weight.
-    first, last = ((parts - end).map("Sign") for end in (largest, smallest))
     return (
         corner(below) * (1 - largest)
-        + corner(below + first + 1) * (largest - middle)
-        + corner(below + last) * (middle - smallest)
+        + corner(below + at_least(parts, largest)) * (largest - middle)
+        + corner(below + 1 - at_least(-parts, -smallest)) * (middle - smallest)
         + corner(below + 1) * smallest
     )
 
 
+def _located(shares: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """The entry below each share, and how far that lies towards the next."""
+    places = shares * (size - 1)
+    below = (places.map("Ceil") - 1).clip(0, size - 2)
+    return below, places - below
+
+
 def _index(places: Tensor, last: int) -> Tensor:
-    """Within the table even where a sample is no number, or float16 has rounded up."""
-    whole = places.astype(np.int64)
-    bounds = (np.array(end, np.int64) for end in (0, last))
-    return places.graph.node("Clip", [whole, *bounds], places.shape, np.int64)
+    """Within the table, even where a sample is no number."""
+    bounds = (places.graph.constant(end, np.int32) for end in (0, last))
+    return places.graph.node("Clip", [places.astype(np.int32), *bounds], places.shape, np.int32)
+
+
+def _whole(operator: str, first: Tensor, second: Tensor) -> Tensor:
+    shape = np.broadcast_shapes(first.shape, second.shape)
+    return first.graph.node(operator, [first, second], shape, np.int32)

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from isp_sdk.filters.finishing.quantile import quantile
 from isp_sdk.filters.finishing.sharpening import (
     EDGE_CONTRAST,
@@ -14,13 +12,13 @@ from isp_sdk.filters.finishing.sharpening import (
     SHARP,
     SOFT,
 )
-from isp_sdk.graph.lookup import least, most
-from isp_sdk.graph.operators import at_least, concatenate, convolve, mix
-from isp_sdk.graph.tensor import Array, Operand, Tensor, indices
+from isp_sdk.graph.operators import at_least, concatenate
+from isp_sdk.graph.planes import channels, edged, least, most, weighted
+from isp_sdk.graph.tensor import Array, Operand, Tensor
 
 
 def luma_of(pixels: Tensor) -> Tensor:
-    return mix(pixels, np.array([LUMA]))
+    return weighted(channels(pixels), LUMA)
 
 
 def needed_amount(luma: Tensor, spans: Sequence[Sequence[tuple[int, int]]]) -> Tensor:
@@ -30,7 +28,7 @@ def needed_amount(luma: Tensor, spans: Sequence[Sequence[tuple[int, int]]]) -> T
     steepness, edges = [], []
     for lines in (luma.transpose(0, 1, 3, 2), luma):  # down the columns, where slices are quick
         count, reach = lines.shape[2], EDGE_SPAN // 2
-        padded = _padded(lines, reach, 0)
+        padded = edged(lines, reach, 0)
         near = [padded[:, :, start : start + count] for start in range(EDGE_SPAN)]
         steps = abs(padded[:, :, 1:] - padded[:, :, :-1])
         step = most(*(steps[:, :, start : start + count] for start in range(reach - 2, reach + 1)))
@@ -50,8 +48,11 @@ def sharpened(
     pixels: Tensor, luma: Tensor, taps: Array, amount: Operand, threshold: float
 ) -> Tensor:
     reach, (height, width) = len(taps) // 2, luma.shape[2:]
-    padded = _padded(luma, reach, reach)
-    detail = luma - convolve(convolve(padded, taps.reshape(1, 1, -1, 1)), taps.reshape(1, 1, 1, -1))
+    padded = edged(luma, reach, reach)
+    down = weighted([padded[:, :, y : y + height] for y in range(len(taps))], taps.tolist())
+    detail = luma - weighted(
+        [down[:, :, :, x : x + width] for x in range(len(taps))], taps.tolist()
+    )
     wanted = (detail - detail.clip(-threshold, threshold)) * amount
     neighbors = [
         padded[:, :, reach + y : reach + y + height, reach + x : reach + x + width]
@@ -59,10 +60,3 @@ def sharpened(
     ]
     held = least(most(wanted, least(luma, *neighbors) - luma), most(luma, *neighbors) - luma)
     return (pixels + (held + (wanted - held) * OVERSHOOT)).clip(0, 1)
-
-
-def _padded(planes: Tensor, down: int, across: int) -> Tensor:
-    shape = np.add(planes.shape, (0, 0, 2 * down, 2 * across))
-    return planes.graph.node(
-        "Pad", [planes, indices(*(0, 0, down, across) * 2)], shape, mode="edge"
-    )

@@ -14,8 +14,8 @@ from isp_sdk.core.metadata import Metadata
 from isp_sdk.filters.demosaicing.linear import block_shape
 from isp_sdk.filters.flaws.highlights import HALO, TRUSTED, Method, rebuild_mosaic, rebuild_pixels
 from isp_sdk.graph.highlights import rebuilt_mosaic, rebuilt_pixels
-from isp_sdk.graph.lookup import most
 from isp_sdk.graph.operators import log
+from isp_sdk.graph.tensor import Tensor
 from isp_sdk.pipeline.graph_step import GraphSource, GraphStep
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
 from isp_sdk.stages.lens_shading import gain_grid, site_gains
@@ -71,16 +71,19 @@ class Highlights(Stage):
 
     def graph(self, source: GraphSource) -> GraphStep:
         samples, metadata, cfa = source.samples, source.metadata, source.metadata.cfa
+        graph = source.graph
         if cfa and not metadata.is_as_captured:
             raise ConfigError("its graph is for the sensor's own mosaic. Put it earlier.")
-        gains = source.graph.node("Identity", [source.gains], (3,))  # a tensor, even if known
+        gains = source.gains if isinstance(source.gains, Tensor) else graph.constant(source.gains)
         scale = 2.0**-source.headroom * metadata.scale * metadata.linear_limit
         limits = unshaded = (gains * scale).reshape(1, 3, 1, 1)
         side = math.lcm(*block_shape(cfa)) if cfa else 1
         if shading := gain_grid(source):
             middles = (np.arange(0, size, side) + (side - 1) / 2 for size in samples.shape[2:])
             lines = map(metadata.placement.captured, middles, (0, 1))
-            limits = shading.at(source.graph, *lines).clip(1) * unshaded
+            # From a tensor, the weights are nodes, and take no room in the file.
+            shading = shading._replace(origin=graph.constant([0, 0]) + source.origin)
+            limits = shading.at(graph, *lines).clip(1) * unshaded
         if cfa:
             own = by_site(unshaded, cfa, samples)
             if shading:
@@ -90,7 +93,7 @@ class Highlights(Stage):
             samples = rebuilt_pixels(samples, limits, self.method)
         if not self.headroom:
             return GraphStep(samples)
-        room = most(gains[:1], gains[1:2], gains[2:]).clip(high=2.0**self.headroom)
+        room = gains.max(0).clip(high=2.0**self.headroom)
         moved = log(room) * (1 / math.log(2)) - self._stops(metadata)
         return GraphStep(samples * (1 / room), headroom=source.headroom + moved)
 

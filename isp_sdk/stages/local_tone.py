@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +27,8 @@ from isp_sdk.filters.finishing.local_tone import (
     region_bounds,
 )
 from isp_sdk.graph import local_tone as nodes
-from isp_sdk.graph.operators import convolve
+from isp_sdk.graph.following import following
+from isp_sdk.graph.operators import concatenate, convolve
 from isp_sdk.graph.tensor import Operand, Tensor
 from isp_sdk.pipeline.graph_step import GraphSource
 from isp_sdk.pipeline.sampling import overview_factor
@@ -93,6 +95,8 @@ def local_graph(source: GraphSource, amount: float, exposure: Tensor) -> tuple[T
     scene = nodes.brightness(means).reshape(*means.shape[2:])
     scale = _scale(source.metadata, exposure, source.headroom)
     brightening, curve = needed_tone(scene, amount, scale, nodes.log2)
+    both = following(concatenate([brightening, curve], 0), "tone", partial(eased, keep=SMOOTHING))
+    brightening, curve = both[:1], both[1:]
     whole, cells = Rect(0, 0, *source.shape), Placement(cell)
     places = (_corner_places(Placement(), whole, cells, scene.shape, a) for a in (0, 1))
     return nodes.with_curve(source.samples, curve, scene, *places), brightening
@@ -134,12 +138,15 @@ def _graph_means(source: GraphSource) -> tuple[Tensor, Any]:
     cell = np.multiply(period, overview_factor(Rect(0, 0, *captured), period))
     cell *= _pooling(tuple((captured // cell).clip(1)))
     pool = cell = np.rint(cell / scale).clip(1, source.shape).astype(int)
-    if cfa and metadata.placement == Placement():  # a run sees each colour at its own sites alone
+    tile = np.divide(period, scale).astype(int)
+    if cfa and (tile * scale == period).all() and metadata.placement == Placement(scale):
+        # A run sees each colour at its own sites alone.
         sites = np.eye(3)[cfa.colours(*period)] * ~cfa.holes(*period)[..., None]
+        sites = sites.reshape(tile[0], -1, tile[1], period[1] // tile[1], 3).sum(axis=(1, 3))
         matrix = np.eye(3) if metadata.color_matrix is None else metadata.color_matrix
         factors = matrix, sites / sites.sum(axis=(0, 1)), np.linalg.pinv(matrix)
-        pixels = convolve(pixels, np.einsum("oc,yxc,ci->oiyx", *factors), stride=period)
-        pool = cell // period
+        pixels = convolve(pixels, np.einsum("oc,yxc,ci->oiyx", *factors), stride=tile.tolist())
+        pool = cell // tile
     shape, size = (1, 3, *(pixels.shape[2:] // pool)), pool.tolist()
     means = source.graph.node("AveragePool", [pixels], shape, kernel_shape=size, strides=size)
     return means, tuple(cell.tolist())

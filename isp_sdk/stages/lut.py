@@ -45,8 +45,6 @@ class Lut(Stage):
             return GraphStep(pixels)
         for entries, domain in read_cube(Path(self.file)):
             shares = lookup.within(pixels, domain)
-            if entries.ndim == 2:
-                pixels = lookup.through_curves(shares, entries.T)
-            else:
-                pixels = lookup.through_cube(shares, entries)
+            look_up = lookup.through_curves if entries.ndim == 2 else lookup.through_cube
+            pixels = look_up(shares, entries)
         return GraphStep(pixels.clip(0, 1))

@@ -85,10 +85,8 @@ class Resize(Stage):
 
 def _resized_rows(pixels: Tensor, taps: Taps) -> Tensor:
     """Whole rows are gathered, which is quick, and the file holds no weight that is 0."""
-    (rows, count), width = taps.sources.shape, pixels.shape[3]
-    inputs = pixels.reshape(3, -1, width), taps.sources.astype(np.int64)
-    near = pixels.graph.node("Gather", inputs, (3, rows, count, width), axis=1)
-    return (taps.weights[:, None] @ near).reshape(1, 3, rows, width)
+    near = pixels.take(taps.sources, 2)
+    return (taps.weights[:, None] @ near).reshape(1, 3, len(taps.sources), -1)
 
 
 def resizing_step(source: Source, shape: Shape) -> Step:

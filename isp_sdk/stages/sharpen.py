@@ -11,10 +11,12 @@ from isp_sdk.core.frame import Domain
 from isp_sdk.core.geometry import Rect
 from isp_sdk.filters.finishing.sharpening import luma_of, needed_amount, unsharp
 from isp_sdk.graph import sharpening
+from isp_sdk.graph.following import following
 from isp_sdk.graph.tensor import Operand
 from isp_sdk.pipeline.graph_step import GraphSource, GraphStep
 from isp_sdk.pipeline.sampling import probe_spans
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
+from isp_sdk.pipeline.step import SMOOTHING
 
 _USUAL_AMOUNT = 0.5
 
@@ -60,7 +62,8 @@ class Sharpen(Stage):
         luma = sharpening.luma_of(pixels)
         amount: Operand = _USUAL_AMOUNT if self.amount == "auto" else self.amount
         if self.amount == "auto" and pixels.shape[2:] == source.shape:
-            amount = sharpening.needed_amount(luma, probe_spans(source.shape, (1, 1)))
+            needed = sharpening.needed_amount(luma, probe_spans(source.shape, (1, 1)))
+            amount = following(needed, "sharpen", lambda now, last: now + (last - now) * SMOOTHING)
         elif self.amount == "auto":
             note = (
                 f"needs the whole frame to choose an amount, so tiles get {amount}. "

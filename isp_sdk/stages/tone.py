@@ -11,15 +11,17 @@ from pydantic import Field, field_validator
 from isp_sdk.color.conversion import converter
 from isp_sdk.color.look import curve_through, saturating, with_contrast
 from isp_sdk.color.lookup import through_curves
+from isp_sdk.color.spaces import rgb_to_xyz
 from isp_sdk.color.tone_curve import CONTRAST, SHOULDER, apply_tone, lost_to_shoulder
 from isp_sdk.core.errors import ConfigError
 from isp_sdk.core.frame import Domain
 from isp_sdk.core.geometry import Rect
 from isp_sdk.core.metadata import ColorSpace, Metadata
 from isp_sdk.core.tone_gains import HdrBoost
-from isp_sdk.graph import lookup
-from isp_sdk.graph.operators import concatenate, mix
+from isp_sdk.graph.lookup import through_curve
+from isp_sdk.graph.operators import at_least, blend, concatenate
 from isp_sdk.graph.pictures import srgb_encoded
+from isp_sdk.graph.planes import channels, least, most, weighted
 from isp_sdk.graph.tensor import Tensor
 from isp_sdk.pipeline.graph_step import GraphSource, GraphStep
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
@@ -29,6 +31,7 @@ from isp_sdk.stages.parameters import split_numbers
 Share = Annotated[float, Field(ge=0, le=1)]
 
 _HDR_LOCAL = 0.8
+_CONTRASTS = 0.25, 4
 _WHOLE_RANGE = np.array([[0, 0, 0], [1, 1, 1]], np.float32)
 _BRIGHTEST = 2.0**12  # its power of the contrast is still a float16
 
@@ -59,7 +62,10 @@ class Tone(Stage):
         f"contrast; auto is {_HDR_LOCAL} for an HDR capture, and otherwise 0.",
     )
     contrast: float = Field(
-        1, ge=0.25, le=4, description="The slope at mid grey. Black, grey and white stay."
+        1,
+        ge=_CONTRASTS[0],
+        le=_CONTRASTS[1],
+        description="The slope at mid grey. Black, grey and white stay.",
     )
     saturation: float = Field(1, ge=0, le=4, description="0 is black and white.")
     points: Literal["none"] | Annotated[tuple[tuple[Share, Share], ...], Field(max_length=257)] = (
@@ -167,20 +173,30 @@ class Tone(Stage):
         light = (pixels * gain).clip(0, 1)
         shown = graph.part(_curved, light.shape, light, white) if curved else srgb_encoded(light)
         if self.curve == "standard":
-            shown = self._look_graph(shown, metadata.space)
+            shown = self._look_graph(shown, source)
         after = source.step.metadata if source.step else replace(metadata, baseline_exposure=0.0)
         return GraphStep(shown, after, whole_frame=bool(local))
 
-    def _look_graph(self, pixels: Tensor, space: ColorSpace) -> Tensor:
-        graph = pixels.graph
+    def _look_graph(self, pixels: Tensor, source: GraphSource) -> Tensor:
+        graph = source.graph
         if graph.offers_looks or self.saturation != 1:
+            luma = weighted(channels(pixels), rgb_to_xyz(source.metadata.space)[1].tolist())
             saturation = graph.control("saturation", self.saturation).reshape(1)
-            pixels = mix(pixels, saturating(saturation, space)).clip(0, 1)
-        if graph.offers_looks or (self.contrast, self.points) != (1, "none"):
-            contrast = graph.control("contrast", self.contrast).reshape(1).clip(0.25, 4)
-            curve = with_contrast(graph.control("curve", self._own_curve), contrast)
-            pixels = lookup.through_curves(pixels, curve.reshape(1, -1))
+            pixels = blend(luma, pixels, saturation).clip(0, 1)
+        if graph.offers_looks or self.points != "none":
+            pixels = _through_own_curve(pixels, graph.control("curve", self._own_curve))
+        if graph.offers_looks or self.contrast != 1:
+            contrast = graph.control("contrast", self.contrast).reshape(1)
+            pixels = with_contrast(pixels, contrast.clip(*_CONTRASTS))
         return pixels
+
+
+def _through_own_curve(pixels: Tensor, curve: Tensor) -> Tensor:
+    """A CPU is spared the look-ups while the curve is straight."""
+    if not pixels.graph.for_cpu:
+        return through_curve(pixels, curve)
+    is_bent = at_least(abs(curve - curve_through(())).max(0), 1e-4)
+    return pixels.graph.choose(is_bent, lambda: through_curve(pixels, curve), lambda: pixels)
 
 
 def _scaling(exposure: Any, baseline: Any, curved: bool) -> tuple[Any, Any]:
@@ -199,15 +215,15 @@ def _boost(lost: Samples, tables: list[LocalGains], gains: list[Samples]) -> Sam
 
 def _curved(light: Tensor, white: Tensor) -> Tensor:
     """As `apply_tone`, on the exposed scale, where shadows don't underflow a float16."""
-    ends = (concatenate([-_largest(-light), _largest(light)]) * white).clip(0, _BRIGHTEST)
+    ends = (concatenate(_ends(light)) * white).clip(0, _BRIGHTEST)
     share = ends * (ends**0.5) ** 0.5  # to the power of the contrast
     curved = srgb_encoded(share / (share * (1 - SHOULDER * white**-CONTRAST) + SHOULDER))
     encoded, floor = srgb_encoded(light), curved[:, :1]
-    above_low = encoded + _largest(-encoded)
-    slope = (curved[:, 1:] - floor) / _largest(above_low).clip(2.0**-14)
-    return (above_low * slope + floor).clip(high=1)
+    low, high = _ends(encoded)
+    slope = (curved[:, 1:] - floor) / (high - low).clip(2.0**-14)
+    return ((encoded - low) * slope + floor).clip(high=1)
 
 
-def _largest(pixels: Tensor) -> Tensor:
-    """Core ML's provider has Max and no Min."""
-    return lookup.most(*lookup.channels(pixels))
+def _ends(pixels: Tensor) -> tuple[Tensor, Tensor]:
+    colors = channels(pixels)
+    return least(*colors), most(*colors)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import yaml
+from half_precision import in_float16
 from scenes import HYBRID, photo
 
 from isp_sdk import Pipeline, Sensor
@@ -92,7 +93,7 @@ def test_each_setting_is_built_in(sensor, settings):
 def test_the_controls_move_the_look_and_the_headroom(sensor):
     codes = backlit()
     built = {"tone.local": 0, "tone.contrast": 1.1, "tone.saturation": 1.1}
-    built |= {"white_balance.kelvin": 5000, "white_balance.tint": 5}
+    built |= {"tone.points": "0,0", "white_balance.kelvin": 5000, "white_balance.tint": 5}
     graph, inverted = graph_of(sensor, built), np.linspace(1, 0, 257)
     for controls, settings in [
         ({"contrast": 0.6}, {"tone.contrast": 0.6}),
@@ -119,6 +120,17 @@ def test_curves_and_a_cube_are_built_in(sensor, tmp_path):
     model = export_camera(stages, blank_frame(sensor)).model
     expected = Pipeline(stages).run(sensor.frame(backlit(), detect=False)).to_uint8()
     assert psnr(TiledGraph(model.SerializeToString()).develop(backlit()), expected) > 55
+
+
+@pytest.mark.parametrize("one_network", [False, True])
+def test_the_finishing_survives_float16(sensor, one_network):
+    settings = {"tone.contrast": 1.1, "tone.points": "0.5,0.55", "white_balance.kelvin": 5500}
+    stages = Pipeline.load("photo", PLAIN | settings).stages
+    model = export_camera(stages, blank_frame(sensor), one_network=one_network).model
+    half, codes = TiledGraph(in_float16(model).SerializeToString()), backlit(6)
+    assert psnr(half.develop(codes), developed(sensor, codes, settings)) > 43
+    assert not half.develop(codes * 0).any()
+    assert half.develop(codes * 0 + 16383).min() >= 254
 
 
 def test_tiles_give_the_whole_photo_without_local_tone(sensor):
