@@ -7,7 +7,7 @@ from isp_sdk.graph.tensor import Tensor
 
 
 def following(wanted: Tensor, name: str, ease: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-    """`ease(wanted, last)` of a row of values, from the second frame on, where a graph remembers."""
+    """`ease(wanted, last)` of a row of values, after the first frame, where a graph remembers."""
     graph = wanted.graph
     if not graph.remembers:
         return wanted
