@@ -9,12 +9,11 @@ from functools import lru_cache
 from importlib.util import find_spec
 from itertools import takewhile
 
-import numpy as np
-
 from isp_sdk.core.errors import ConfigError
 from isp_sdk.core.frame import Domain, Samples
 from isp_sdk.core.framing import Placement
 from isp_sdk.core.geometry import Rect
+from isp_sdk.graph.pictures import interleaved
 from isp_sdk.graph.tensor import Graph
 from isp_sdk.graph.tiling import TiledGraph, Tiling
 from isp_sdk.pipeline.chain import Chain
@@ -73,7 +72,7 @@ def _fused(run: Sequence[Prepared], outline: GraphBuilder) -> Step:
     if not (opened := _opened(repr((outline.source.graph.body, outline.source.graph.constants)))):
         tiling = Tiling.of(run[0].source.shape, outline.reaches, TILE)
         builder = _built(run, Graph(live=True), tiling)
-        model = builder.model(builder.source.samples, np.float32)
+        model = builder.model(interleaved(builder.source.samples))
         opened.append(TiledGraph(model.SerializeToString(), cuda=True))
     graph, values = opened[0], outline.source.graph.defaults
 

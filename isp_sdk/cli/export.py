@@ -1,14 +1,14 @@
 """`isp export`"""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import click
 
 from isp_sdk.cli.console import say
 from isp_sdk.cli.options import PATH, set_option
 from isp_sdk.cli.outputs import guard_outputs, overwrite_option
-from isp_sdk.core.buffers.layout import parse_size
+from isp_sdk.core.buffers.layout import Layout, parse_size
 from isp_sdk.core.errors import ConfigError, needing_extra
 
 
@@ -30,8 +30,22 @@ from isp_sdk.core.errors import ConfigError, needing_extra
     "--tile", type=click.IntRange(1), metavar="SIDE", help="Take tiles, to bound the memory."
 )
 @click.option(
-    "--one-network", is_flag=True, help="Keep only the network for the stated noise, for phones."
+    "--camera",
+    type=click.Choice(["rgb", "nv12"], case_sensitive=False),
+    help="From a driver's bytes to these pixels, with statistics for the app's loops.",
 )
+@click.option("--format", "sample_format", help="Of those bytes.  [default: the profile's, or u16]")
+@click.option(
+    "--stride", type=int, help="Bytes from one row to the next.  [default: the profile's]"
+)
+@click.option("--temporal", is_flag=True, help="A camera also denoises over time.")
+@click.option(
+    "--accelerator",
+    "--one-network",
+    is_flag=True,
+    help="For a GPU or Core ML: fixed shapes and floats, without loops or branches.",
+)
+@click.option("--int8", is_flag=True, help="Round the network's weights, for a smaller file.")
 @click.option("--portable", is_flag=True, help="MODEL and its inpainter, from mosaic to RGB.")
 @click.option("--cfa", help="Picks the weights when MODEL is a name.  [default: hybridevs]")
 def export(
@@ -66,6 +80,10 @@ def _export_camera(
     size: tuple[int, int] | None,
     window: str | None,
     analogue_gain: float | None,
+    camera: Literal["rgb", "nv12"] | None,
+    sample_format: str | None,
+    stride: int | None,
+    temporal: bool,
     **form: Any,
 ) -> None:
     from isp_sdk.api.inputs import files_of_stages
@@ -75,17 +93,22 @@ def _export_camera(
     from isp_sdk.sensor.sensor import Sensor
 
     with needing_extra("export"):
-        from isp_sdk.tools.export.camera import blank_frame, export_camera
+        from isp_sdk.tools.export.camera import Driver, blank_frame, driver_layout, export_camera
 
     if output.suffix.lower() != ".onnx":
         raise ConfigError(f"{output}: a graph is written as .onnx. Name one.")
+    if not camera and (sample_format or stride is not None or temporal):
+        raise ConfigError("--format, --stride and --temporal are for a camera. Add --camera rgb.")
     loaded = Pipeline.load(pipeline, settings, device="cpu")
     guard_outputs([output], Content.GRAPH, overwrite, files_of_stages([loaded]))
-    frame = blank_frame(Sensor.load(sensor), size, window, analogue_gain)
-    camera = export_camera(loaded.stages, frame, **form)
+    frame, driver = blank_frame(profile := Sensor.load(sensor), size, window, analogue_gain), None
+    if camera:
+        layout = driver_layout(profile, frame, Layout(format=sample_format, stride=stride))
+        driver = Driver(layout, camera, temporal)
+    model, notes = export_camera(loaded.stages, frame, driver=driver, **form)
     with replacing(output) as stream:
-        stream.write(camera.model.SerializeToString())
-    for note in camera.notes:
+        stream.write(model.SerializeToString())
+    for note in notes:
         say("note", f"{output}: {note}")
 
 

@@ -18,8 +18,8 @@ BIN_CHROMAS = FIRST_BIN + BIN_WIDTH * np.indices((BINS, BINS)).reshape(2, -1).T
 """(BINS², 2). Chroma beyond these wraps around."""
 NEARLY_BLOWN = 0.95
 
-_GRID_SIDE = 64  # that of the training scenes
-_LEAST_RATIO = 0.03  # of a cell's weakest colour to its strongest
+GRID_SIDE = 64  # that of the training scenes
+LEAST_RATIO = 0.03  # of a cell's weakest colour to its strongest
 _TYPICAL_CAMERA = np.array([[0.66, -0.08, -0.09], [-0.6, 1.38, 0.25], [-0.12, 0.18, 0.68]])
 XYZ_TO_COMMON = _TYPICAL_CAMERA / (_TYPICAL_CAMERA @ xy_to_xyz(D65))[:, None]
 """D65 is (1, 1, 1)."""
@@ -32,7 +32,7 @@ def chroma_of(colors: NDArray[np.floating]) -> Matrix:
     [0.69, 0.0]
     """
     red, green, blue = np.moveaxis(colors, -1, 0)
-    floor = _LEAST_RATIO * np.maximum(np.maximum(red, green), blue) + 1e-12
+    floor = LEAST_RATIO * np.maximum(np.maximum(red, green), blue) + 1e-12
     red, green, blue = (np.maximum(plane, floor) for plane in (red, green, blue))
     return np.asarray(np.log(np.stack([green / red, green / blue], axis=-1)))
 
@@ -48,7 +48,7 @@ def usable_cells(means: Floats) -> Floats:
     brightest = np.maximum(np.maximum(red, green), blue)
     usable = ((brightest != 0) & (brightest < NEARLY_BLOWN)).astype(np.float32)
     cells = means * usable[..., None]
-    if (factor := -(-max(usable.shape) // _GRID_SIDE)) > 1:
+    if (factor := -(-max(usable.shape) // GRID_SIDE)) > 1:
         size = [-(-side // factor) for side in usable.shape[::-1]]
         cells, usable = (cv2.resize(a, size, interpolation=cv2.INTER_AREA) for a in (cells, usable))
         cells /= np.maximum(usable, 0.5)[..., None]

@@ -23,23 +23,23 @@ from isp_sdk.color.light_model import LightModel, read_light_model
 from isp_sdk.color.spaces import Matrix, xy_to_xyz
 from isp_sdk.core.capture import Calibration, Triple
 
-_NEARLY_BLACK = 0.005
-_LARGEST_GAIN = 8.0
-_POOLED = 4
+NEARLY_BLACK = 0.005
+LARGEST_GAIN = 8.0
+POOLED = 4
 _NORM = 4  # 1 would be the grey world, and infinity the brightest patch
 _D65_MIRED = 1e6 / 6504
 _LIGHT_SCATTER = 0.07  # in log chroma, of real lights around the curve through a profile's
 _OTHER_LIGHT_ODDS = 0.1
-_BRIGHTEST = 0.03  # of the cells, in each colour
+BRIGHTEST = 0.03  # of the cells, in each colour
 # Warmth is the logarithm of red over blue, which is 0 for D65.
-_WARM_DAYLIGHT, _LEEWAY = 0.3, 0.1
-_COOLER = np.array([0.4, -0.6])  # in chroma, along the black body's colours, by a unit of warmth
-_KNOWN_LIGHT = -5  # log odds, against the likeliest light
+WARM_DAYLIGHT, LEEWAY = 0.3, 0.1
+COOLER = np.array([0.4, -0.6])  # in chroma, along the black body's colours, by a unit of warmth
+KNOWN_LIGHT = -5  # log odds, against the likeliest light
 # Each pair is where a sign of infrared starts to count, and where it counts in full.
-_MORE_RED, _MORE_BLUE = (-0.25, -0.4), (0.15, 0.0)  # the scene's mean chroma
-_EVENNESS = (0.45, 0.55)  # its weakest raw colour over its strongest
-_KNOWN_SHARE = (0.1, 0.04)  # of its light, from cells that a known light could show as grey
-_VARIETY = (0.04, 0.08)  # the deviation of its cells' chroma
+MORE_RED, MORE_BLUE = (-0.25, -0.4), (0.15, 0.0)  # the scene's mean chroma
+EVENNESS = (0.45, 0.55)  # its weakest raw colour over its strongest
+KNOWN_SHARE = (0.1, 0.04)  # of its light, from cells that a known light could show as grey
+VARIETY = (0.04, 0.08)  # the deviation of its cells' chroma
 
 
 class Light(NamedTuple):
@@ -65,17 +65,8 @@ def estimate_light(
     """
     if not calibrations:
         return _shades_of_grey(means)
-    daylight = min(calibrations, key=lambda each: abs(mired_of(each) - _D65_MIRED))
-    to_common = XYZ_TO_COMMON @ np.linalg.pinv(_xyz_to_camera(daylight, analog_balance))
+    to_common, model = for_camera(calibrations, analog_balance, model or read_light_model())
     cells = usable_cells(means)
-    model = model or read_light_model()
-    measured = [
-        chroma_of(to_common @ _xyz_to_camera(each, analog_balance) @ xy_to_xyz(each.illuminant_xy))
-        for each in sorted(calibrations, key=mired_of)
-        if each.illuminant_xy
-    ]
-    if len(measured) > 1:
-        model = model._replace(prior=_prior_along(np.array(measured), model.prior))
     log_odds = model.log_odds(histograms_of(cells, to_common)).ravel()
     odds = np.exp(log_odds - log_odds.max())
     chroma, usable = odds @ BIN_CHROMAS / odds.sum(), cells[cells[..., 1] > 0]
@@ -86,7 +77,7 @@ def estimate_light(
         return _shades_of_grey(means)
     if len(usable) and (infrared := _infrared(usable, to_common, model.prior)):
         neutral = _limited(neutral) ** (1 - infrared) * _shades_of_grey(means).neutral ** infrared
-    return Light(_limited(neutral), bool(len(usable)) and _norms(usable).max() > _NEARLY_BLACK)
+    return Light(_limited(neutral), bool(len(usable)) and _norms(usable).max() > NEARLY_BLACK)
 
 
 def grey_world(means: Floats) -> Light:
@@ -99,7 +90,23 @@ def grey_world(means: Floats) -> Light:
     light = colors.sum(axis=0, dtype=np.float64) / max(len(colors), 1)
     if not light.max() > 0:
         return Light(np.ones(3), False)
-    return Light(_limited(light), bool(light.max() > _NEARLY_BLACK))
+    return Light(_limited(light), bool(light.max() > NEARLY_BLACK))
+
+
+def for_camera(
+    calibrations: Sequence[Calibration], analog_balance: Triple, model: LightModel
+) -> tuple[Matrix, LightModel]:
+    """The matrix to the common camera's colours, and the model with a prior for these lights."""
+    daylight = min(calibrations, key=lambda each: abs(mired_of(each) - _D65_MIRED))
+    to_common = XYZ_TO_COMMON @ np.linalg.pinv(_xyz_to_camera(daylight, analog_balance))
+    measured = [
+        chroma_of(to_common @ _xyz_to_camera(each, analog_balance) @ xy_to_xyz(each.illuminant_xy))
+        for each in sorted(calibrations, key=mired_of)
+        if each.illuminant_xy
+    ]
+    if len(measured) > 1:
+        model = model._replace(prior=_prior_along(np.array(measured), model.prior))
+    return to_common, model
 
 
 def _xyz_to_camera(calibration: Calibration, analog_balance: Triple) -> Matrix:
@@ -112,11 +119,11 @@ def _without_blue_whites(light: Matrix, colors: Matrix) -> Matrix:
     Wood, sand or food look like grey things under a lamp. A white cup among them tells otherwise.
     Daylight is never ruled out, since the brightest thing in it may be the sky.
     """
-    rank = int((1 - _BRIGHTEST) * (len(colors) - 1))
+    rank = int((1 - BRIGHTEST) * (len(colors) - 1))
     brightest = np.partition(colors, rank, axis=0)[rank:].mean(axis=0)
     green_over_red, green_over_blue = chroma_of(brightest)
-    warmest = max(green_over_blue - green_over_red + _LEEWAY, _WARM_DAYLIGHT)
-    return np.asarray(light + _COOLER * max(light[1] - light[0] - warmest, 0))
+    warmest = max(green_over_blue - green_over_red + LEEWAY, WARM_DAYLIGHT)
+    return np.asarray(light + COOLER * max(light[1] - light[0] - warmest, 0))
 
 
 def _infrared(colors: Floats, to_common: Matrix, prior: Matrix) -> float:
@@ -131,14 +138,14 @@ def _infrared(colors: Floats, to_common: Matrix, prior: Matrix) -> float:
 
     mean = colors.mean(axis=0)
     green_over_red, green_over_blue = chroma_of(to_common @ mean)
-    tinted = sign(green_over_red, _MORE_RED) * sign(green_over_blue, _MORE_BLUE)
-    if not (tinted := tinted * sign(mean.min() / mean.max(), _EVENNESS)):
+    tinted = sign(green_over_red, MORE_RED) * sign(green_over_blue, MORE_BLUE)
+    if not (tinted := tinted * sign(mean.min() / mean.max(), EVENNESS)):
         return 0.0
     weights = colors.sum(axis=1) / colors.sum()
     bins = np.rint((chroma_of(colors @ to_common.T) - FIRST_BIN) / BIN_WIDTH).clip(0, BINS - 1)
-    known = prior[tuple(bins.astype(np.intp).T)] > prior.max() + _KNOWN_LIGHT
+    known = prior[tuple(bins.astype(np.intp).T)] > prior.max() + KNOWN_LIGHT
     variety = np.sqrt(weights @ np.square(chroma_of(colors) - chroma_of(mean)).sum(axis=1))
-    return tinted * sign(weights @ known, _KNOWN_SHARE) * sign(variety, _VARIETY)
+    return tinted * sign(weights @ known, KNOWN_SHARE) * sign(variety, VARIETY)
 
 
 def _prior_along(lights: Matrix, prior: Matrix) -> Matrix:
@@ -163,7 +170,7 @@ def _prior_along(lights: Matrix, prior: Matrix) -> Matrix:
 def _shades_of_grey(means: Floats) -> Light:
     """Finlayson and Trezzi, 2004."""
     # Fine detail swells the norm of whichever colour has the fewest samples, so it is pooled away.
-    height, width = (min(size, _POOLED) or 1 for size in means.shape[:2])
+    height, width = (min(size, POOLED) or 1 for size in means.shape[:2])
     rows, columns = means.shape[0] // height, means.shape[1] // width
     pools = means[: rows * height, : columns * width].reshape(rows, height, columns, width, 3)
     unblown = pools.max(axis=(1, 3, 4)) < NEARLY_BLOWN
@@ -171,7 +178,7 @@ def _shades_of_grey(means: Floats) -> Light:
     if not colors.any():
         return Light(np.ones(3), False)
     light = _norms(colors)
-    return Light(_limited(light), bool(light.max() > _NEARLY_BLACK))
+    return Light(_limited(light), bool(light.max() > NEARLY_BLACK))
 
 
 def _norms(colors: Floats | Matrix) -> Matrix:
@@ -179,4 +186,4 @@ def _norms(colors: Floats | Matrix) -> Matrix:
 
 
 def _limited(neutral: Matrix) -> Matrix:
-    return np.asarray((neutral / neutral.max()).clip(1 / _LARGEST_GAIN))
+    return np.asarray((neutral / neutral.max()).clip(1 / LARGEST_GAIN))

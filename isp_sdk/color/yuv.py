@@ -11,6 +11,11 @@ _RED, _GREEN, _BLUE = 0.2126, 0.7152, 0.0722  # each colour's share of luma
 _LUMA_SCALE = 219 / 255
 _BLUE_SCALE = 224 / 255 / (2 * (1 - _BLUE))
 _RED_SCALE = 224 / 255 / (2 * (1 - _RED))
+_LUMA = np.array([_RED, _GREEN, _BLUE])
+TO_YUV = np.array(
+    [_LUMA * _LUMA_SCALE, ((0, 0, 1) - _LUMA) * _BLUE_SCALE, ((1, 0, 0) - _LUMA) * _RED_SCALE]
+)
+"""From RGB codes to those of Y, Cb and Cr, less 16, 128 and 128."""
 
 
 def yuv420(rgb: Bytes) -> tuple[Bytes, Bytes, Bytes]:

@@ -18,6 +18,7 @@ from isp_sdk.graph.linear import filled_codes
 from isp_sdk.graph.operators import at_least, blend, concatenate
 from isp_sdk.graph.pictures import (
     extended,
+    measured_sites,
     phases,
     repeated,
     spread,
@@ -63,6 +64,8 @@ class GraphNoise(NamedTuple):
     shot: Tensor
     read: Tensor
     shading: GainGrid | None
+    frames: Tensor | None = None
+    """For each pixel, how many were merged, which divides the variance."""
 
     def is_strong(self) -> Tensor:
         return at_least(deviation_at_grey(self.shot[:, 1:2], self.read[:, 1:2]), FAINT_NOISE)
@@ -130,11 +133,12 @@ class NetworkGraph:
             foot = read.max(2) * constants.foot_per_read + shot.max(2) * constants.foot_per_shot
             grid = noise.shading
             raised = as_map(grid.at(mosaic.graph, *self._middles(mosaic))) if grid else 1
-            stated, mosaic = TokenNoise(shot * raised, read * raised, foot), mosaic + foot
+            frames = self._by_token(noise.frames) if noise.frames else 1
+            stated = TokenNoise(shot * raised / frames, read * raised / frames**0.5, foot)
+            mosaic = mosaic + foot
         if level:
             gain = smooth_gain(mosaic, cfa, level)
-            lift = extended(gain, cfa, (1, 1), self._margins(mosaic, 0))
-            lift = as_map(lift[:, :, TOKEN // 2 :: TOKEN, TOKEN // 2 :: TOKEN])
+            lift = self._by_token(gain)
             codes = srgb_encoded(mosaic * gain)
             codes = filled_codes(codes, cfa) if cfa.events else codes
             lifted = TokenNoise(*(part * lift for part in stated))
@@ -145,7 +149,7 @@ class NetworkGraph:
         pixels = self._developed(codes, stated) - stated.foot
         if noise:
             return pixels
-        measured = (cfa.colours(*cfa.shape) == np.arange(3)[:, None, None]) & ~cfa.holes(*cfa.shape)
+        measured = measured_sites(cfa, *cfa.shape)
         planes = concatenate([repeated(tile, mosaic).reshape(*mosaic.shape) for tile in measured])
         return blend(pixels, given, planes)
 
@@ -156,6 +160,11 @@ class NetworkGraph:
         holes = self._holes(codes)
         tokens = bmtnet(self.shape, self._weights, pixels_as_tokens(padded), holes, noise)
         return srgb_decoded(tokens_as_pixels(tokens)[:, :, top : top + height, left : left + width])
+
+    def _by_token(self, plane: Tensor) -> Tensor:
+        """Its value at each token's middle."""
+        whole = extended(plane, self._cfa, (1, 1), self._margins(plane, 0))
+        return as_map(whole[:, :, TOKEN // 2 :: TOKEN, TOKEN // 2 :: TOKEN])
 
     def _margins(self, mosaic: Tensor, reach: int) -> Margins:
         """To whole windows that start at red, and `reach` beyond."""

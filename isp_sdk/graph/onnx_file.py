@@ -33,7 +33,7 @@ def to_model(graph: Graph, output: str, properties: Mapping[str, str]) -> onnx.M
         if name in read
     }
     # An input that is also an initializer may be left out.
-    named_values = constants | graph.defaults | graph.stored
+    named_values = constants | graph.stored | ({} if graph.for_camera else graph.defaults)
     main.initializer.extend(numpy_helper.from_array(v, name) for name, v in named_values.items())
     if graph.resizable:
         del main.value_info[:]

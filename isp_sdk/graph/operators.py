@@ -11,7 +11,6 @@ import numpy as np
 from isp_sdk.graph.tensor import Array, Operand, Tensor, Value
 from isp_sdk.network.architecture import GELU_SLOPE
 
-LARGEST_HALF = float(np.finfo(np.float16).max)
 _SMALL_POWER = 1 / 32
 
 

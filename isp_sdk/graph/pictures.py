@@ -7,8 +7,8 @@ import numpy as np
 from isp_sdk.core.cfa import CFA
 from isp_sdk.filters.borders import Extended, Margins
 from isp_sdk.filters.demosaicing.block_filter import BlockFilter
-from isp_sdk.graph.operators import LARGEST_HALF, concatenate, convolve, to_pixels
-from isp_sdk.graph.tensor import Array, Graph, Tensor, Value
+from isp_sdk.graph.operators import concatenate, convolve, to_pixels
+from isp_sdk.graph.tensor import LARGEST_HALF, Array, Graph, Tensor, Value
 
 _LINEAR_KNEE, _ENCODED_KNEE, _TOE_SLOPE = 0.0031308, 0.04045, 12.92
 
@@ -96,3 +96,22 @@ def filtered_by_site(mosaic: Tensor, filters: Array) -> Tensor:
     kernel = kernel.reshape(side * side, 1, *kernel.shape[2:])
     blocks = convolve(mosaic, kernel, stride=(side, side), padding=padding)
     return to_pixels(blocks, side)[:, :, :height, :width]
+
+
+def cell_colors(samples: Tensor, cfa: CFA | None, cell: tuple[int, int]) -> Tensor:
+    """The mean red, green and blue of each whole cell, without event sites."""
+    if cfa is None:
+        return convolve(samples, np.full((3, 1, *cell), 1 / np.prod(cell)), stride=cell)
+    counted = measured_sites(cfa, *cell)[:, None]
+    return convolve(samples, counted / counted.sum(axis=(2, 3), keepdims=True), stride=cell)
+
+
+def measured_sites(cfa: CFA, height: int, width: int) -> Array:
+    """(3, height, width): whether each colour is measured there."""
+    own = cfa.colours(height, width) == np.arange(3)[:, None, None]
+    return np.asarray(own & ~cfa.holes(height, width))
+
+
+def interleaved(planes: Tensor) -> Tensor:
+    """H × W × channels"""
+    return planes.transpose(0, 2, 3, 1).reshape(*planes.shape[2:], -1)

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from isp_sdk.graph.operators import LARGEST_HALF, concatenate, convolve, log
+from isp_sdk.graph.operators import concatenate, convolve, log
 from isp_sdk.graph.products import dense
-from isp_sdk.graph.tensor import Tensor
+from isp_sdk.graph.tensor import LARGEST_HALF, Tensor
 from isp_sdk.graph.tokens import as_map, as_planes
 from isp_sdk.graph.weights import Weights
 from isp_sdk.network.architecture import CONTRAST_FLOOR, TOKEN

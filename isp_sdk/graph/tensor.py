@@ -20,6 +20,7 @@ Shape = tuple[int, ...]
 
 UNKNOWN = -1
 """The length of an axis that depends on the samples."""
+LARGEST_HALF = float(np.finfo(np.float16).max)
 _END = 2**31 - 1  # of any axis
 
 
@@ -82,6 +83,8 @@ class Graph:
         """Whether it is for the frames of a run, each with its own values, and not for export."""
         self.offers_looks = False
         """Whether every part of the look is a control, and not only those that are set."""
+        self.for_camera = False
+        """Whether its controls are plain inputs, and stages add their statistics to `outputs`."""
         self.remembers = False
         """Whether stages may `carry` values from one frame to the next."""
         self._outline = outline
@@ -231,7 +234,7 @@ class Tensor:
         return self.elementwise("Sub", other, self)
 
     def __truediv__(self, other: Operand) -> Tensor:
-        return self.elementwise("Div", self, other)
+        return self if _is_number(other, 1) else self.elementwise("Div", self, other)
 
     def __rtruediv__(self, other: Operand) -> Tensor:
         return self.elementwise("Div", other, self)
@@ -278,10 +281,8 @@ class Tensor:
         return self.graph.node("Slice", [self, *(indices(*b) for b in bounds)], shape, self.dtype)
 
     def clip(self, low: float = -np.inf, high: float = np.inf) -> Tensor:
-        bounds = [bound if math.isfinite(bound) else None for bound in (low, high)]
-        clipped = self.graph.fresh("Clip", self.shape)
-        self.graph.add("Clip", [self, *bounds[: 1 if bounds[1] is None else 2]], [clipped])
-        return clipped
+        bounds = [max(low, -LARGEST_HALF), high] if math.isfinite(high) else [low]
+        return self.graph.node("Clip", [self, *bounds], self.shape)
 
     def mean(self, axis: int) -> Tensor:
         """The axis stays, with a length of 1."""

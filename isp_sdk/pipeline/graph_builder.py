@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from isp_sdk.core.buffers.layout import Layout
 from isp_sdk.core.errors import ConfigError, IspError
 from isp_sdk.core.frame import Domain
 from isp_sdk.core.geometry import Rect
 from isp_sdk.core.metadata import Metadata
 from isp_sdk.graph.tensor import Graph, Tensor
 from isp_sdk.graph.tiling import PREFIX, Reach, Tiling
+from isp_sdk.graph.unpacking import unpacked
 from isp_sdk.pipeline.graph_step import GraphSource, GraphStep, NeedsFrameError
 from isp_sdk.pipeline.guard import blaming
 from isp_sdk.pipeline.stage import Stage
@@ -35,10 +37,17 @@ class GraphBuilder:
         metadata: Metadata,
         tiling: Tiling,
         may_branch: bool = True,
+        layout: Layout | None = None,
     ) -> None:
-        raw = graph.input("raw", tiling.tile, np.uint16 if domain.is_raw else np.float32)
+        """With a `layout`, `raw` is a driver's bytes."""
+        if layout:
+            stride = layout.stride or layout.row_bytes
+            codes = unpacked(graph.input("raw", (tiling.tile[0], stride), np.uint8), layout)
+        else:
+            raw = graph.input("raw", tiling.tile, np.uint16 if domain.is_raw else np.float32)
+            codes = raw.astype(np.float32) if domain.is_raw else raw
         origin = graph.input("origin", (2,)) if tiling.tile != tiling.frame else np.zeros(2)
-        samples = (raw.astype(np.float32) if domain.is_raw else raw).reshape(1, 1, *raw.shape)
+        samples = codes.reshape(1, 1, *codes.shape)
         gains = graph.variable(metadata.gains)
         self.source = GraphSource(
             samples, domain, metadata, tiling.frame, origin, gains, may_branch
@@ -104,11 +113,11 @@ class GraphBuilder:
             headroom=source.headroom if result.headroom is None else result.headroom,
         )
 
-    def model(self, pixels: Tensor, dtype: type, **properties: str) -> "ModelProto":
-        """With these pixels as its output, H × W × 3, and its tiling among its metadata."""
+    def model(self, pixels: Tensor, /, **properties: str) -> "ModelProto":
+        """With these pixels as its first output, and its tiling among its metadata."""
         from isp_sdk.graph.onnx_file import to_model
 
-        pixels.transpose(0, 2, 3, 1).reshape(*pixels.shape[2:], 3).astype(dtype)
+        pixels.graph.node("Identity", [pixels], pixels.shape, pixels.dtype)
         stated = self._tiling.properties() | properties
         return to_model(pixels.graph, "pixels", {PREFIX + key: stated[key] for key in stated})
 

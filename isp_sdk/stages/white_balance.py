@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from pydantic import Field, field_validator
 
 from isp_sdk.color.camera import CameraColor, calibration_of_space
-from isp_sdk.color.light_estimate import estimate_light, grey_world
-from isp_sdk.color.light_model import SHIPPED, read_light_model
+from isp_sdk.color.light_estimate import estimate_light, for_camera, grey_world
+from isp_sdk.color.light_model import SHIPPED, LightModel, read_light_model
 from isp_sdk.color.spaces import D65, light_to_xy, xy_to_mired, xy_to_xyz
 from isp_sdk.core.capture import Calibration, Triple
 from isp_sdk.core.cfa import CFA
@@ -22,10 +22,12 @@ from isp_sdk.core.geometry import Rect
 from isp_sdk.core.metadata import Metadata
 from isp_sdk.core.stated_levels import BALANCE_LIMITS
 from isp_sdk.filters.gains import multiply_lines
-from isp_sdk.graph.operators import blend, largest
-from isp_sdk.graph.pictures import repeated, tents
+from isp_sdk.graph import light
+from isp_sdk.graph.operators import blend
+from isp_sdk.graph.pictures import cell_colors, repeated, tents
 from isp_sdk.graph.tensor import Tensor, Value
 from isp_sdk.pipeline.graph_step import GraphSource, GraphStep, NeedsFrameError
+from isp_sdk.pipeline.sampling import overview_factor
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
 from isp_sdk.pipeline.step import SMOOTHING
 from isp_sdk.stages.parameters import sound_file, split_numbers
@@ -156,31 +158,33 @@ class WhiteBalance(Stage):
         return Step(after, apply, applied, values=values)
 
     def graph(self, source: GraphSource) -> GraphStep:
+        metadata, note = None, ""
         try:
             default = source.values(self._values).gains
         except NeedsFrameError:
-            usual = tuple(usual_gains(source.metadata).tolist())
-            fixed = self.model_copy(update={"gains": usual})
+            default = usual_gains(source.metadata)
+            fixed = self.model_copy(update={"gains": tuple(default.tolist())})
             note = (
                 "needs the whole frame for an estimate, so the graph takes its `gains` input, "
-                f"which is {','.join(f'{gain:.3g}' for gain in usual)} if left out. "
+                f"which is {','.join(f'{gain:.3g}' for gain in default)} if left out. "
                 "For another default: --set white_balance.gains=R,G,B"
             )
             metadata = fixed.prepare(source.frameless()).metadata
-            return replace(WhiteBalance.graph(fixed, source), metadata=metadata, note=note)
         gains: Any = default * 2 ** (self.tint * _TINT_STOPS)
         if isinstance(source.gains, Tensor):  # the controls are for the first such stage
             gains = gains / gains.min()
         else:
             given = self._controlled_gains(source, default / default.min())
-            gains = given * largest((1 / given).reshape(1, 1, 1, 3)).reshape(1)
+            gains = given * (1 / given).max(0)
+            if source.graph.for_camera:
+                source.graph.outputs["estimated_gains"] = self._estimate_in_graph(source, gains)
         if cfa := source.metadata.cfa:
             balanced = source.samples * by_site(gains, cfa, source.samples)
         else:
             balanced = source.samples * gains.reshape(1, 3, 1, 1)
-        return GraphStep(
-            balanced.clip(high=1) if self.clip else balanced, gains=gains * source.gains
-        )
+        balanced = balanced.clip(high=1) if self.clip else balanced
+        note = "" if source.graph.for_camera else note  # there the estimate is an output
+        return GraphStep(balanced, metadata, gains=gains * source.gains, note=note)
 
     def _controlled_gains(self, source: GraphSource, default: NDArray[np.float64]) -> Tensor:
         graph = source.graph
@@ -195,6 +199,25 @@ class WhiteBalance(Stage):
             gains = gains * 2.0 ** (graph.control("tint", self.tint).reshape(1) * _TINT_STOPS)
         return gains
 
+    def _estimate_in_graph(self, source: GraphSource, given: Tensor) -> Tensor:
+        """A black or blown frame tells nothing, and gives the `given` gains back."""
+        metadata, cfa = source.metadata, source.metadata.cfa
+        period = cfa.shape if cfa else (1, 1)
+        factor = overview_factor(Rect(0, 0, *source.shape), period)
+        means = cell_colors(source.samples, cfa, (factor * period[0], factor * period[1]))
+        if self.gains == "grey_world":
+            neutral, seen = light.grey_world(means)
+        elif calibrations := _absolute_calibrations(metadata):
+            camera = for_camera(calibrations, metadata.analog_balance, self._light_model)
+            neutral, seen = light.learned_light(means, *camera)
+        else:
+            neutral, seen = light.shades_of_grey(means)
+        return blend(given, (1 / neutral).reshape(3), seen.reshape(1))
+
+    @property
+    def _light_model(self) -> LightModel:
+        return read_light_model(SHIPPED if self.model == "auto" else Path(self.model))
+
     def _estimate_smoothly(self, source: Source) -> tuple[NDArray[np.float64], bool]:
         """The gains, and whether this frame or an earlier one showed the light's colour."""
         metadata, so_far = source.metadata, np.array(source.metadata.gains, np.float32)
@@ -203,9 +226,8 @@ class WhiteBalance(Stage):
         if self.gains == "grey_world":
             neutral, lit = grey_world(means)
         elif calibrations:
-            model = read_light_model(SHIPPED if self.model == "auto" else Path(self.model))
             neutral, lit = estimate_light(
-                means / so_far, calibrations, metadata.analog_balance, model
+                means / so_far, calibrations, metadata.analog_balance, self._light_model
             )
             neutral = neutral * so_far
         else:

@@ -170,7 +170,7 @@ def test_for_an_accelerator_it_is_one_piece_by_core_mls_list(sensor_of):
     profile = flawed(shot_noise=STRONG[0], read_noise=STRONG[1])
     del profile["hot_pixels"], profile["junk_edges"]
     stages = Pipeline.load("hybridevs", {"demosaic.model": "bmtnet-fast"}).stages
-    model = export_camera(stages, blank_frame(sensor_of(profile)), one_network=True).model
+    model = export_camera(stages, blank_frame(sensor_of(profile)), accelerator=True).model
     found = usability_checker.check_coreml_partitions(
         model, True, "coreml_supported_mlprogram_ops.md"
     )

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 Integers = NDArray[np.int64]
 
-_OFFSET = 2048
+OFFSET = 2048
 """Taken off before compressing. It is not in the data; libcamera always uses this one."""
 
 _LEVELS = np.arange(1024)
@@ -24,7 +24,7 @@ _CODES = (
                 np.maximum(256 * _LEVELS, 512 * (_LEVELS - 47)),
             ]
         )
-        + _OFFSET
+        + OFFSET
     )
     .clip(max=65535)
     .astype(np.uint16)
