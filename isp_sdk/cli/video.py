@@ -58,7 +58,7 @@ def _rate(text: str) -> Fraction:
     "rate",
     type=_rate,
     metavar="N",
-    help="Frames a second.  [default: a CinemaDNG's own, or 30]",
+    help="Frames a second.  [default: a CinemaDNG's or a kit's own, or 30]",
 )
 @click.option(
     "--instants",
@@ -134,8 +134,9 @@ for _option in video.params:
 
 def _own_rate(first: Path) -> Fraction:
     from isp_sdk.io.dng.cinema import read_timing
+    from isp_sdk.io.kit.recording import indexed_recording
 
-    stated = read_timing(first).rate
+    stated = kit.rate() if (kit := indexed_recording(first)) else read_timing(first).rate
     rate = stated if _SLOWEST <= stated <= _FASTEST else _USUAL_RATE
     return Fraction(rate).limit_denominator(_LARGEST_DENOMINATOR)
 

@@ -115,9 +115,8 @@ class EventStream:
         for events in self.read():
             if not len(events.t):
                 continue
-            times = np.concatenate([latest, events.t])
-            if (times[1:] < times[:-1]).any():
-                _check_order(times, count - len(latest))
+            if (events.t[1:] < events.t[:-1]).any() or (events.t[0] < latest).any():
+                _check_order(np.concatenate([latest, events.t]), count - len(latest))
                 order = np.argsort(events.t, kind="stable")
                 t = np.maximum(events.t[order], latest) if count else events.t[order]
                 events = Events(t, events.x[order], events.y[order], events.p[order])

@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import median_low
 
 from isp_sdk.io.dng.cinema import read_timing, time_code_steps
+from isp_sdk.io.kit.recording import indexed_recording
 
 _log = logging.getLogger(__name__)
 
@@ -69,11 +70,12 @@ def in_order(files: Sequence[Path]) -> list[Path]:
 
 
 def missing_frames(files: Sequence[Path]) -> list[int]:
-    """How many were dropped before each file, by time codes or else by the numbers in the names."""
+    """How many were dropped before each file, by time codes, a kit's index or their names."""
     missing = []
     for _, group in groupby(files, key=lambda path: path.parent):
         take = list(group)
-        steps = time_code_steps(list(map(read_timing, take)))
+        kit = indexed_recording(take[0])
+        steps = kit.steps_between(take) if kit else time_code_steps(list(map(read_timing, take)))
         missing += [0, *(_gaps(list(map(Fraction, steps))) if steps else _gaps_in_names(take))]
     return missing
 

@@ -164,6 +164,17 @@ def test_the_commands_take_the_folder(isp):
     assert starts == {START, START + EXPOSURE}
 
 
+@pytest.mark.parametrize("flags", [(), QUICK_FLAGS])
+def test_a_video_follows_the_times_in_the_index(isp, flags):
+    write_kit(Path("kit"), scene(), frames=4)
+    (index,) = Path().glob("kit/APS/*.txt")
+    last = START + 4 * EXPOSURE
+    index.write_text(index.read_text().replace(str(last), str(last + 2 * EXPOSURE + 9)))
+    assert "2 frames are missing" in isp("video", "kit", "-o", "kit.y4m", *flags).output
+    video = Path("kit.y4m").read_bytes()
+    assert b" F25:1 " in video[:80] and video.count(b"FRAME\n") == 6
+
+
 def test_calibration_takes_the_folder(isp):
     aps, _ = write_kit(Path("kit"), scene(64, 64), frames=3)
     for seed, file in enumerate(aps.iterdir()):

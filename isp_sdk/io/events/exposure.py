@@ -13,6 +13,7 @@ from isp_sdk.filters.deblur.sites import Piece
 MAX_EXPOSURE_EVENTS = 100_000_000
 _HARMLESS_SHIFT = 0.03  # of the exposure
 _BINS = 20
+_PLENTY = 1 << 16  # events of one piece, for telling when and where they lie
 _LONGEST_SILENCE = 10  # exposures, before the first event or after the last
 
 
@@ -84,12 +85,17 @@ def events_of(stream: EventStream, exposure: Exposure, shape: tuple[int, int]) -
         times = [*(times[:1] or [int(events.t[0])]), int(events.t[-1])]
         _check_inside(events, shape)
         t, x, y, p = events.between(*exposure.span)
-        delays = y * (exposure.readout / max(height - 1, 1)) if exposure.readout else 0
-        shares = ((t - exposure.start - delays) / (exposure.end - exposure.start)).astype("f4")
-        kept = (shares >= 0) & (shares <= 1) if exposure.readout else slice(None)
-        pieces.append(((y * np.uint32(width) + x)[kept], ((shares + 1) * p)[kept]))
-        bins = np.minimum(shares[kept] * _BINS, _BINS - 1).astype(np.uint8)
-        histogram += np.bincount(bins, minlength=_BINS)
+        shares = (t - exposure.start).astype(np.float32)
+        pixels = y * np.uint32(width) + x
+        if exposure.readout:
+            shares -= y * np.float32(exposure.readout / max(height - 1, 1))
+            kept = (shares >= 0) & (shares <= exposure.end - exposure.start)
+            pixels, shares, p = pixels[kept], shares[kept], p[kept]
+        shares /= np.float32(exposure.end - exposure.start)
+        pieces.append((pixels, (shares + 1) * p))
+        step = len(shares) // _PLENTY + 1
+        bins = np.minimum(shares[::step] * _BINS, _BINS - 1).astype(np.uint8)
+        histogram += step * np.bincount(bins, minlength=_BINS)
         if histogram.sum() > MAX_EXPOSURE_EVENTS:
             raise InputError(
                 f"the exposure is past the limit of {MAX_EXPOSURE_EVENTS:,} events. "
@@ -101,7 +107,8 @@ def events_of(stream: EventStream, exposure: Exposure, shape: tuple[int, int]) -
 
 
 def _check_inside(events: Events, shape: tuple[int, int]) -> None:
-    if len(outside := np.flatnonzero((events.y >= shape[0]) | (events.x >= shape[1]))):
+    if events.y.max() >= shape[0] or events.x.max() >= shape[1]:
+        outside = np.flatnonzero((events.y >= shape[0]) | (events.x >= shape[1]))
         raise InputError(
             f"an event at x={events.x[outside[0]]}, y={events.y[outside[0]]} lies outside the "
             f"{shape[1]}x{shape[0]} frame. Check that the stream is this capture's, and that x "
@@ -143,7 +150,7 @@ def sites_of(pieces: list[Piece], shape: tuple[int, int], cfa: CFA | None) -> ND
     """The event pixels: the pattern's or, as on a DAVIS camera, wherever the events repeat."""
     fired = np.zeros(shape, np.bool_)
     for pixels, _ in pieces:
-        fired.ravel()[pixels] = True
+        fired.ravel()[pixels[:: len(pixels) // _PLENTY | 1]] = True
     holes = cfa.holes(*shape) if cfa and cfa.events else None
     if holes is not None and np.count_nonzero(fired & holes) >= 0.9 * np.count_nonzero(fired):
         return holes

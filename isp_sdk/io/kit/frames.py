@@ -38,7 +38,7 @@ def read_kit(recording: FrameRecording, stated: Stated, detect: bool) -> Frame:
             frame = _samples(recording, replace(stated, path=file))
     else:
         frame = _samples(recording, stated)
-    notes += recording.faults_among(numbers, file.stat().st_size) if is_folder else ()
+    notes += recording.faults_among(numbers, number, file.stat().st_size) if is_folder else ()
 
     metadata = replace(frame.metadata, frames_in_file=len(numbers), exposure_time=length / 1e6)
     if events := recording.events:

@@ -9,9 +9,12 @@ KIT/EVS/normal_v2_W_H_STAMP_info.txt
 import csv
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
+from statistics import median_low
 
 from isp_sdk.core.errors import InputError, about
 
@@ -19,6 +22,7 @@ _FRAMES = re.compile(r"(quad)?bayer_(?:bit(\d+)|(\d+)bit)_(\d+)_(\d+)_(\d+)", re
 _EVENTS = re.compile(r"(eventmode|normal)\w*?_(\d+)_(\d+)_(\d+)", re.IGNORECASE)
 _FILE = re.compile(r"\d+_\d+_\d+_(\d+)_\d+\.raw", re.IGNORECASE)
 _INNER = ("aps_raw", "evs_raw")
+_NEARBY = 2000  # files
 
 
 @dataclass(frozen=True)
@@ -59,11 +63,18 @@ class Recording:
     def bits(self) -> int:
         return 8
 
-    def faults_among(self, numbers: list[int], length: int) -> tuple[str, ...]:
-        """A note on those of the files that are missing, or short of that many bytes."""
+    def faults_among(self, numbers: list[int], near: int, length: int) -> tuple[str, ...]:
+        """A note on those of the files that are missing, or short of that many bytes.
+
+        A long recording must cost little more, so only those `near` and the last are measured.
+        """
+
+        def is_short(number: int) -> bool:
+            measured = abs(number - near) <= _NEARBY or number == numbers[-1]
+            return measured and self.file(number).stat().st_size < length
+
         with about(self.raw_folder):
-            lengths = {entry.name: entry.stat().st_size for entry in os.scandir(self.raw_folder)}
-        faulty = [n for n in numbers if lengths.get(self.names.get(n, ""), -1) < length]
+            faulty = [number for number in numbers if number not in self.names or is_short(number)]
         more = f", as are {len(faulty) - 1:,} more" if faulty[1:] else ""
         return tuple(
             f"{self.file(first)} is missing or cut off{more}. This frame does without."
@@ -124,6 +135,19 @@ class FrameRecording(Recording):
         found = [each for each in found if each.stamp == self.stamp] or found
         return found[0] if len(found) == 1 else None
 
+    def rate(self) -> float:
+        """Frames a second, by the index; 0 if it has too few."""
+        ends = sorted((number, sof) for number, (sof,) in self.rows("sof").items())
+        steps = [(end - start) / (last - first) for (first, start), (last, end) in pairwise(ends)]
+        return round(1e6 / usual, 2) if steps and (usual := median_low(steps)) > 0 else 0
+
+    def steps_between(self, files: Sequence[Path]) -> list[int]:
+        """In microseconds; none unless the index lists all of the files, in this order."""
+        rows = self.rows("sof")
+        ends = [rows.get(number_of(file)) if _FILE.fullmatch(file.name) else None for file in files]
+        steps = [end - start for (start,), (end,) in pairwise(filter(None, ends))]
+        return steps if all(ends) and min(steps, default=0) > 0 else []
+
     def files(self) -> list[Path]:
         return [self.file(number) for number in sorted(self.names)]
 
@@ -140,6 +164,12 @@ def recording_at(path: Path) -> FrameRecording | None:
     else:
         folder = _outer(path.parent) if _FILE.fullmatch(path.name) else Path()
     return FrameRecording(folder) if _FRAMES.fullmatch(folder.name) else None
+
+
+def indexed_recording(file: Path) -> FrameRecording | None:
+    """That of a frame's file, if its index is there to tell the times."""
+    recording = recording_at(file)
+    return recording if recording and recording.index.exists() else None
 
 
 def number_of(file: Path) -> int:

@@ -51,7 +51,9 @@ def _around(
     return replace(
         stream,
         read=partial(_events_in, files, times, recording.size),
-        notes=recording.faults_among(numbers[~needed].tolist(), math.prod(recording.size)),
+        notes=recording.faults_among(
+            numbers[~needed].tolist(), int(numbers[needed.argmax()]), math.prod(recording.size)
+        ),
         tick_us=tick,
     )
 
@@ -88,7 +90,9 @@ def _events_in(
                 raise damaged(f"it has {length:,} bytes for {width}x{height} sites")
             if (sites := np.fromfile(file, np.uint8)).max() > _BRIGHTER:
                 raise damaged(f"it holds the value {sites.max()}, and a site's is 0, 1 or 2")
-        fired = np.flatnonzero(sites > 0).astype(np.uint32)
-        y, x = (line.astype(np.uint16) for line in np.divmod(fired, np.uint32(width)))
-        signs = np.where(sites[fired] == _DARKER, np.int8(-1), np.int8(1))
-        yield Events(np.full(len(fired), time), x, y, signs)
+        places = np.flatnonzero(sites > 0)
+        signs = sites.view(np.int8).take(places) * np.int8(2) - np.int8(_DARKER + _BRIGHTER)
+        fired = places.astype(np.uint32)
+        y = fired // np.uint32(width)
+        x = fired - y * np.uint32(width)
+        yield Events(np.full(len(fired), time), x.astype(np.uint16), y.astype(np.uint16), signs)
