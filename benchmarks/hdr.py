@@ -1,28 +1,39 @@
 """Scores HDR captures in the sun and in the shade, and measures what they cost.
 
-python benchmarks/hdr.py PHOTOS [--only ROW...] [--set KEY=VALUE]
+python benchmarks/hdr.py PHOTOS [--only ROW...] [--every N] [--camera] [--set KEY=VALUE]
 
 Captures are simulated from the middle 384×320 of each photo, whose left third is sunlit and whose
 right third is 7 stops darker. The sensor is plain Quad Bayer of 10 bits, with 6,000 electrons at
 white and 2 of read noise. The pipeline stops before `tone`. The lighting is divided out, and each
-third is scored as an sRGB picture.
+third is scored as an sRGB picture. The filters pass sRGB's primaries or, with `--camera`, overlap
+as a real camera's do.
 """
 
 import argparse
+from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+import cv2
 import numpy as np
-from bursts import Photo, middle
+from bursts import Photo, middle, ratios, seconds
 
 import isp_sdk
 from isp_sdk.color.transfer import srgb_encode
 from isp_sdk.core.cfa import FAMILIES
+from isp_sdk.core.companding import parse_companding
+from isp_sdk.core.layers import Layers
+from isp_sdk.core.quad_exposures import QuadExposures
 from isp_sdk.io.photos import list_photos, read_photo
+from isp_sdk.sensor.recognise import recognise
 from isp_sdk.tools.hdr_scene import exposed, lit, uneven_light
 from isp_sdk.tools.training.scores import psnr
 
 QUAD, STOPS = FAMILIES["quad"], 7
+EXPOSURES = QuadExposures(16, 4, 4, 1)
+KNEES = parse_companding("0,0;2048,2048;3040,65536;4095,1048575")
 Capture = Callable[[Photo, int], isp_sdk.Frame | Sequence[isp_sdk.Frame]]
 """From a photo and a seed."""
 
@@ -45,6 +56,7 @@ class Bench:
     def __init__(self, options: argparse.Namespace) -> None:
         self.photos = [middle(read_photo(p)) for p in list_photos(options.photos)[:: options.every]]
         self.settings = dict(text.split("=", 1) for text in options.set)
+        self.exposed = partial(exposed, cfa=QUAD, camera=options.camera)
         self.pipeline = before_tone("quad_bayer", self.settings)
 
     def scores(self, capture: Capture) -> str:
@@ -55,15 +67,64 @@ class Bench:
         return "{:.2f} dB in the sun, {:.2f} in the shade".format(*np.mean(each, axis=0))
 
     def one_exposure(self) -> str:
-        return self.scores(lambda photo, seed: exposed(lit(photo, STOPS), QUAD, seed=seed))
+        return self.scores(lambda photo, seed: self.exposed(lit(photo, STOPS), seed=seed))
+
+    def quad_exposures(self) -> str:
+        return self.scores(
+            lambda photo, seed: self.exposed(lit(photo, STOPS), exposure=EXPOSURES, seed=seed)
+        )
+
+    def inexact_ratios(self) -> str:
+        """The same is stated, and the sensor is up to 8% off."""
+
+        def capture(photo: Photo, seed: int) -> isp_sdk.Frame:
+            frame = self.exposed(
+                lit(photo, STOPS), exposure=QuadExposures(17.2, 4.2, 3.8, 1), seed=seed
+            )
+            return isp_sdk.Frame.raw(
+                frame.samples, replace(frame.metadata, quad_exposures=EXPOSURES)
+            )
+
+        return self.scores(capture)
+
+    def companded(self) -> str:
+        """Without noise."""
+        return self.scores(
+            lambda photo, _: self.exposed(lit(photo, STOPS), companding=KNEES, noise=None)
+        )
+
+    def recognised(self) -> str:
+        """With no exposures stated, under a tag of quads and under one of Bayer."""
+        counts = Counter[str]()
+        for seed, photo in enumerate(self.photos):
+            frame = self.exposed(lit(photo, STOPS), exposure=EXPOSURES, seed=seed)
+            for name, tag in FAMILIES.items():
+                untold = replace(frame.metadata, cfa=tag, quad_exposures=None, layers=Layers())
+                found = recognise(isp_sdk.Frame.raw(frame.samples, untold)).quad_exposures
+                counts[name] += bool(found and np.allclose(found, EXPOSURES, rtol=0.1))
+        return ", ".join(f"{n} of {len(self.photos)} tagged as {tag}" for tag, n in counts.items())
+
+    def cost(self) -> str:
+        """Of 12 MP on one thread, to a finished picture, so with the HDR frame's local tone."""
+        strip = np.hstack([lit(cv2.resize(photo, (384, 320)), STOPS) for photo in self.photos[:4]])
+        frames = [self.exposed(strip, exposure=each) for each in (1, EXPOSURES)]
+        frames = [
+            isp_sdk.Frame.raw(np.tile(f.samples, (10, 3))[:3000, :4000].copy(), f.metadata)
+            for f in frames
+        ]
+        pipeline = isp_sdk.Pipeline.load("quad_bayer", self.settings)
+        times = [[seconds(partial(pipeline.run, f, threads=1)) for f in frames] for _ in range(3)]
+        plain, merged = np.min(times, axis=0)
+        return f"quad exposures against one: {ratios(merged, plain)}"
 
 
 def main() -> None:
-    rows = ["one_exposure"]
+    rows = ["one_exposure", "quad_exposures", "inexact_ratios", "companded", "recognised", "cost"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path)
     parser.add_argument("--only", nargs="+", choices=rows, default=rows)
     parser.add_argument("--every", type=int, default=1, help="Take every nth photo.")
+    parser.add_argument("--camera", action="store_true", help="With overlapping filters.")
     parser.add_argument("--set", action="append", default=[], metavar="STAGE.PARAM=VALUE")
     bench = Bench(options := parser.parse_args())
     for row in options.only:

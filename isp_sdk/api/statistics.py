@@ -7,8 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from isp_sdk.color.transfer import srgb_decode
+from isp_sdk.core.cfa import CFA, repeat_tile
 from isp_sdk.core.frame import Frame, Samples
 from isp_sdk.core.geometry import Rect
+from isp_sdk.core.metadata import Metadata
+from isp_sdk.core.quad_exposures import places_in_quads
 from isp_sdk.filters.borders import extend
 from isp_sdk.filters.demosaicing.tile_colors import tile_colors
 from isp_sdk.filters.levels import normaliser
@@ -26,6 +29,7 @@ class FrameStatistics:
     """One frame as the sensor saw it: linear, before any gain, with black at 0 and white at 1.
 
     Event sites are left out. Positions are the stored frame's, before it is turned upright.
+    Of a quad's several exposures, these are the longest one's.
 
     >>> codes = np.full((96, 128), 256, np.uint16)
     >>> codes[1::4, 1::4] = 1023  # event sites
@@ -42,10 +46,14 @@ class FrameStatistics:
     def __init__(self, frame: Frame) -> None:
         metadata = frame.metadata
         self.exposure_time, self.analogue_gain = metadata.exposure_time, metadata.analogue_gain
-        self._baseline_exposure = metadata.baseline_exposure
+        # A deep sensor's subject belongs where an ordinary one has it, far under white.
+        deep = metadata.levels.hdr_stops if metadata.levels else 0
+        self._baseline_exposure = metadata.baseline_exposure + deep
         self._levels, self._gamma_encoded = metadata.levels, metadata.gamma_encoded
         area = metadata.crop or frame.bounds
-        self._cfa = metadata.cfa and metadata.cfa.shifted(area.top, area.left)
+        self._cfa = metadata.cfa and _one_exposure(metadata.cfa, metadata).shifted(
+            area.top, area.left
+        )
         self._tile = self._cfa.shape if self._cfa else (1, 1)
         self._bands = [
             Rect(area.top + top, area.left, area.top + top + 2 * self._tile[0], area.right)
@@ -135,3 +143,14 @@ class FrameStatistics:
         room = max(size // side, 1)
         count = min(room, _MOST_PATCHES[axis], max(_SAMPLED[axis] // side, _GRID[axis]))
         return ((np.arange(count) + 0.5) * room / count).astype(np.intp) * side
+
+
+def _one_exposure(cfa: CFA, metadata: Metadata) -> CFA:
+    """With holes at all but the longest of a quad's exposures that measures every colour."""
+    if metadata.quad_exposures and cfa.family == "quad":
+        for level in reversed(metadata.quad_exposures.levels):
+            others = repeat_tile(~np.isin(places_in_quads(cfa), level), *cfa.shape)
+            holes = others | cfa.holes(*cfa.shape)
+            if len(np.unique(cfa.colours(*cfa.shape)[~holes])) == 3:
+                return cfa.with_holes(holes)
+    return cfa

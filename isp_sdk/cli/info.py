@@ -116,6 +116,8 @@ def _facts(frame: Frame) -> Iterator[tuple[str, object]]:
         yield "pattern", f"{cfa} ({_FAMILIES[cfa.family]}, {_ORIGINS[colors]})"
         origin = f" ({_ORIGINS[events]})" if events else ""
         yield "event sites", format_sites(cfa.event_sites()) + origin
+        if stated_by := metadata.layers.origin("quad_exposures"):
+            yield "exposures", f"{metadata.quad_exposures} ({_ORIGINS[stated_by]})"
     else:
         yield "pattern", "none: monochrome" if is_grey(frame.samples) else "none: already RGB"
     encoding = "gamma-encoded" if metadata.gamma_encoded else "linear"
@@ -133,7 +135,9 @@ def _facts(frame: Frame) -> Iterator[tuple[str, object]]:
             + ", with a fixed pattern" * bool(levels.fixed_pattern)
         )
         yield "black", black
-        yield "white", f"{levels.white.min():g}" + ", after a table" * (levels.table is not None)
+        yield "white", f"{levels.white.min():.8g}" + ", after a table" * (levels.table is not None)
+        if levels.companding:
+            yield "companding", levels.companding
     neutral = metadata.neutral
     yield (
         "gains",

@@ -79,7 +79,16 @@ _DEVELOPING_OPTIONS = (
 )
 
 _LAYOUT_FLAGS = ("size", "format", "bits", "align", "stride", "offset", "frame")
-_STATED_FLAGS = ("sensor", "window", "cfa", "events", "black", "white")
+_STATED_FLAGS = (
+    "sensor",
+    "window",
+    "cfa",
+    "events",
+    "black",
+    "white",
+    "quad_exposures",
+    "companding",
+)
 _SHOT_FLAGS = ("exposure_time", "analogue_gain", "event_stream")
 _CAPTURE_OPTIONS = (
     click.option("--sensor", metavar="NAME|FILE", help="A sensor profile; the flags outrank it."),
@@ -91,14 +100,22 @@ _CAPTURE_OPTIONS = (
     click.option("--black", type=float, help="The black level, in codes."),
     click.option("--white", type=float, help="The white level, in codes."),
     click.option(
+        "--quad-exposures", metavar="A,B,C,D", help="Of a quad's pixels, row by row: 16,4,4,1."
+    ),
+    click.option(
+        "--companding",
+        metavar="CODE,LINEAR;...",
+        help="Knee points: '0,0;2048,2048;4095,1048575'. Black and white are then linear values.",
+    ),
+    click.option(
         "--no-detect",
         is_flag=True,
-        help="Seek no cells, event sites, focus pixels, junk lines or white level in the samples.",
+        help="Seek no cells, exposures, event sites, focus pixels, junk lines or white level.",
     ),
     click.option("--size", type=parse_size, metavar="WxH", help="A headerless dump's size."),
     click.option(
         "--format",
-        help="Its samples: u8, u16, u16be, raw10, raw12, raw14, pisp_comp1, "
+        help="Its samples: u8, u16, u16be, u32, raw10, raw12, raw14, pisp_comp1, "
         "or a V4L2, libcamera, Android or GenICam name such as RG10 or BayerRG12p.",
     ),
     click.option("--bits", type=int, help="The bits that a sample uses."),
@@ -122,6 +139,8 @@ def capture_options(command: Command) -> Command:
     @functools.wraps(command)
     def gathered(**options: Any) -> None:
         from isp_sdk.core.cfa import parse_events, parse_pattern
+        from isp_sdk.core.companding import parse_companding
+        from isp_sdk.core.quad_exposures import parse_quad_exposures
         from isp_sdk.core.shot import shot_facts
         from isp_sdk.sensor.modes import parse_window
 
@@ -135,6 +154,8 @@ def capture_options(command: Command) -> Command:
         shot_facts(**shot)
         parse_window(stated["window"])
         parse_events(stated["events"])
+        parse_quad_exposures(stated["quad_exposures"])
+        parse_companding(stated["companding"])
         command(read_options={"layout": layout, **stated, **shot}, **options)
 
     return _with_options(gathered, _CAPTURE_OPTIONS)

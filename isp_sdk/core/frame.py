@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any
 
@@ -12,14 +12,16 @@ from numpy.typing import NDArray
 from isp_sdk.core.arguments import check_type
 from isp_sdk.core.buffers.layout import Layout
 from isp_sdk.core.buffers.layout_checks import check_assumed_white, check_stated_white
-from isp_sdk.core.buffers.packing import as_grey
+from isp_sdk.core.buffers.packing import as_grey, shifted_down
 from isp_sdk.core.buffers.wrapping import check_array, lowered_to_fit, wrap_buffer
 from isp_sdk.core.cfa import CFA, MONO, parse_pattern
+from isp_sdk.core.companding import Knees, parse_companding
 from isp_sdk.core.errors import InputError
 from isp_sdk.core.geometry import Rect
 from isp_sdk.core.layers import Layer, Layers
 from isp_sdk.core.levels import Levels
 from isp_sdk.core.metadata import Metadata
+from isp_sdk.core.quad_exposures import parse_quad_exposures
 from isp_sdk.core.shot import shot_facts
 from isp_sdk.core.stated_levels import Numbers, black_tile, neutral_from_gains, white_level
 
@@ -77,6 +79,8 @@ class Frame:
         exposure_time: float | None = None,
         analogue_gain: float | None = None,
         event_stream: object = None,
+        quad_exposures: str | Numbers | None = None,
+        companding: Knees | None = None,
         detect: bool = True,
     ) -> Frame:
         """Wraps raw codes without a copy: H × W with a `cfa`, or H × W × 3 without one.
@@ -86,7 +90,9 @@ class Frame:
         to the largest code, and to 1 for floats. `gains` is the white balance as shot.
         `exposure_time` (seconds) and `analogue_gain` are what the sensor used for this frame, and
         `event_stream` holds the events that go with it, or is their file. With `detect=False`,
-        cells, event sites, focus pixels, junk lines and the white level are not sought.
+        cells, exposures, event sites, focus pixels, junk lines and the white level are not sought.
+        `quad_exposures` are those of a quad's pixels, row by row, such as (16, 4, 4, 1).
+        `companding` is (code, linear) knee points; `black` and `white` are then linear values.
 
         >>> frame = Frame.from_array(np.zeros((4, 6), np.uint16), "rggb", [64] * 4, 1023)
         >>> frame.domain.value, frame.bounds.shape
@@ -98,18 +104,32 @@ class Frame:
         pattern = parse_pattern(layout.pattern if cfa is None else cfa)
         codes, largest_code, scale, notes = wrap_buffer(samples, layout, pattern)
         check_array(codes, pattern)
+        exposures, curve = parse_quad_exposures(quad_exposures), parse_companding(companding)
+        if curve:  # its table is for the codes themselves, wherever in their words they lie
+            codes, scale = shifted_down(codes, scale.bit_length() - 1), 1
+            if not largest_code:
+                codes, notes = lowered_to_fit(codes, largest_code := curve.top_code, notes)
         if stated_white and not largest_code:
             codes, notes = lowered_to_fit(codes, stated_white, notes)
         top = (largest_code or _largest_of(codes.dtype)) if stated_white is None else stated_white
         mosaic = pattern if isinstance(pattern, CFA) else None
         tile, black_notes = black_tile(black, mosaic)
+        if curve:
+            kept = stated_white is not None
+            levels = Levels.uniform(0, top).with_companding(curve, True, keep_white=kept)
+            levels = replace(levels, black=tile)
+        else:
+            levels = Levels(tile * scale, np.full(1, float(top * scale)))
         metadata = Metadata(
             cfa=mosaic,
             layers=Layers(
-                caller=Layer(cfa=None if cfa is None else mosaic),
+                caller=Layer(
+                    None if cfa is None else mosaic, companding=curve, quad_exposures=exposures
+                ),
                 file=Layer(white=float(top * scale)),
             ),
-            levels=Levels(tile * scale, np.full(1, float(top * scale))),
+            levels=levels,
+            quad_exposures=exposures,
             neutral=(1.0, 1.0, 1.0) if pattern == MONO else neutral_from_gains(gains),
             notes=(*notes, *black_notes),
             detect=detect,

@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from isp_sdk.core.cfa import CFA, Site
+from isp_sdk.core.companding import Companding
+from isp_sdk.core.quad_exposures import QuadExposures
 
 Origin = Literal["caller", "pipeline", "profile", "samples", "file"]
-Part = Literal["cfa", "events", "black", "white"]
+Part = Literal["cfa", "events", "black", "white", "companding", "quad_exposures"]
 
 
 class Layer(NamedTuple):
@@ -27,6 +29,10 @@ class Layer(NamedTuple):
     """For quads on which no layer states event sites and the samples show none."""
     gains: tuple[float, float, float] | None = None
     """A white balance that the pipeline will apply, which tells the light."""
+    noise: tuple[float, float] | None = None
+    """The (shot, read) that a later stage is given, which weighs a quad's exposures too."""
+    companding: Companding | None = None
+    quad_exposures: QuadExposures | None = None
 
     def states(self, part: Part) -> bool:
         marked = part == "events" and self.cfa is not None and bool(self.cfa.events)

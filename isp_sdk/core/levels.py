@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -10,11 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from isp_sdk.core.cfa import repeat_tile
+from isp_sdk.core.companding import Companding
 from isp_sdk.core.errors import InputError
 from isp_sdk.core.fixed_pattern import FixedPattern
 from isp_sdk.core.geometry import Rect
 
 _BRIGHTEST = 1e4  # float samples past this many whites would overflow later squares
+_ORDINARY_BITS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,11 +27,13 @@ class Levels:
     """(rows, columns, planes), repeated from the frame's corner."""
     white: NDArray[np.float64]
     """(planes,)"""
-    table: NDArray[np.uint16] | None = None
+    table: NDArray[np.uint16] | NDArray[np.float32] | None = None
     row_deltas: NDArray[np.float64] | None = None
     column_deltas: NDArray[np.float64] | None = None
     fixed_pattern: FixedPattern | None = None
     """Beyond DNG's model: each pixel's own black."""
+    companding: Companding | None = None
+    """The knees that `table` was made from, if it was."""
 
     def __post_init__(self) -> None:
         span = self.span
@@ -53,6 +57,27 @@ class Levels:
                 peaks = [deltas[phase::period].max(initial=-np.inf) for phase in range(period)]
                 largest = largest + np.expand_dims(peaks, (1 - axis, 2))
         return np.asarray(self.white - largest.max(axis=(0, 1)))
+
+    @property
+    def hdr_stops(self) -> float:
+        """Those beyond an ordinary sensor's, for linear values of over 16 bits, or 15 companded."""
+        bits = round(float(np.log2(self.span.min())))
+        return float(bits - _ORDINARY_BITS if bits > (15 if self.companding else 16) else 0)
+
+    def with_companding(self, curve: Companding, keep_black: bool, keep_white: bool) -> Levels:
+        """Levels that are codes go through the curve. Those that are kept are linear already."""
+        black, white = self.black, self.white
+        if self.table is None and not keep_black:
+            black = curve.expanded(black)
+        if not keep_white:
+            top = white if self.table is None else np.full(1, curve.top_code)
+            if curve.top_code.bit_length() > (bits := int(top.max()).bit_length()):
+                raise InputError(
+                    f"its samples have {bits} bits, and the companding {curve} goes on to code "
+                    f"{curve.top_code}. Check the knees and --bits."
+                )
+            white = curve.table[top.clip(max=curve.top_code).astype(np.intp)].astype(np.float64)
+        return replace(self, black=black, white=white, table=curve.table, companding=curve)
 
     def normalise(self, codes: NDArray[Any], region: Rect) -> NDArray[np.float32]:
         """The codes of a region, with black at 0 and white at 1. Nothing is clipped.

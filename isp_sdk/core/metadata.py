@@ -14,6 +14,7 @@ from isp_sdk.core.framing import Framing, Placement, Shape
 from isp_sdk.core.geometry import Rect
 from isp_sdk.core.layers import Layers
 from isp_sdk.core.levels import Levels
+from isp_sdk.core.quad_exposures import QuadExposures
 from isp_sdk.core.shading import combined_shading
 from isp_sdk.core.shading_by_light import ShadingByLight
 from isp_sdk.core.tone_gains import GainTable, HdrBoost
@@ -40,6 +41,8 @@ class Metadata:
     """In seconds."""
     analogue_gain: float | None = None
     """As a factor: 1 is the sensor's base gain."""
+    quad_exposures: QuadExposures | None = None
+    """Of a quad's four pixels. `black_level` puts them on one scale."""
     depth: int | None = None
     """The bits that the file's codes take, or 0 for floats that end at 1."""
     calibrations: tuple[Calibration, ...] = ()
@@ -91,7 +94,7 @@ class Metadata:
     Zeros say that it has been removed.
     """
     noise_left: tuple[float, float] = (1.0, 1.0)
-    """What binning has multiplied the sensor's shot and read noise by. `noise` allows for it."""
+    """What merging pixels has multiplied the sensor's shot and read noise by, as in `noise`."""
     noise_floor: float = 0.0
     """The read noise or one code, whichever is larger, before any gain. Denoising leaves it."""
 
@@ -133,6 +136,10 @@ class Metadata:
     def is_as_captured(self) -> bool:
         """Whether each sample is still the sensor's own pixel, in its own place."""
         return self.captured_cfa is None and self.placement == _CAPTURED
+
+    @property
+    def has_quad_exposures(self) -> bool:
+        return self.quad_exposures is not None and self.quad_exposures.differ
 
     @property
     def has_gain(self) -> bool:

@@ -7,7 +7,7 @@ from tokenize import TokenError
 
 import numpy as np
 
-from isp_sdk.core.buffers.layout import CONTAINER_BITS, Layout
+from isp_sdk.core.buffers.layout import CONTAINER_BITS, OF_ANY_DEPTH, Layout
 from isp_sdk.core.buffers.layout_checks import (
     check_assumed_white,
     check_bits,
@@ -48,7 +48,7 @@ class Stated:
     def missing_flags(self) -> str:
         """Those without which bare bytes can't be read."""
         layout = self.layout
-        needs_bits = layout.format in ("u16", "u16be") and layout.bits is None
+        needs_bits = layout.format and layout.format in OF_ANY_DEPTH and layout.bits is None
         given = {
             "--size": layout.size,
             "--format": layout.format,
@@ -133,7 +133,7 @@ def frame_of_array(array: Codes, stated: Stated, count: int, notes: list[str]) -
 
 def _is_buffer(array: Codes, layout: Layout) -> bool:
     if array.ndim == 1:
-        return bool(layout.format) and array.dtype in (np.uint8, np.uint16)
+        return bool(layout.format) and array.dtype in (np.uint8, np.uint16, np.uint32)
     return array.dtype == np.uint8 and layout.format not in (None, "u8")
 
 

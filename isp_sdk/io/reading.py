@@ -10,11 +10,13 @@ from isp_sdk.core.arguments import check_path, check_type
 from isp_sdk.core.buffers.layout import Layout
 from isp_sdk.core.buffers.packing import as_grey, is_grey
 from isp_sdk.core.cfa import CFA, MONO, parse_events, parse_pattern
+from isp_sdk.core.companding import Knees, parse_companding
 from isp_sdk.core.errors import ConfigError, InputError, about, damaged
 from isp_sdk.core.frame import Frame
 from isp_sdk.core.geometry import Rect
 from isp_sdk.core.layers import Layer
 from isp_sdk.core.metadata import Metadata
+from isp_sdk.core.quad_exposures import parse_quad_exposures
 from isp_sdk.core.shot import shot_facts
 from isp_sdk.core.stated_levels import Numbers, black_tile, white_level
 from isp_sdk.io.dump import Stated, layout_hint, read_dump, read_npy
@@ -66,6 +68,8 @@ def read(
     analogue_gain: float | None = None,
     event_stream: object = None,
     window: str | Sequence[int] | None = None,
+    quad_exposures: str | Numbers | None = None,
+    companding: Knees | None = None,
     detect: bool = True,
 ) -> Frame:
     """A DNG, a maker's raw file, FITS, SER, a MIPI 2024 `.bin`, `.npy`, a grey picture or a dump.
@@ -78,8 +82,10 @@ def read(
     `exposure_time` (seconds) and `analogue_gain` are what the sensor used, and `event_stream`
     holds the events that go with the frame, or is their file. `window` is the (x, y, width,
     height) of the profile's full frame that the capture shows; a smaller capture is binned.
-    With `detect=False`, cells, event sites, focus pixels, junk lines and the white level are not
-    sought in the samples.
+    `quad_exposures` are those of a quad's pixels, row by row, such as (16, 4, 4, 1). `companding`
+    is (code, linear) knee points; `black` and `white` are then linear values.
+    With `detect=False`, cells, exposures, event sites, focus pixels, junk lines and the white level
+    are not sought in the samples.
 
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -94,7 +100,8 @@ def read(
     shot = shot_facts(exposure_time, analogue_gain, event_stream)
     pattern, stated_white = parse_pattern(cfa), white_level(white)
     mosaic = pattern if isinstance(pattern, CFA) else None
-    sites = parse_events(events)
+    sites, curve = parse_events(events), parse_companding(companding)
+    modes = Layer(companding=curve, quad_exposures=parse_quad_exposures(quad_exposures))
     sensor = sensor if sensor is None or isinstance(sensor, Sensor) else Sensor.load(sensor)
     profile = profile_of(sensor) if sensor else Profile()
     if (area := parse_window(window)) and not sensor:
@@ -103,6 +110,8 @@ def read(
     with about(path):
         layout = _layout_of(Path(path), layout or Layout(), profile, area)
         white = profile.white if stated_white is None else stated_white
+        if curve := curve or profile.companding:  # the others are linear, and a reader needs a code
+            white = curve.top_code
         stated, kit = Stated(Path(path), layout, handed, white), recording_at(Path(path))
         is_kit = kit and (kit.index.exists() or stated.missing_flags)
         frame = read_kit(kit, stated, detect) if kit and is_kit else _read_file(stated)
@@ -114,7 +123,7 @@ def read(
         metadata = replace(metadata, detect=detect, **shot)
         if handed:
             metadata = replace(metadata, layers=metadata.layers.as_read())
-        given = Layer(cfa=mosaic, events=sites, white=stated_white)
+        given = modes._replace(cfa=mosaic, events=sites, white=stated_white)
         metadata = _with_given(metadata, given, black, mosaic or profile.cfa)
         if sensor:
             metadata = described(replace(frame, metadata=metadata), profile, sensor.name)

@@ -50,9 +50,11 @@ def described(frame: Frame, profile: Profile, name: str) -> Metadata:
         for opcode in metadata.opcodes
         if profile.shading is None or not isinstance(opcode.correction, Shading)
     )
+    # Refining the ratios of quad exposures evens out the pixels of a quad already.
+    has_imbalance = bool(metadata.cfa) and not metadata.has_quad_exposures
     metadata = replace(
         metadata,
-        opcodes=(*kept, *_gain_maps(profile, shape, bool(metadata.cfa))),
+        opcodes=(*kept, *_gain_maps(profile, shape, has_imbalance)),
         shading_by_light=_shading_by_light(profile, shape),
     )
     # An estimate waits for the run, since a buffer may be filled after it is wrapped.
@@ -123,7 +125,8 @@ def _with_levels(metadata: Metadata, profile: Profile) -> Metadata:
         )
     profile = profile.at_depth(metadata.depth)
     black = at_gain(profile, metadata.analogue_gain).black
-    metadata = with_layer(metadata, "profile", Layer(black=black, white=profile.white))
+    modes = Layer(companding=profile.companding, quad_exposures=profile.quad_exposures)
+    metadata = with_layer(metadata, "profile", modes._replace(black=black, white=profile.white))
     return _with_fixed_pattern(metadata, profile)
 
 
@@ -199,10 +202,10 @@ def _shading_by_light(profile: Profile, shape: Shape) -> ShadingByLight | None:
 
 
 @lru_cache(maxsize=2)
-def _gain_maps(profile: Profile, shape: Shape, is_mosaic: bool) -> tuple[Opcode, ...]:
+def _gain_maps(profile: Profile, shape: Shape, has_imbalance: bool) -> tuple[Opcode, ...]:
     """As DNG opcodes, so that a DNG that we write carries whatever is not applied yet."""
     maps = []
-    if profile.imbalance is not None and is_mosaic:
+    if profile.imbalance is not None and has_imbalance:
         tile = profile.imbalance.shape[0], profile.imbalance.shape[1]
         maps = [
             gain_map(profile.imbalance[y, x, ..., None], shape, (y, x), tile)

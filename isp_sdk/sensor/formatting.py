@@ -35,7 +35,7 @@ def _block(key: str, value: Any) -> str:
 def _as_written(key: str, value: Any) -> Any:
     if key == "size":
         return "{}x{}".format(*value)
-    if key == "cfa":
+    if key in ("cfa", "companding"):
         return str(value)
     if key == "fixed_pattern":
         return value.name

@@ -72,7 +72,7 @@ def in_mode(profile: Profile, window: Rect | None, size: tuple[int, int]) -> Pro
     mode = _Mode.of(window, window.shape[1] // size[0], cfa, bool(profile.monochrome))
     changes: dict[str, Any] = {"size": size, "stride": None}
     if mode.binning > 1:
-        changes |= {"cfa": cfa and mode.pattern(), "events": ()}
+        changes |= {"cfa": cfa and mode.pattern(), "events": (), "quad_exposures": None}
     elif cfa:
         changes |= {"cfa": mode.cfa, "events": None if cfa.events else profile.events}
 

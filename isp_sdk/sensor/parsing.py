@@ -94,7 +94,15 @@ def _check_whole(profile: Profile) -> None:
     if profile.cfa and profile.events:
         profile.cfa.with_events(profile.events)
     depth = profile.level_bits or profile.depth
-    top = profile.white or (2**depth - 1 if depth else np.inf)
+    top = 2**depth - 1 if depth else np.inf
+    if curve := profile.companding:
+        if curve.top_code > top:
+            raise ValueError(f"the companding {curve} goes past the last code of {depth} bits")
+        top = float(curve.table[-1])
+    top = profile.white or top
+    exposures = profile.quad_exposures
+    if exposures and exposures.differ and profile.cfa and profile.cfa.family != "quad":
+        raise ValueError(f"the quad_exposures {exposures} need quads, such as 'cfa: quad-rggb'")
     entries = entries_of(profile)
     if any(entry.black is not None and entry.black.max() >= top for entry in entries):
         raise ValueError(f"black must lie below the white level, {top:g}")

@@ -12,8 +12,14 @@ from isp_sdk.sensor.recognise.cells import spread_over_cells
 
 def with_layer(metadata: Metadata, origin: Origin, layer: Layer) -> Metadata:
     """Records the layer, and changes the pattern and the levels where it decides them."""
-    layers = metadata.layers.adding(origin, layer)
+    before, layers = metadata.layers, metadata.layers.adding(origin, layer)
     metadata = replace(metadata, layers=layers)
+    if layer.quad_exposures and layers.origin("quad_exposures") == origin:
+        metadata = replace(metadata, quad_exposures=layer.quad_exposures)
+    levels, curve = metadata.levels, layer.companding
+    if levels and curve and curve != levels.companding and layers.origin("companding") == origin:
+        levels = levels.with_companding(curve, before.is_given("black"), before.is_given("white"))
+        metadata = replace(metadata, levels=levels)
     if layer.cfa and metadata.cfa and layers.origin("cfa") == origin:
         marked = layer.cfa if layer.cfa.events else metadata.cfa
         cfa = layer.cfa.with_holes(marked.holes(*marked.shape))

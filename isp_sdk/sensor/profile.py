@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from isp_sdk.core.buffers.layout import CONTAINER_BITS, Layout
+from isp_sdk.core.buffers.layout import CONTAINER_BITS, OF_ANY_DEPTH, Layout
 from isp_sdk.core.capture import Triple
 from isp_sdk.core.cfa import CFA, MONO, Pattern, Site
+from isp_sdk.core.companding import Companding
+from isp_sdk.core.quad_exposures import QuadExposures
 from isp_sdk.sensor.pattern_file import PatternFile
 
 Table = NDArray[np.float64]
@@ -29,7 +31,6 @@ MAX_GAINS = 32
 MAX_JUNK_LINES = 6  # a bad pixel is repaired from good ones up to 8 pixels away
 CHANNELS = ("red", "green", "blue")
 KELVINS = (1500, 20_000)
-_WORDS = (None, "u16", "u16be")  # formats that don't tell a sample's depth
 
 
 def is_invertible(matrix: Table) -> bool:
@@ -91,6 +92,9 @@ class Profile:
     monochrome: bool | None = None
     """In the file, `cfa: mono`."""
     events: tuple[Site, ...] | None = None
+    quad_exposures: QuadExposures | None = None
+    companding: Companding | None = None
+    """With it, `black` and `white` are linear values."""
     junk_edges: Edges | None = None
     analogue_gain: float | None = None
     """At which `black`, the noise and the fixed pattern hold."""
@@ -128,7 +132,9 @@ class Profile:
     @property
     def depth(self) -> int | None:
         """The bits of a sample, where the layout tells."""
-        return self.bits or (None if self.format in _WORDS else CONTAINER_BITS[str(self.format)])
+        return self.bits or (
+            None if self.format in OF_ANY_DEPTH else CONTAINER_BITS[str(self.format)]
+        )
 
     @property
     def pattern(self) -> Pattern | None:
@@ -154,7 +160,7 @@ class Profile:
     def at_depth(self, bits: int | None) -> Profile:
         """With the levels in the codes of a capture of so many bits; 0 stands for floats to 1."""
         own = self.level_bits or self.depth
-        if bits is None or own is None:
+        if bits is None or own is None or self.companding:
             return self
         scale = 2.0 ** (bits - own)
         white = self.white and self.white * scale
@@ -190,7 +196,7 @@ class Profile:
             if given.size is None or self.size is None or given.size[0] == self.size[0]:
                 names += ["stride"]
         own = {name: getattr(self, name) for name in names}
-        if (given.format or self.format) in _WORDS:
+        if (given.format or self.format) in OF_ANY_DEPTH:
             own["bits"] = self.depth
         elif given.format in (None, self.format):
             own["bits"] = self.bits

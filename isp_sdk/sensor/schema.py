@@ -114,6 +114,8 @@ class Document(_Keys):
     offset: Annotated[int, values.whole(0, 2**40)] | None = None
     cfa: values.Pattern | None = None
     events: values.Sites = None
+    quad_exposures: values.Exposures = None
+    companding: values.Knees = None
     junk_edges: JunkEdges | None = None
     analogue_gain: values.AnalogueGain | None = None
     level_bits: values.Depth | None = None

@@ -13,6 +13,7 @@ from isp_sdk.core.arguments import check_path, check_type
 from isp_sdk.core.buffers.layout import Layout
 from isp_sdk.core.buffers.wrapping import depth_of_layout
 from isp_sdk.core.cfa import CFA, MONO, parse_pattern
+from isp_sdk.core.companding import Knees, parse_companding
 from isp_sdk.core.errors import ConfigError
 from isp_sdk.core.frame import Frame
 from isp_sdk.core.geometry import Rect
@@ -61,6 +62,8 @@ class Sensor:
         analogue_gain: float | None = None,
         event_stream: object = None,
         window: str | Sequence[int] | None = None,
+        quad_exposures: str | Numbers | None = None,
+        companding: Knees | None = None,
         detect: bool = True,
     ) -> Frame:
         """Wraps H × W codes, or a buffer in the profile's layout, without a copy.
@@ -86,7 +89,9 @@ class Sensor:
             layout = profile.layout_under(replace(layout, size=layout.size or size))
         bits = (layout and depth_of_layout(layout)) or profile.depth
         largest = white if white is not None else 2**bits - 1 if bits else profile.white
-        if not (pattern or profile.pattern) or largest is None:
+        if curve := parse_companding(companding) or profile.companding:
+            largest, bits = white, curve.top_code.bit_length()
+        if not (pattern or profile.pattern) or (largest is None and not curve):
             raise ConfigError(f"{self.name}: a buffer needs a profile with 'cfa' and 'bits'.")
         frame = Frame.from_array(
             samples,
@@ -98,6 +103,8 @@ class Sensor:
             exposure_time=exposure_time,
             analogue_gain=analogue_gain,
             event_stream=event_stream,
+            quad_exposures=quad_exposures,
+            companding=curve,
             detect=detect,
         )
         levels, layers = frame.metadata.levels, frame.metadata.layers.as_read()
@@ -106,9 +113,12 @@ class Sensor:
             cfa=pattern if isinstance(pattern, CFA) else None,
             black=None if black is None else levels.black,
             white=None if white is None else float(levels.white.max()),
+            companding=parse_companding(companding),
+            quad_exposures=frame.metadata.quad_exposures,
         )
         # Samples in a word's high bits are not shifted, so their levels are.
-        metadata = replace(frame.metadata, depth=depth_of(levels.white.max()), layers=layers)
+        depth = bits if curve else depth_of(levels.white.max())
+        metadata = replace(frame.metadata, depth=depth, layers=layers)
         frame = replace(frame, metadata=with_layer(metadata, "caller", given))
         profile = in_mode(profile, area, frame.bounds.shape[::-1])
         return replace(frame, metadata=described(frame, profile, self.name))

@@ -18,8 +18,10 @@ from pydantic import (
 
 from isp_sdk.core.buffers.layout import Layout, parse_size
 from isp_sdk.core.cfa import MAX_PERIOD, Site, parse_events, parse_pattern
+from isp_sdk.core.companding import parse_companding
 from isp_sdk.core.errors import ConfigError
 from isp_sdk.core.geometry import MAX_SIDE
+from isp_sdk.core.quad_exposures import parse_quad_exposures
 from isp_sdk.core.shot import ANALOGUE_GAINS
 from isp_sdk.core.stated_levels import BALANCE_LIMITS
 from isp_sdk.sensor.profile import KELVINS, MAX_DEFECTS, MAX_GAIN, MAX_JUNK_LINES, is_invertible
@@ -150,6 +152,8 @@ Pattern = Annotated[Any, _parsed_by(lambda value: parse_pattern(_text(value, "/"
 AnalogueGain = Annotated[float, Within(*ANALOGUE_GAINS)]
 JunkLines = Annotated[int, whole(0, MAX_JUNK_LINES)]
 Sites = Annotated[tuple[Site, ...] | None, _parsed_by(parse_events)]
+Exposures = Annotated[Any, _parsed_by(parse_quad_exposures)]
+Knees = Annotated[Any, _parsed_by(parse_companding)]
 Depth = Annotated[int, whole(1, 32)]
 Noise = Annotated[float, Within(0, 1)]
 Kelvin = Annotated[

@@ -100,9 +100,10 @@ def _foot_and_variance(shot: Any, read: Any) -> tuple[Any, Any]:
 def _sharp_blocks(source: GraphSource, cfa: CFA, block: int) -> Tensor:
     """An accelerator's filters are constants, so each noise's is run, and one result is kept."""
     metadata, count = source.metadata, len(_VARIANCE_POWERS)
-    raised = np.array(replace(metadata, noise=(1.0, 1.0)).average_noise)
+    raised = np.array(replace(metadata, noise=metadata.noise_left).average_noise)
     gain = (source.gains.reshape(1, 3) @ np.full((3, 1), 1 / 3)).reshape(1)
-    noise = source.graph.control("noise", metadata.noise or (0, 0)) * raised * gain
+    own = np.divide(metadata.noise or (0, 0), metadata.noise_left)
+    noise = source.graph.control("noise", own) * raised * gain
     foot, variance = _foot_and_variance(noise[:1], noise[1:])
     passed = at_least(variance / 4.0 ** (_VARIANCE_POWERS[:-1] + 0.5), 1).reshape(1, -1)
     chosen = passed @ np.diff(np.eye(count), axis=0) + np.eye(count)[0]

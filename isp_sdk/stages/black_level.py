@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -10,13 +10,16 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from isp_sdk.color.transfer import srgb_decode
+from isp_sdk.core.buffers.layout_checks import sampled_rows
+from isp_sdk.core.companding import Companding
 from isp_sdk.core.corrections import Opcode, Shading
 from isp_sdk.core.errors import InputError
 from isp_sdk.core.fixed_pattern import FixedPattern
-from isp_sdk.core.frame import Domain
+from isp_sdk.core.frame import Domain, Frame
 from isp_sdk.core.geometry import Rect
 from isp_sdk.core.layers import Layer
 from isp_sdk.core.levels import Levels
+from isp_sdk.core.metadata import Metadata
 from isp_sdk.filters.flaws import defects
 from isp_sdk.filters.levels import normaliser
 from isp_sdk.graph.defects import repaired
@@ -25,10 +28,11 @@ from isp_sdk.graph.pictures import repeated, srgb_decoded
 from isp_sdk.graph.tensor import Tensor, Value
 from isp_sdk.pipeline.graph_step import GraphSource, GraphStep
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
+from isp_sdk.stages.quad_exposures import QuadMerge
 
 
 class BlackLevel(Stage):
-    """Puts black at 0 and white at 1, and applies the capture's curves and bad-pixel list."""
+    """Puts black at 0 and white at 1, applies curves, repairs bad pixels, merges quad exposures."""
 
     domains: ClassVar = {Domain.RAW_MOSAIC: Domain.MOSAIC, Domain.RAW_RGB: Domain.CAMERA_RGB}
 
@@ -44,6 +48,12 @@ class BlackLevel(Stage):
             white=None if self.white == "auto" else self.white,
         )
 
+    def inspect(self, frame: Frame) -> Metadata:
+        levels = frame.metadata.levels
+        if levels and levels.companding:
+            levels.companding.check_codes(sampled_rows(frame.samples))
+        return frame.metadata
+
     def _values(self, source: Source) -> tuple[Levels, bool]:
         """The levels, and whether the codes are gamma-encoded."""
         metadata = source.metadata
@@ -53,6 +63,13 @@ class BlackLevel(Stage):
         return metadata.levels, encoded
 
     def prepare(self, source: Source) -> Step:
+        if not source.metadata.has_quad_exposures:
+            return self._scaling(source, None)
+        quads = QuadMerge.as_stated(source.metadata, self._values(source)[0])
+        return quads.refined(source).step(self._scaling(source, quads))
+
+    def _scaling(self, source: Source, quads: QuadMerge | None) -> Step:
+        """Puts each pixel on its own scale."""
         metadata = source.metadata
         levels, encoded = values = self._values(source)
         curves = list(takewhile(_precedes_shading, (o for o in metadata.opcodes if o.correction)))
@@ -62,7 +79,9 @@ class BlackLevel(Stage):
             samples = normalise(codes, region)
             if encoded:
                 srgb_decode(samples, out=samples)
-            if metadata.defects is not None:
+            if metadata.defects is not None and quads:
+                quads.repair(samples, metadata.defects[region.slices()], region)
+            elif metadata.defects is not None:
                 cfa = metadata.cfa and metadata.cfa.shifted(region.top, region.left)
                 defects.repair(samples, metadata.defects[region.slices()], cfa)
             for opcode in curves:
@@ -72,7 +91,7 @@ class BlackLevel(Stage):
         remaining = tuple(opcode for opcode in metadata.opcodes if opcode not in curves)
         return Step(
             replace(
-                metadata,
+                _with_range(metadata, levels),
                 levels=None,
                 gamma_encoded=False,
                 rendered=encoded,
@@ -81,25 +100,61 @@ class BlackLevel(Stage):
             ),
             apply,
             applied={"black": float(np.mean(levels.black)), "white": float(np.mean(levels.white))},
-            halo=0 if metadata.defects is None else defects.REACH,
+            halo=0 if metadata.defects is None else defects.REACH * (2 if quads else 1),
             values=values,
         )
 
     def graph(self, source: GraphSource) -> GraphStep:
         (levels, encoded), metadata = source.values(self._values), source.metadata
         assert metadata.cfa
-        tile = levels.black[..., 0]
+        # Linear values would overflow half precision, so a curve gives shares of the span at once.
+        unit, samples = 1.0, source.samples
+        if levels.companding:
+            unit = float(1 / levels.span[0])
+            samples = _expanded(samples, levels.companding, unit)
+        tile = levels.black[..., 0] * unit
         black = repeated(tile, source.samples) if np.ptp(tile) else float(tile[0, 0])
-        samples = source.samples
         if levels.fixed_pattern:
-            unclipped = 1 - at_least(samples, float(levels.white[0]))
-            samples = samples - unclipped * _pattern_in(source, levels.fixed_pattern)
-        samples = (samples - black) * float(1 / levels.span[0])
+            unclipped = 1 - at_least(samples, float(levels.white[0] * unit))
+            samples = samples - unclipped * _pattern_in(source, levels.fixed_pattern) * unit
+        samples = (samples - black) * (float(1 / levels.span[0]) / unit)
         if encoded:
             samples = srgb_decoded(samples)
+        if metadata.has_quad_exposures:
+            quads = QuadMerge.as_stated(metadata, levels)
+            step = quads.step(self._scaling(source.frameless(), quads))
+            return GraphStep(
+                quads.graph(source, samples),
+                step.metadata,
+                halo=step.halo,
+                alignment=math.lcm(*tile.shape, *metadata.cfa.shape),
+            )
         if metadata.defects is not None:
             samples = repaired(samples, source.origin, metadata.defects, metadata.cfa)
         return GraphStep(samples, alignment=math.lcm(*tile.shape, *metadata.cfa.shape))
+
+
+def _with_range(metadata: Metadata, levels: Levels) -> Metadata:
+    """With how far the samples reach above an ordinary exposure, and what limits their shadows."""
+    span, noise = float(levels.span.min()), metadata.noise
+    if noise and any(noise) and levels.companding:
+        noise = noise[0] + levels.companding.shot_noise / span, noise[1]
+    read = (metadata.layers.pipeline.noise or noise or (0, 0))[1]
+    return replace(
+        metadata,
+        noise=noise,
+        noise_floor=max(read, 1 / span if span > 1 else 0),
+        hdr_stops=max(metadata.hdr_stops, levels.hdr_stops),
+    )
+
+
+def _expanded(codes: Tensor, curve: Companding, unit: float) -> Tensor:
+    knees = zip(curve.codes, np.multiply(curve.linear, unit).tolist(), strict=True)
+    first, *others = (
+        ((codes - low) * (1 / (high - low))).clip(0, 1) * (end - start)
+        for (low, start), (high, end) in pairwise(knees)
+    )
+    return sum(others, first + curve.linear[0] * unit)
 
 
 def _pattern_in(source: GraphSource, pattern: FixedPattern) -> Value:

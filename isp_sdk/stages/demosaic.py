@@ -14,6 +14,7 @@ from isp_sdk.core.cfa import CFA
 from isp_sdk.core.errors import InputError
 from isp_sdk.core.frame import Domain, Frame
 from isp_sdk.core.geometry import Rect
+from isp_sdk.core.layers import Layer
 from isp_sdk.core.metadata import Metadata
 from isp_sdk.filters.demosaicing.linear import block_shape, demosaic_linearly
 from isp_sdk.filters.demosaicing.wiener import MAX_REACH
@@ -87,6 +88,9 @@ class Demosaic(Stage):
     temporal: bool = Field(
         True, description="Merges a burst, and denoises a stream over time wherever it denoises."
     )
+
+    def capture_layer(self) -> Layer:
+        return Layer(noise=self.noise if isinstance(self.noise, tuple) else None)
 
     def passes_rgb(self) -> bool:
         return self.rgb == "pass"

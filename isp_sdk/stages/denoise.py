@@ -6,6 +6,7 @@ from typing import ClassVar, Literal
 from pydantic import Field
 
 from isp_sdk.core.frame import Domain
+from isp_sdk.core.layers import Layer
 from isp_sdk.pipeline.graph_step import GraphSource, GraphStep
 from isp_sdk.pipeline.stage import Source, Stage, Step
 from isp_sdk.stages.noise import NoiseSetting, denoising_step, estimated_noise, stated_noise
@@ -30,6 +31,9 @@ class Denoise(Stage):
         description="dct filters the mosaic here; demosaic hands the noise, times the strength, "
         "to a later demosaic stage whose denoise is on.",
     )
+
+    def capture_layer(self) -> Layer:
+        return Layer(noise=self.noise if isinstance(self.noise, tuple) else None)
 
     def prepare(self, source: Source) -> Step:
         metadata = source.metadata

@@ -40,6 +40,8 @@ class SensorFlaws(Stage):
         metadata, cfa = source.metadata, source.metadata.cfa
         if cfa is None or not metadata.is_as_captured or not (self.imbalance or self.row_noise):
             return Step(metadata)
+        if metadata.has_quad_exposures:  # `black_level` has evened out the quads, and mixed rows
+            return Step(metadata)
         probe, gains, deviation = source.probe(), None, 0.0
         applied: dict[str, Any] = {}
         imbalance = find_imbalance(probe, cfa)
@@ -75,7 +77,8 @@ class SensorFlaws(Stage):
             "needs the whole frame first, so the graph leaves row noise, and evens out only the "
             "profile's imbalance. To measure that: isp calibrate flat"
         )
-        return GraphStep(source.samples, note=note if self.imbalance or self.row_noise else "")
+        corrects = (self.imbalance or self.row_noise) and not source.metadata.has_quad_exposures
+        return GraphStep(source.samples, note=note if corrects else "")
 
 
 def _under(switch: Switch, finding: Finding[Any]) -> Finding[Any]:

@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from isp_sdk.api.pipeline import Pipeline
 from isp_sdk.core.capture import HueSatMap
 from isp_sdk.core.cfa import CFA
 from isp_sdk.core.frame import Frame
+from isp_sdk.core.quad_exposures import QuadExposures
 from isp_sdk.filters.merging.merged import Merged
 from isp_sdk.io.atomic import writing
 from isp_sdk.io.pixels import picture_pixels
@@ -24,6 +26,7 @@ from isp_sdk.network.architecture import Architecture
 from isp_sdk.network.model import Model
 from isp_sdk.network.model_file import Contract, ModelFile
 from isp_sdk.pipeline.config import built_in_pipelines
+from isp_sdk.tools.hdr_scene import exposed, lit
 from isp_sdk.tools.moving_scene import simulate_motion
 from isp_sdk.tools.training.presets import preset_architecture
 from isp_sdk.tools.training.simulate import SENSOR_GAINS, camera_capture, noisy_capture
@@ -67,6 +70,9 @@ def _runs() -> Iterator[Callable[[], None]]:
     yield partial(_apply_a_look, rgb)
     yield partial(_stream, hybrid)
     yield _network_on_a_bank
+    quads = exposed(lit(photo, 7), CFA.parse("quad-rggb"), QuadExposures(16, 4, 4, 1))
+    for name, cut in product(("quad_bayer", "photo"), ({}, _CUT)):
+        yield partial(_develop, name, cut, _with_flaws(quads))
     yield partial(_merge, noisy_capture(photo, CFA.parse("hybridevs"), SENSOR_GAINS["high"]))
 
 

@@ -48,7 +48,7 @@ def check_other_layouts(data: Bytes, layout: Layout, period: Period) -> None:
         # Only the same width in another format is left, and it must beat ours at any stride.
         if best.row_bytes != Layout(size=layout.size, format=best.format).row_bytes:
             return
-        own = min(own, *(score for one, score in scores.items() if one.format == layout.format))
+        own = min([own, *(score for one, score in scores.items() if one.format == layout.format)])
     if scores[best] < min(_PICTURE_LIKE, _SMOOTHER * own) and own < math.inf:
         raise InputError(
             f"its {len(data):,} bytes are more than a frame of this layout, and its rows line up "
@@ -100,7 +100,8 @@ def lining_up(data: Bytes, strides: Strides, period: Period, closer_than: int = 
 def layouts_at(data: Bytes, strides: list[int]) -> Iterator[Layout]:
     """In every format, with all the whole rows and groups that there is room for."""
     for stride, (name, (pixels, size)) in product(strides, GROUPS.items()):
-        if stride >= size and name != "gige10":  # which reads as gige12 does, less two bits
+        # gige10 reads as gige12 does, less two bits, and any u16 is as smooth when read as u32.
+        if stride >= size and name not in ("gige10", "u32"):
             width, height = stride // size * pixels, len(data) // stride
             yield Layout(size=(width, height), format=name, stride=stride)
 

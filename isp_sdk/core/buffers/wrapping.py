@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from isp_sdk.core.buffers.layout import CONTAINER_BITS, Layout
+from isp_sdk.core.buffers.layout import CONTAINER_BITS, OF_ANY_DEPTH, Layout
 from isp_sdk.core.buffers.layout_checks import (
     check_bits,
     check_packing,
@@ -59,7 +59,7 @@ def wrap_buffer(samples: Any, layout: Layout, pattern: Pattern | None) -> Wrappe
 
 
 def depth_of_layout(layout: Layout) -> int | None:
-    untold = layout.format in (None, "u16", "u16be")
+    untold = layout.format in OF_ANY_DEPTH
     return layout.bits or (None if untold else CONTAINER_BITS[str(layout.format)])
 
 

@@ -7,18 +7,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from isp_sdk.core.cfa import CFA, MAX_PERIOD
+from isp_sdk.core.companding import Companding
 from isp_sdk.core.corrections import Opcode
 from isp_sdk.core.errors import ConfigError, InputError, damaged
 from isp_sdk.core.frame import Frame
 from isp_sdk.core.geometry import Rect
-from isp_sdk.core.layers import own_events
+from isp_sdk.core.layers import Layer, own_events
 from isp_sdk.core.levels import Levels
 from isp_sdk.core.metadata import Metadata
 from isp_sdk.core.opcodes import BAD_PIXEL_OPCODES, mark_bad_pixels, read_opcodes
 from isp_sdk.io.dng.bad_pixels import private_bad_pixels
 from isp_sdk.io.dng.color import with_color
 from isp_sdk.io.dng.storage import read_samples
-from isp_sdk.io.dng.xmp import read_events
+from isp_sdk.io.dng.xmp import SensorFacts, read_properties
 from isp_sdk.io.exif import read_exif
 from isp_sdk.io.tiff_reader import Directory, TiffFile
 from isp_sdk.io.tiff_tags import CFA_PHOTOMETRIC, LINEAR_RAW_PHOTOMETRIC, T
@@ -33,11 +34,12 @@ def read_dng(file: TiffFile) -> Frame:
         raise InputError(
             f"it needs a reader of DNG {needed[0]}.{needed[-1]}. Save it as DNG 1.7 or older."
         )
-    metadata = Metadata(camera=main.text(T.UniqueCameraModel), exif=read_exif(main))
+    facts, camera = read_properties(main.data(T.XMP)), main.text(T.UniqueCameraModel)
+    metadata = Metadata(camera=camera, exif=read_exif(main), hdr_stops=facts.hdr_stops)
     planes: list[int] | None = [0, 1, 2]
     depth = image.integer(T.SamplesPerPixel, 1)
     if image.integer(T.PhotometricInterpretation) == CFA_PHOTOMETRIC:
-        metadata, planes = _with_pattern(metadata, main, image)
+        metadata, planes = _with_pattern(metadata, facts, image)
     elif depth == 1:
         planes = None
     elif depth != 3:
@@ -51,7 +53,10 @@ def read_dng(file: TiffFile) -> Frame:
         raise damaged("its ActiveArea lies outside its pixels")
     metadata = _with_opcodes(metadata, main, image, stored, active)
     metadata = _with_geometry(metadata, main, image, active.shape)
-    metadata = replace(metadata, levels=_levels(image, stored, active.shape))
+    levels = _levels(image, stored, active.shape)
+    if facts.companding and levels.table is not None:
+        levels = _in_full(levels, facts.companding)
+    metadata = replace(metadata, levels=levels)
     metadata = _with_noise(metadata, main, image)
     if any(
         code in directory
@@ -78,7 +83,7 @@ def _raw_directory(file: TiffFile) -> Directory:
 
 
 def _with_pattern(
-    metadata: Metadata, main: Directory, image: Directory
+    metadata: Metadata, facts: SensorFacts, image: Directory
 ) -> tuple[Metadata, list[int]]:
     """The pattern, which starts at ActiveArea's corner, and the planes of red, green and blue."""
     rows, columns = image.integers(T.CFARepeatPatternDim, 2) or (2, 2)
@@ -101,12 +106,14 @@ def _with_pattern(
         )
     cfa = CFA.from_arrays(np.reshape(colors, (rows, columns))).reduced()
     metadata = replace(metadata, cfa=cfa)
-    if (holes := read_events(main.data(T.XMP))) is not None:
+    if facts.holes is not None:
         try:
-            cfa = cfa.with_holes(holes)
+            cfa = cfa.with_holes(facts.holes)
             metadata = replace(metadata, cfa=cfa, layers=own_events(cfa))
         except ConfigError as error:
             raise damaged("the event sites in its XMP don't fit its pattern") from error
+    layers = metadata.layers.adding("file", Layer(quad_exposures=facts.quad_exposures))
+    metadata = replace(metadata, layers=layers, quad_exposures=facts.quad_exposures)
     return metadata, np.argsort(plane_colors).tolist()
 
 
@@ -132,6 +139,15 @@ def _levels(image: Directory, stored: NDArray[Any], shape: tuple[int, int]) -> L
         row_deltas if row_deltas.size else None,
         column_deltas if column_deltas.size else None,
     )
+
+
+def _in_full(levels: Levels, curve: Companding) -> Levels:
+    """From the scale of the 16-bit table that other readers are given."""
+    scale = float(curve.table[-1]) / 65535
+    levels = replace(
+        levels, black=(levels.black * scale).round(3), white=(levels.white * scale).round()
+    )
+    return levels.with_companding(curve, keep_black=True, keep_white=True)
 
 
 def _with_noise(metadata: Metadata, main: Directory, image: Directory) -> Metadata:

@@ -26,7 +26,7 @@ from isp_sdk.core.metadata import Metadata
 from isp_sdk.core.opcodes import encode_list, stated_version
 from isp_sdk.io.dng.bad_pixels import bad_pixel_tags
 from isp_sdk.io.dng.hue_sat_tags import hue_sat_tags
-from isp_sdk.io.dng.xmp import encode_events
+from isp_sdk.io.dng.xmp import encode_properties
 from isp_sdk.io.exif import exif_for_output
 from isp_sdk.io.tiff_reader import BYTE, DOUBLE, LONG, RATIONAL, SHORT, SRATIONAL, UNDEFINED
 from isp_sdk.io.tiff_tags import CALIBRATION_TAGS, CFA_PHOTOMETRIC, LINEAR_RAW_PHOTOMETRIC, T
@@ -51,6 +51,7 @@ def write_dng(stream: BinaryIO, frame: Frame) -> None:
         **_version_tags(metadata, codes),
         T.UniqueCameraModel: text_field(metadata.camera or "Unknown camera"),
         **_pattern_tags(metadata),
+        **_xmp_tags(metadata, levels),
         **_level_tags(levels, planes=1 if metadata.cfa else 3),
         **_geometry_tags(metadata, frame.bounds),
         **_color_tags(metadata),
@@ -62,11 +63,18 @@ def write_dng(stream: BinaryIO, frame: Frame) -> None:
 
 
 def _stored_form(frame: Frame) -> tuple[NDArray[Any], Metadata, Levels]:
-    """Raw codes stay as they are wherever DNG can describe them; all else becomes 16-bit linear."""
+    """Raw codes stay as they are wherever DNG can describe them; all else becomes 16-bit linear.
+
+    An HDR capture's shadows would be lost in 16 bits, so it becomes floats.
+    """
     metadata, levels = frame.metadata, frame.metadata.levels
+    if levels and levels.companding:
+        if levels.row_deltas is levels.column_deltas is levels.fixed_pattern is None:
+            return np.asarray(frame.samples, np.uint16), metadata, _in_16_bits(levels)
+        metadata = replace(metadata, hdr_stops=max(metadata.hdr_stops, levels.hdr_stops))
     if (
         levels
-        and not (metadata.gamma_encoded or levels.fixed_pattern)
+        and not (metadata.gamma_encoded or levels.fixed_pattern or levels.companding)
         and levels.black.min() >= 0
         and not (levels.white % 1).any()
     ):
@@ -98,7 +106,8 @@ def _stored_form(frame: Frame) -> tuple[NDArray[Any], Metadata, Levels]:
     if metadata.events_filled and metadata.cfa:
         plain = metadata.cfa.without_events()
         metadata = replace(metadata, cfa=plain, layers=own_events(plain))
-    codes = np.empty(frame.samples.shape, np.uint16)
+    is_deep = metadata.hdr_stops > 0 and frame.domain is not Domain.DISPLAY
+    codes = np.empty(frame.samples.shape, np.float32 if is_deep else np.uint16)
     gains = np.array(metadata.gains, np.float32)
     for top in range(0, len(codes), _ROWS_AT_ONCE):
         band = Rect(top, 0, min(top + _ROWS_AT_ONCE, len(codes)), frame.bounds.right)
@@ -109,8 +118,23 @@ def _stored_form(frame: Frame) -> tuple[NDArray[Any], Metadata, Levels]:
         values = values / (
             gains[metadata.cfa.shifted(top, 0).colours(*band.shape)] if metadata.cfa else gains
         )
-        codes[band.slices()] = np.rint(values * (_WHITE - _PEDESTAL) + _PEDESTAL).clip(0, _WHITE)
-    return codes, metadata, Levels.uniform(_PEDESTAL, _WHITE)
+        if is_deep:
+            codes[band.slices()] = values.clip(max=1)
+        else:
+            codes[band.slices()] = np.rint(values * (_WHITE - _PEDESTAL) + _PEDESTAL).clip(
+                0, _WHITE
+            )
+    return codes, metadata, Levels.uniform(*(0, 1) if is_deep else (_PEDESTAL, _WHITE))
+
+
+def _in_16_bits(levels: Levels) -> Levels:
+    """A DNG's table holds no more, so the knees go into the XMP as well."""
+    assert levels.table is not None
+    scale = _WHITE / float(levels.table[-1])
+    table = np.rint(levels.table * np.float64(scale)).astype(np.uint16)
+    return replace(
+        levels, black=levels.black * scale, white=np.rint(levels.white * scale), table=table
+    )
 
 
 def _storable_calibrations(metadata: Metadata) -> tuple[Calibration, ...]:
@@ -168,9 +192,17 @@ def _pattern_tags(metadata: Metadata) -> dict[int, Tag]:
         T.CFAPlaneColor: field(BYTE, [0, 1, 2]),
         T.CFALayout: field(SHORT, 1),
     }
-    if metadata.layers.origin("events"):
-        tags[T.XMP] = Tag(BYTE, encode_events(metadata.cfa))
     return tags
+
+
+def _xmp_tags(metadata: Metadata, stored: Levels) -> dict[int, Tag]:
+    packet = encode_properties(
+        Pattern=metadata.layers.origin("events") and metadata.cfa,
+        QuadExposures=metadata.levels and metadata.quad_exposures,  # or else they are merged
+        Companding=stored.companding,
+        HdrStops=round(metadata.hdr_stops, 4),
+    )
+    return {T.XMP: Tag(BYTE, packet)} if packet else {}
 
 
 def _level_tags(levels: Levels, planes: int) -> dict[int, Tag]:

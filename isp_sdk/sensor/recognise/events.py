@@ -30,6 +30,7 @@ class EventSites(Search[CFA]):
     """The value is the pattern with them."""
 
     name = "events"
+    takes_quad_exposures = True
 
     def is_open(self, frame: Frame) -> bool:
         return _are_unstated(frame.metadata)
@@ -101,7 +102,8 @@ def event_holes(frame: Frame, quads: CFA) -> tuple[Mask, Mask]:
     patches = roots_in(frame, regions)
     if defects is not None:
         _hide(patches, np.stack([defects[region.slices()] for region in regions]))
-    certain, doubtful = (np.roll(tile, corner, axis=(0, 1)) for tile in _event_tiles(patches))
+    tiles = _event_tiles(patches, alike=not frame.metadata.has_quad_exposures)
+    certain, doubtful = (np.roll(tile, corner, axis=(0, 1)) for tile in tiles)
     return certain, doubtful
 
 
@@ -121,14 +123,17 @@ def _hide(patches: Patches, bad: Mask) -> None:
     patches[patch, row, column] = patches[patch, row ^ 1, column ^ 1]
 
 
-def _event_tiles(patches: Patches) -> tuple[Mask, Mask]:
-    """Patches start at a red quad."""
+def _event_tiles(patches: Patches, alike: bool) -> tuple[Mask, Mask]:
+    """Patches start at a red quad. `alike` says that a quad's pixels have one exposure."""
     side = patches.shape[1]
     enough = (p for p in (16, 8) if side % p == 0 and patches.size >= _SAMPLES_A_SITE * p * p)
     period = next(enough, 4)
     samples = _by_quad(patches, period)
     level, spread = samples.mean(axis=-1), samples.std(axis=-1)
     frozen = spread < _FROZEN * spread.max(axis=-1, keepdims=True) - 1e-4
+    if not alike:  # an exposure may be black or blown all over, but then in every colour
+        certain = frozen & (level < _BLOWN) & ~frozen.all(axis=(0, 1))
+        return _as_tile(certain), _as_tile(np.zeros_like(certain))
 
     nearest = np.where(frozen[:, :, None], np.inf, _distances(samples)).min(axis=-1)
     usual = np.median(nearest[np.isfinite(nearest)]) if np.isfinite(nearest).any() else 0.0

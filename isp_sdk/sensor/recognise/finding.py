@@ -41,6 +41,8 @@ class Search(ABC, Generic[Value]):
     name: ClassVar[str]
     shows_in_any_scene: ClassVar[bool] = True
     """If not, a stream must seek it in every frame."""
+    takes_quad_exposures: ClassVar[bool] = False
+    """Whether its evidence holds where the pixels of a quad have different exposures."""
 
     @abstractmethod
     def is_open(self, frame: Frame) -> bool:

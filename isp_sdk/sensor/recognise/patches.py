@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from isp_sdk.core.cfa import Site
 from isp_sdk.core.frame import Frame
+from isp_sdk.core.framing import Shape
 from isp_sdk.core.geometry import Rect
 
 Patches = NDArray[np.float32]
@@ -24,7 +25,13 @@ def squares(
     frame: Frame, origin: Site = (0, 0), side: int = _PATCH, a_side: int = _PATCHES_A_SIDE
 ) -> list[Rect]:
     """From all over the frame, each a whole 16 pixels from `origin`."""
-    room = [size - start for size, start in zip(frame.bounds.shape, origin, strict=True)]
+    return squares_in(frame.bounds.shape, origin, side, a_side)
+
+
+def squares_in(
+    shape: Shape, origin: Site = (0, 0), side: int = _PATCH, a_side: int = _PATCHES_A_SIDE
+) -> list[Rect]:
+    room = [size - start for size, start in zip(shape, origin, strict=True)]
     side = min(side, *room)
     side -= side % (16 if side >= 16 else 4)
     tops, lefts = list[int](), list[int]()

@@ -12,6 +12,7 @@ from isp_sdk.sensor.recognise.cells import Cells
 from isp_sdk.sensor.recognise.clipping import EarlyClipping
 from isp_sdk.sensor.recognise.edges import JunkLines
 from isp_sdk.sensor.recognise.events import EventSites
+from isp_sdk.sensor.recognise.exposures import Exposures
 from isp_sdk.sensor.recognise.finding import Finding, Search
 from isp_sdk.sensor.recognise.focus import FocusPixels
 from isp_sdk.sensor.recognise.misstated import MissingBlack, WrongPhase
@@ -19,6 +20,7 @@ from isp_sdk.sensor.recognise.patches import SMALLEST_PATCH
 from isp_sdk.sensor.recognise.view import View
 
 SEARCHES: tuple[Search[Any], ...] = (
+    Exposures(),
     Cells(),
     FocusPixels(),
     EventSites(),
@@ -61,7 +63,8 @@ class Findings:
         held, afresh = dict[str, Finding[Any]](), view is not None
         for search in searches:
             metadata = frame.metadata
-            if wanted and search.name not in metadata.looked_for and search.is_open(frame):
+            fits = wanted and (search.takes_quad_exposures or not metadata.has_quad_exposures)
+            if fits and search.name not in metadata.looked_for and search.is_open(frame):
                 before = self.held.get(search.name)
                 due = afresh or search is in_turn or not search.shows_in_any_scene
                 finding = before if self.final else _reviewed(search, frame, before, due)

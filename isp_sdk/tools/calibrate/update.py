@@ -9,14 +9,17 @@ import numpy as np
 
 from isp_sdk.core.buffers.layout import Layout
 from isp_sdk.core.cfa import parse_events, parse_pattern
+from isp_sdk.core.companding import parse_companding
 from isp_sdk.core.errors import ConfigError, InputError, about
 from isp_sdk.core.frame import Frame
+from isp_sdk.core.quad_exposures import parse_quad_exposures
 from isp_sdk.core.yaml_text import read_bounded, text_of
 from isp_sdk.io.atomic import replacing
 from isp_sdk.io.reading import read
 from isp_sdk.sensor.parsing import MAX_BYTES, parse_profile
 from isp_sdk.sensor.pattern_file import PatternFile, stored
 from isp_sdk.sensor.profile import Profile
+from isp_sdk.sensor.recognise import recognise_quads
 from isp_sdk.sensor.sensor import Sensor, profile_of
 from isp_sdk.tools.calibrate.captures import read_frames, without_repeats
 from isp_sdk.tools.calibrate.finding import Finding
@@ -53,6 +56,12 @@ class Update:
             profile = replace(base, **events | _groups_of(profile) | profile.parts)
         self.events_given = parse_events(flags["events"]) is not None
         self.profile = self._with_pattern(with_layout(profile, flags["layout"]))
+        modes = {
+            "quad_exposures": parse_quad_exposures(flags["quad_exposures"]),
+            "companding": parse_companding(flags["companding"]),
+        }
+        given: dict[str, Any] = {key: mode for key, mode in modes.items() if mode}
+        self.profile = replace(self.profile, **given)
         self.gain: float | None = flags["analogue_gain"]
         if self.gain:
             self.profile = turned_to(self.profile, self.gain, self.notes)
@@ -76,7 +85,7 @@ class Update:
     def frames(self, paths: Sequence[Path], dark: bool = False) -> list[Frame]:
         """Read under the profile and the flags. Dark ones keep their fixed pattern."""
         # Each capture keeps its own camera's name, and its light is not one of the profile's.
-        profile = replace(self.profile, camera=None, color=None)
+        profile = replace(self.profile, camera=None, color=None, quad_exposures=None)
         sensor = Sensor(
             str(self._output), profile.with_patterns(lambda file: None if dark else file)
         )
@@ -85,6 +94,11 @@ class Update:
 
         def read_one(path: Path, index: int | None) -> Frame:
             frame = read(path, layout=Layout(frame=index), sensor=sensor, **given)
+            if not dark and recognise_quads(frame).has_quad_exposures:
+                raise InputError(
+                    f"{path}: its quads have several exposures. Calibrate with captures from the "
+                    "sensor's mode with one; the profile serves both."
+                )
             self.notes += [f"{path}: {note}" for note in frame.metadata.notes]
             return frame
 
