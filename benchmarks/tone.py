@@ -3,7 +3,7 @@
 python benchmarks/tone.py PHOTOS [--only ROW...] [--set KEY=VALUE] [--save FOLDER]
 
 Captures are simulated Quad Bayer of 16 bits without noise, and go through photo.yaml. The room is
-the middle 384×320 of a photo, 8 stops down. The next photo is its window, a fifth as large.
+the middle 384×320 of a photo, 8 stops down but for a fifth of it, which is the window.
 """
 
 import argparse
@@ -32,9 +32,9 @@ def window_of(photo: Photo) -> isp_sdk.Rect:
     return isp_sdk.Rect(height // 8, width // 2, 5 * height // 8, 9 * width // 10)
 
 
-def room_with_window(room: Photo, view: Photo) -> np.ndarray:
-    scene, window = lit(room, 0) / 2**STOPS, window_of(room)
-    scene[window.slices()] = lit(view, 0)[: window.shape[0], : window.shape[1]]
+def room_with_window(photo: Photo) -> np.ndarray:
+    scene = lit(photo, 0) / 2**STOPS
+    scene[window_of(photo).slices()] *= 2**STOPS
     return scene
 
 
@@ -54,7 +54,7 @@ class Bench:
     def room(self) -> str:
         rows = []
         for number, room in enumerate(self.photos):
-            scene = room_with_window(room, self.photos[(number + 1) % len(self.photos)])
+            scene = room_with_window(room)
             picture = self.pipeline.run(capture(scene))
             if self.folder:
                 picture.save(self.folder / f"room{number}.png")
@@ -94,7 +94,7 @@ class Bench:
 
     def stream(self) -> str:
         """The window is covered and uncovered every five frames."""
-        scene = room_with_window(*self.photos[:2])
+        scene = room_with_window(self.photos[0])
         frames = capture(scene), capture(lit(self.photos[0], 0) / 2**STOPS)
         quick = isp_sdk.Pipeline.load("photo", self.settings | {"demosaic.model": "linear"})
         stream, means = quick.stream(frames[0]), []

@@ -6,6 +6,7 @@ import numpy as np
 
 from isp_sdk.filters.finishing.local_tone import (
     DEPTH,
+    EMPHASIS,
     HALF_LUMA,
     LARGEST_DETAIL,
     LEAST_GAIN,
@@ -38,8 +39,9 @@ def with_curve(pixels: Tensor, curve: Tensor, scene: Tensor, rows: Array, column
     )
     low, high = (spread(graph, down, end, across) for end in bounds)
     own = brightness(pixels)
-    region = own + (low - own).clip(0, LARGEST_DETAIL) + (high - own).clip(-LARGEST_DETAIL, 0)
-    stops = through_curve(region * (1 / DEPTH) + 1, curve)
+    detail = (own - low).clip(-LARGEST_DETAIL, 0) + (own - high).clip(0, LARGEST_DETAIL)
+    lift = through_curve((own - detail) * (1 / DEPTH) + 1, curve)
+    stops = lift + (curve[:1] - lift) * detail * EMPHASIS
     return pixels * 2.0 ** least(most(stops, own * LEAST_GAIN), own * MOST_GAIN)
 
 

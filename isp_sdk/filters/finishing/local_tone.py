@@ -33,6 +33,8 @@ MOST_CELLS = 128
 """Of the scene, along its longer side."""
 LARGEST_DETAIL = 2.5
 """Past it, a twig against the sky is compressed as its tree is."""
+EMPHASIS = 0.05
+"""Of detail, for each stop that the curve has fallen: the tone curve flattens bright regions."""
 LEAST_GAIN, MOST_GAIN = 0.5, -0.8
 """Times the brightness. So the gain ends at 1, and what is blown stays white."""
 
@@ -44,7 +46,7 @@ _HOLD = 0.25  # of the lift, at most
 _ALWAYS_SAFE = 3.0  # a lift, whatever the noise
 _LARGEST_CHANGE = 0.125  # from one frame to the next
 # The rest are on the scale of the exposed picture, where 18% grey is at -2.5.
-_OPEN_SHADOW = -4.0  # of a darkest third
+_OPEN_SHADOW = -3.8  # of a darkest third
 _BRIGHTEST, _DIM, _UNDEREXPOSED = -1.0, -2.0, -3.0  # of a brightest tenth
 _VISIBLE_NOISE = -6.5
 
@@ -200,7 +202,8 @@ def apply_curve(
             own = levels[x]
             region = min(max(own, min(low, own + detail)), max(high, own - detail))
             lower, upper, up = between((region + depth) * np.float32(LEVELS_PER_STOP), len(curve))
-            stops[x] = curve[lower] + up * (curve[upper] - curve[lower])
+            lift = curve[lower] + up * (curve[upper] - curve[lower])
+            stops[x] = lift + np.float32(EMPHASIS) * (curve[0] - lift) * (own - region)
         for x in range(0, len(columns), LANES):
             level = load_span(levels, x)
             held = minimum(maximum(load_span(stops, x), level * LEAST_GAIN), level * MOST_GAIN)

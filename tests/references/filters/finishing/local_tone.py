@@ -11,4 +11,5 @@ def local_gains(pixels, curve, bounds, rows, columns):
     own, detail = local_tone.brightness(pixels), local_tone.LARGEST_DETAIL
     region = own.clip(low, high).clip(own - detail, own + detail)
     stops = np.interp(region, local_tone.LEVELS, curve)
+    stops += local_tone.EMPHASIS * (curve[0] - stops) * (own - region)
     return 2 ** stops.clip(own * local_tone.LEAST_GAIN, own * local_tone.MOST_GAIN)
