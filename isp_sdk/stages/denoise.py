@@ -40,6 +40,7 @@ class Denoise(Stage):
         if metadata.cfa is None or not self.strength:
             return Step(replace(metadata, noise=None) if self.method == "demosaic" else metadata)
         noise = stated_noise(self.noise, metadata) or estimated_noise(source)
+        metadata = replace(metadata, noise_floor=max(metadata.noise_floor, noise.read))
         if noise.outcome and self.noise == "auto":
             metadata = metadata.noting(
                 f"no noise profile is recorded, and {noise.outcome}. "

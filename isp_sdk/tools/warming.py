@@ -19,6 +19,7 @@ from isp_sdk.core.capture import HueSatMap
 from isp_sdk.core.cfa import CFA
 from isp_sdk.core.frame import Frame
 from isp_sdk.core.quad_exposures import QuadExposures
+from isp_sdk.core.tone_gains import GainTable
 from isp_sdk.filters.merging.merged import Merged
 from isp_sdk.io.atomic import writing
 from isp_sdk.io.pixels import picture_pixels
@@ -107,9 +108,11 @@ def _develop(pipeline: str, settings: Mapping[str, object], frame: Frame) -> Non
 
 
 def _apply_a_look(frame: Frame) -> None:
+    table = GainTable(np.ones((1, 1, 2), np.float32), (0, 0), (1, 1), (0, 1, 0, 0, 0))
+    frame = replace(frame, metadata=replace(frame.metadata, gain_table=table))
     with writing(Path("look.cube")), tempfile.TemporaryDirectory() as folder:
         (look := Path(folder, "look.cube")).write_text(_CURVES_AND_CUBE)
-        _develop("photo", {"lut.file": str(look)}, frame)
+        _develop("photo", {"lut.file": str(look), "tone.contrast": 1.1}, frame)
 
 
 def _merge(frame: Frame) -> None:

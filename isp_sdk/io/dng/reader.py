@@ -18,6 +18,7 @@ from isp_sdk.core.metadata import Metadata
 from isp_sdk.core.opcodes import BAD_PIXEL_OPCODES, mark_bad_pixels, read_opcodes
 from isp_sdk.io.dng.bad_pixels import private_bad_pixels
 from isp_sdk.io.dng.color import with_color
+from isp_sdk.io.dng.gain_table import read_gain_table
 from isp_sdk.io.dng.storage import read_samples
 from isp_sdk.io.dng.xmp import SensorFacts, read_properties
 from isp_sdk.io.exif import read_exif
@@ -58,12 +59,7 @@ def read_dng(file: TiffFile) -> Frame:
         levels = _in_full(levels, facts.companding)
     metadata = replace(metadata, levels=levels)
     metadata = _with_noise(metadata, main, image)
-    if any(
-        code in directory
-        for code in (T.ProfileGainTableMap, T.ProfileGainTableMap2)
-        for directory in (main, image)
-    ):
-        metadata = metadata.noting("its ProfileGainTableMap (local tone mapping) is skipped.")
+    metadata = replace(metadata, gain_table=read_gain_table(main, image, active.shape))
 
     codes = stored[active.slices()]
     return Frame.raw(

@@ -25,6 +25,7 @@ from isp_sdk.core.levels import Levels
 from isp_sdk.core.metadata import Metadata
 from isp_sdk.core.opcodes import encode_list, stated_version
 from isp_sdk.io.dng.bad_pixels import bad_pixel_tags
+from isp_sdk.io.dng.gain_table import gain_table_tags
 from isp_sdk.io.dng.hue_sat_tags import hue_sat_tags
 from isp_sdk.io.dng.xmp import encode_properties
 from isp_sdk.io.exif import exif_for_output
@@ -55,6 +56,7 @@ def write_dng(stream: BinaryIO, frame: Frame) -> None:
         **_level_tags(levels, planes=1 if metadata.cfa else 3),
         **_geometry_tags(metadata, frame.bounds),
         **_color_tags(metadata),
+        **gain_table_tags(metadata, frame.bounds.shape),
         **_opcode_tags(metadata),
         **_noise_tags(metadata),
         **bad_pixel_tags(metadata, codes),
@@ -163,6 +165,8 @@ def _version_tags(metadata: Metadata, codes: NDArray[Any]) -> dict[int, Tag]:
         features.append((6, False))
     if any(calibration.illuminant_xy for calibration in metadata.calibrations):
         features.append((6, True))
+    if metadata.gain_table:
+        features.append((6 if metadata.gain_table.gamma == 1 else 7, False))
     versions = {
         T.DNGVersion: max(minor for minor, _ in features),
         T.DNGBackwardVersion: max(minor for minor, needed in features if needed),
