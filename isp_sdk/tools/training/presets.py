@@ -40,7 +40,8 @@ _QUADTREES: tuple[Blocks, ...] = ("quadtree",), _CONV, ("quadtree_nw",), _CONV
 PRESETS: dict[str, dict[str, Any]] = {
     "bmtnet": _demosaicer(_FULL, _SMOOTHING, picked=8),
     "bmtnet-large": _demosaicer(_FULL + _QUADTREES, _SMOOTHING, picked=8, encoder=True, views=4),
-    "bmtnet-fast": _demosaicer((_BMT, _CONV), (2, 4), picked=3, probes=32, filters=96),
+    # Picking costs about as much as one of its passes, so it does not pay at this depth.
+    "bmtnet-fast": _demosaicer((_BMT, _CONV, _CONV), (2, 4), picked=0, probes=32, filters=96),
     "paper": {"task": "demosaic", "widths": (32, 64, 128)},
     "inpainter": {
         "task": "inpaint",
