@@ -45,7 +45,7 @@ def instructions_of(kernel):
 
 def report_from_arm(photos):
     facts = {"psnr": psnr(np.load(photos)), "target": TARGET.name}
-    kernels = {"products": dense._multiply, "popcounts": binary._popcount_product}
+    kernels = {"products": dense.multiply, "popcounts": binary._popcount_product}
     print(json.dumps(facts | {name: instructions_of(kernel) for name, kernel in kernels.items()}))
 
 

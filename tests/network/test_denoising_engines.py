@@ -28,7 +28,10 @@ CONSTANTS = Denoising(smoothing=(2, 4, 0))
 @pytest.fixture(scope="module")
 def network():
     changes = {"passes": (("conv",),) * 3, "denoising": CONSTANTS, "flat_contrast": 0.0}
-    return random_network(OWN_FILTERS.model_copy(update=changes))
+    network = random_network(OWN_FILTERS.model_copy(update=changes))
+    for one_pass in network.passes:  # so that rounding the probes to bfloat16 flips no sign
+        one_pass.sense.weight.data.zero_()
+    return network
 
 
 @pytest.fixture(scope="module")

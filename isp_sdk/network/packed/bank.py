@@ -1,50 +1,61 @@
-"""The float filters that all passes share. Their responses are kept as pairs of bfloat16.
+"""The float filters of the detail. Their responses are kept as pairs of bfloat16.
 
-Every pass reads them again, and at half the size more of them stay in the cache.
+Every pass reads them again, and at half the size more of them stay in the cache. In a network
+without a bank, each pass fills the same ring with the responses of its own filters.
 """
-
-from functools import partial
 
 from isp_sdk.kernels import simd
 from isp_sdk.kernels.lanes import Floats, Words, get, put
-from isp_sdk.kernels.simd import helper, kernel
-from isp_sdk.network.packed.binary import Weights
-from isp_sdk.network.packed.dense import GROUP, Dense, group_at, multiply
-from isp_sdk.network.packed.signals import Signals
-from isp_sdk.network.packed.wavefront import Operation, Rows, slot
+from isp_sdk.kernels.simd import Vector, helper, kernel
+from isp_sdk.network.packed.dense import GROUP, Dense, fetch, group_at, product
+from isp_sdk.network.packed.products import over_panel
+from isp_sdk.network.packed.signals import Signals, any_busy
+from isp_sdk.network.packed.wavefront import Operation, Rows, bound, slot
 
 _UPPER, _HALF_STEP = 0xFFFF0000, 0x8000
 
 
 class Bank:
-    def __init__(self, weights: Weights, packing: int) -> None:
-        self._filters = Dense.of(weights["bank.weight"], packing)
+    def __init__(self, filters: Floats, packing: int, flat_contrast: float = 0.0) -> None:
+        self._layer = Dense.of(filters, packing), flat_contrast
 
     def operation(self, rows: Rows, signals: Signals) -> Operation:
-        return Operation(partial(_fill_bank, self._filters, rows, signals))
+        return Operation(bound(_fill_bank, *self._layer, rows, signals))
+
+
+@helper
+def response(bank: Words, column: int, output: int) -> Vector:
+    pair = get(bank, column, output >> 1)
+    return simd.as_floats(pair & _UPPER if output & 1 else pair << 16)
+
+
+@helper
+def _put_response(bank: Words, column: int, output: int, value: Vector) -> None:
+    pair, rounded = get(bank, column, output >> 1), simd.as_words(value) + _HALF_STEP
+    both = (pair & 0xFFFF) | (rounded & _UPPER) if output & 1 else (pair & _UPPER) | (rounded >> 16)
+    put(bank, column, output >> 1, both)
+
+
+@over_panel
+def _replace_responses(column: int, output: int, value: Vector, bank: Words) -> None:
+    _put_response(bank, column, output, value)
+
+
+@over_panel
+def add_responses(column: int, output: int, value: Vector, bank: Words) -> None:
+    _put_response(bank, column, output, response(bank, column, output) + value)
 
 
 @kernel
-def _fill_bank(filters: Dense, rows: Rows, signals: Signals, start: int, stop: int) -> None:
+def _fill_bank(
+    filters: Dense, flat_contrast: float, rows: Rows, signals: Signals, start: int, stop: int
+) -> None:
     for y in range(start, stop):
-        detail, bank = signals.detail[slot(rows, y)], signals.bank[slot(rows, y)]
+        place = slot(rows, y)
+        detail, bank = signals.detail[place], signals.bank[place]
         for first in range(0, rows.columns, GROUP):
-            multiply(filters, detail[group_at(first)], signals.first, bank[group_at(first)])
-            for each in range(GROUP):
-                write_bank(signals.first[each], bank[first + each])
-
-
-@helper
-def write_bank(responses: Floats, pairs: Words) -> None:
-    for pair in range(len(pairs)):
-        even = simd.as_words(get(responses, 2 * pair)) + _HALF_STEP
-        odd = simd.as_words(get(responses, 2 * pair + 1)) + _HALF_STEP
-        put(pairs, pair, (even >> 16) | (odd & _UPPER))
-
-
-@helper
-def read_bank(pairs: Words, out: Floats) -> None:
-    for pair in range(len(pairs)):
-        both = get(pairs, pair)
-        put(out, 2 * pair, simd.as_floats(both << 16))
-        put(out, 2 * pair + 1, simd.as_floats(both & _UPPER))
+            if any_busy(rows, signals, place, first, flat_contrast):
+                codes, own = detail[group_at(first)], bank[group_at(first)]
+                for panel in range(len(filters.weights)):
+                    fetch(bank[group_at(first + GROUP)], panel, filters)
+                    _replace_responses(panel, product(filters, panel, codes), own)

@@ -3,58 +3,69 @@
 Reference: `tests/references/network/packed/conv.py`.
 """
 
-from functools import partial
-
-from isp_sdk.kernels import simd
-from isp_sdk.kernels.lanes import Floats, Words, get, prefetch, put, vectors, words
+from isp_sdk.kernels.lanes import Floats, Words, words
 from isp_sdk.kernels.simd import helper, kernel
-from isp_sdk.network.architecture import LEAK, TRUNK_WIDTH
-from isp_sdk.network.packed.binary import WORD, Binary, Weights, convolve, normalise, pack
-from isp_sdk.network.packed.wavefront import Operation, Rows, finish_signs, slot, slots_around
+from isp_sdk.network.architecture import TRUNK_WIDTH
+from isp_sdk.network.packed.binary import (
+    WORD,
+    Binary,
+    Weights,
+    add_rectified,
+    gather_neighbours,
+    pack_normalised,
+)
+from isp_sdk.network.packed.wavefront import (
+    Operation,
+    Rows,
+    bound,
+    finish_signs,
+    slot,
+    slots_around,
+)
 
-_WORDS = TRUNK_WIDTH // WORD
+TRUNK_WORDS = TRUNK_WIDTH // WORD
 
 
 class ConvBlock:
+    """A pass whose only block this is runs it within its own kernels."""
+
     def __init__(self, weights: Weights, name: str) -> None:
         self._layer = Binary.of(weights, f"{name}.conv")
 
     def operations(self, rows: Rows, embedding: Floats | None) -> list[Operation]:
         """A row's signs are packed once, for the three rows whose convolution reads them."""
-        shared = self._layer, rows, rows.ring_of_signs(_WORDS), vectors(TRUNK_WIDTH)
+        shared = self._layer, rows, rows.ring_of_signs(TRUNK_WORDS)
         return [
-            Operation(partial(_pack_trunk, *shared)),
-            Operation(partial(convolve_rows, *shared, words(9 * _WORDS)), looks_below=1),
+            Operation(bound(_pack_trunk, *shared)),
+            Operation(bound(_convolve_rows, *shared, words(9 * TRUNK_WORDS)), looks_below=1),
         ]
 
 
 @helper
-def pack_row(threshold: Floats, rows: Rows, signs: Words, values: Floats, y: int) -> None:
-    trunk, line = rows.trunk[slot(rows, y)], signs[slot(rows, y)]
-    for column in range(rows.columns):
-        normalise(trunk[column], values)
-        pack(threshold, values, line[rows.margin + column])
+def pack_token(layer: Binary, rows: Rows, signs: Words, place: int, column: int) -> None:
+    pack_normalised(layer.threshold, rows.trunk[place, column], signs[place, rows.margin + column])
+
+
+@helper
+def convolve_token(
+    layer: Binary, rows: Rows, signs: Words, slots: tuple[int, int, int], column: int, bits: Words
+) -> None:
+    gather_neighbours(signs, slots, rows.margin + column, bits)
+    add_rectified(layer, bits, rows.trunk[slots[1], column])
 
 
 @kernel
-def _pack_trunk(
-    layer: Binary, rows: Rows, signs: Words, values: Floats, start: int, stop: int
-) -> None:
+def _pack_trunk(layer: Binary, rows: Rows, signs: Words, start: int, stop: int) -> None:
     for y in range(start, stop):
-        pack_row(layer.threshold, rows, signs, values, y)
+        for column in range(rows.columns):
+            pack_token(layer, rows, signs, slot(rows, y), column)
         finish_signs(rows, signs[slot(rows, y)])
 
 
 @kernel
-def convolve_rows(
-    layer: Binary, rows: Rows, signs: Words, values: Floats, bits: Words, start: int, stop: int
+def _convolve_rows(
+    layer: Binary, rows: Rows, signs: Words, bits: Words, start: int, stop: int
 ) -> None:
     for y in range(start, stop):
-        trunk, around = rows.trunk[slot(rows, y)], slots_around(rows, y)
         for column in range(rows.columns):
-            convolve(layer, signs, around, rows.margin + column, bits, values)
-            for channel in range(TRUNK_WIDTH):
-                value = get(values, channel)
-                leaked = simd.maximum(value, value * LEAK)
-                prefetch(trunk.ctypes.data, (column + 1) * TRUNK_WIDTH + channel)
-                put(trunk, column, channel, get(trunk, column, channel) + leaked)
+            convolve_token(layer, rows, signs, slots_around(rows, y), column, bits)

@@ -9,6 +9,7 @@ product of the lengths, so no sum can overflow.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,13 @@ from isp_sdk.kernels import simd
 from isp_sdk.kernels.cpu import TARGET
 from isp_sdk.kernels.lanes import Floats, Words, get, prefetch, put, words
 from isp_sdk.kernels.simd import LANES, Vector, helper, kernel
-from isp_sdk.network.packed.products import UNROLLED, group_size, panel_product, panel_size
+from isp_sdk.network.packed.products import (
+    UNROLLED,
+    group_size,
+    over_panel,
+    panel_product,
+    panel_size,
+)
 
 PANEL = panel_size(TARGET)
 GROUP = group_size(TARGET)
@@ -36,15 +43,15 @@ _LONGEST_INPUT = 240  # in steps. Weights get the rest of int16's range: their r
 _ROUNDER = 12582912.0  # adding 1.5·2²³ leaves a whole number in the mantissa
 _ROUNDER_BITS = 0x4B400000 + 0x40000000  # what four of them leave, shifted and summed
 
-_coarse_product, _fine_product = panel_product(COARSE), panel_product(FINE)
+product = panel_product({COARSE, FINE})
 
 
 class Dense(NamedTuple):
     packing: int
     weights: Words
     """(panels, depth, PANEL)"""
-    depths: Words
-    """Of each panel, without the zeros that end it."""
+    spans: Words
+    """(panels, 2): the first word and the depth of each, without the zeros at its ends."""
     starts: Words
     """Where int8 inputs are stored plus 128, each sum starts by taking that away."""
     scales: Floats
@@ -52,8 +59,9 @@ class Dense(NamedTuple):
     @staticmethod
     def of(weights: Floats, packing: int = COARSE) -> "Dense":
         """From (outputs, ...), with outputs in whole panels."""
-        matrix = weights.reshape(len(weights), -1).astype(np.float32)
-        matrix = np.pad(matrix, ((0, 0), (0, -matrix.shape[1] % (packing * UNROLLED))))
+        inputs, run = weights[0].size, packing * UNROLLED
+        matrix = weights.reshape(len(weights), inputs).astype(np.float32)
+        matrix = np.pad(matrix, ((0, 0), (0, -inputs % run if inputs else run)))
         steps = np.maximum(_weight_steps(matrix, packing), 1e-30)
         starts, codes = np.zeros(len(matrix), np.int32), matrix
         if packing > 1:
@@ -65,10 +73,12 @@ class Dense(NamedTuple):
         packed = np.ascontiguousarray(codes).view(np.uint32)
         panels = packed.reshape(-1, PANEL, packed.shape[1]).swapaxes(1, 2).copy()
         used = panels.reshape(len(panels), -1, UNROLLED * PANEL).max(axis=2) > 0
+        first, end = used.argmax(axis=1), used.shape[1] - used[:, ::-1].argmax(axis=1)
+        spans = UNROLLED * np.column_stack([first, (end - first) * used.any(axis=1)])
         return Dense(
             packing,
             panels,
-            (panels.shape[1] - UNROLLED * used[:, ::-1].argmax(axis=1)).astype(np.uint32),
+            spans.astype(np.uint32),
             starts.view(np.uint32).reshape(-1, PANEL),
             steps.astype(np.float32).reshape(-1, PANEL),
         )
@@ -103,81 +113,70 @@ def codes_for(channels: int, packing: int, *shape: int) -> Words:
     return words(*shape, 1 + UNROLLED * -(-channels // (packing * UNROLLED)))
 
 
-@helper
-def _largest_magnitude(values: Floats) -> Vector:
-    a = b = simd.floats(1e-20)
-    for four in range(len(values) // 4):
-        a = simd.maximum(a, _larger_magnitude(values, 4 * four))
-        b = simd.maximum(b, _larger_magnitude(values, 4 * four + 2))
-    return simd.maximum(a, b)
+def quantiser(read: Callable[[Any, int], Vector]) -> Callable[[Any, int, int, Words], None]:
+    """(source, channels, packing, codes), for inputs that are `read(source, channel)`.
+
+    The channels come in fours. Each is read twice, which is quicker than storing it.
+    """
+
+    def full_scale(source: Any, channels: int, packing: int) -> Vector:
+        """The value that the largest code will stand for."""
+        largest = low = high = simd.floats(1e-20)
+        for four in range(channels // 4):
+            a, b = read(source, 4 * four), read(source, 4 * four + 1)
+            c, d = read(source, 4 * four + 2), read(source, 4 * four + 3)
+            largest = simd.maximum(largest, simd.maximum(_larger(a, b), _larger(c, d)))
+            low, high = low + simd.multiply_add(a, a, b * b), high + simd.multiply_add(c, c, d * d)
+        if SUMS_IN_INT16 and packing == 4:
+            longer_half = simd.square_root(simd.maximum(low, high))
+            return simd.maximum(largest, longer_half * (_LARGEST_INT8 / _LONGEST_INPUT))
+        return largest
+
+    def quantise_from(source: Any, channels: int, packing: int, codes: Words) -> None:
+        largest = measure(source, channels, packing)
+        if COARSE == 4 and packing == 4:
+            put(codes, 0, simd.as_words(largest * (1 / _LARGEST_INT8)))
+            scale = _LARGEST_INT8 / largest
+            for word in range(channels // 4):
+                packed = simd.words(2**32 - _ROUNDER_BITS)
+                for byte in range(4):
+                    code = simd.multiply_add(read(source, 4 * word + byte), scale, _ROUNDER + 128)
+                    packed = packed + (simd.as_words(code) << (8 * byte))
+                put(codes, 1 + word, packed ^ _SIGN_BITS)
+        elif FINE == 2:
+            put(codes, 0, simd.as_words(largest * (1 / _LARGEST_INT16)))
+            scale = _LARGEST_INT16 / largest
+            for word in range(channels // 2):
+                low = simd.as_words(simd.multiply_add(read(source, 2 * word), scale, _ROUNDER))
+                high = simd.as_words(simd.multiply_add(read(source, 2 * word + 1), scale, _ROUNDER))
+                put(codes, 1 + word, (low & 0xFFFF) + (high << 16))
+        else:
+            put(codes, 0, simd.as_words(simd.floats(1)))
+            for channel in range(channels):
+                put(codes, 1 + channel, simd.as_words(read(source, channel)))
+
+    for function in (full_scale, quantise_from):  # symbols are named after functions
+        function.__qualname__ += read.__name__
+    measure = helper(full_scale)
+    return helper(quantise_from)
 
 
 @helper
-def _longer_half(values: Floats) -> Vector:
-    a = b = c = d = simd.floats(1e-30)
-    for four in range(len(values) // 4):
-        a, b = _add_square(a, values, 4 * four), _add_square(b, values, 4 * four + 1)
-        c, d = _add_square(c, values, 4 * four + 2), _add_square(d, values, 4 * four + 3)
-    return simd.square_root(simd.maximum(a + b, c + d))
+def _larger(a: Vector, b: Vector) -> Vector:
+    return simd.maximum(simd.magnitude(a), simd.magnitude(b))
 
 
 @helper
-def _add_square(total: Vector, values: Floats, channel: int) -> Vector:
-    return simd.multiply_add(get(values, channel), get(values, channel), total)
+def _stored(values: Floats, channel: int) -> Vector:
+    return get(values, channel)
 
 
-@helper
-def full_scale(values: Floats, packing: int) -> Vector:
-    """The value that the largest code will stand for. The channels come in fours."""
-    largest = _largest_magnitude(values)
-    if SUMS_IN_INT16 and packing == 4:
-        return simd.maximum(largest, _longer_half(values) * (_LARGEST_INT8 / _LONGEST_INPUT))
-    return largest
-
-
-@helper
-def joint_scale(a: Vector, b: Vector, c: Vector) -> Vector:
-    """A full scale of three inputs end to end, from those of each."""
-    if SUMS_IN_INT16:
-        return simd.square_root(a * a + b * b + c * c)
-    return simd.maximum(simd.maximum(a, b), c)
+_quantise_stored = quantiser(_stored)
 
 
 @kernel
 def quantise(values: Floats, packing: int, codes: Words) -> None:
-    quantise_part(values, full_scale(values, packing), packing, codes, simd.variable_int(0))
-
-
-@helper
-def quantise_part(values: Floats, largest: Vector, packing: int, codes: Words, first: int) -> None:
-    """The channels from `first` on, of an input whose full scale is known."""
-    if COARSE == 4 and packing == 4:
-        put(codes, 0, simd.as_words(largest * (1 / _LARGEST_INT8)))
-        scale = _LARGEST_INT8 / largest
-        for word in range(len(values) // 4):
-            packed = simd.words(2**32 - _ROUNDER_BITS)
-            for byte in range(4):
-                rounded = simd.multiply_add(get(values, 4 * word + byte), scale, _ROUNDER + 128)
-                packed = packed + (simd.as_words(rounded) << (8 * byte))
-            put(codes, 1 + first // 4 + word, packed ^ _SIGN_BITS)
-    elif FINE == 2:
-        put(codes, 0, simd.as_words(largest * (1 / _LARGEST_INT16)))
-        scale = _LARGEST_INT16 / largest
-        for word in range(len(values) // 2):
-            low = simd.as_words(simd.multiply_add(get(values, 2 * word), scale, _ROUNDER))
-            high = simd.as_words(simd.multiply_add(get(values, 2 * word + 1), scale, _ROUNDER))
-            put(codes, 1 + first // 2 + word, (low & 0xFFFF) + (high << 16))
-    else:
-        put(codes, 0, simd.as_words(simd.floats(1)))
-        for channel in range(len(values)):
-            put(codes, 1 + first + channel, simd.as_words(get(values, channel)))
-
-
-@helper
-def _larger_magnitude(values: Floats, channel: int) -> Vector:
-    return simd.maximum(
-        simd.magnitude(get(values, channel)), simd.magnitude(get(values, channel + 1))
-    )
+    _quantise_stored(values, len(values), packing, codes)
 
 
 @helper
@@ -192,31 +191,37 @@ def group_at(first: int) -> slice:
     return slice(first, first + GROUP)
 
 
-@kernel
-def _multiply(layer: Dense, codes: Words, out: Floats, add: bool, ahead: int, count: int) -> None:
-    each = -(-count // len(layer.weights))
-    for panel in range(len(layer.weights)):
-        for vector in range(panel * each, min((panel + 1) * each, count)):
-            prefetch(ahead, vector)
-        weights = layer.weights[panel][: layer.depths[panel]]
-        starts, scales = layer.starts[panel], layer.scales[panel]
-        if FINE != COARSE and layer.packing == FINE:
-            _fine_product(weights, starts, scales, codes, out, panel * PANEL, add)
-        else:
-            _coarse_product(weights, starts, scales, codes, out, panel * PANEL, add)
-
-
 @helper
-def multiply(layer: Dense, codes: Words, out: Floats, ahead: Floats | Words) -> None:
+def fetch(ahead: Floats | Words, panel: int, layer: Dense) -> None:
+    """Brings one panel's share of an array into the cache, since the rings outgrow that."""
+    share = -(-(ahead.size // LANES) // len(layer.weights))
+    for vector in range(panel * share, (panel + 1) * share):
+        prefetch(ahead.ctypes.data, vector)
+
+
+@over_panel
+def _replace(column: int, output: int, value: Vector, out: Floats) -> None:
+    put(out, column, output, value)
+
+
+@over_panel
+def _add(column: int, output: int, value: Vector, out: Floats) -> None:
+    put(out, column, output, get(out, column, output) + value)
+
+
+@kernel
+def multiply(layer: Dense, codes: Words, out: Floats, ahead: Floats) -> None:
     """On a group of columns: `codes` and `out` are (GROUP, channels) vectors.
 
-    `ahead` is fetched into the cache meanwhile, since the rings outgrow it.
+    `ahead` is fetched meanwhile.
     """
-    address = simd.variable_int(ahead.ctypes.data)
-    _multiply(layer, codes, out, simd.variable_bool(False), address, ahead.size // LANES)
+    for panel in range(len(layer.weights)):
+        fetch(ahead, panel, layer)
+        _replace(panel, product(layer, panel, codes), out)
 
 
-@helper
-def add_product(layer: Dense, codes: Words, out: Floats, ahead: Floats | Words) -> None:
-    address = simd.variable_int(ahead.ctypes.data)
-    _multiply(layer, codes, out, simd.variable_bool(True), address, ahead.size // LANES)
+@kernel
+def add_product(layer: Dense, codes: Words, out: Floats, ahead: Floats) -> None:
+    for panel in range(len(layer.weights)):
+        fetch(ahead, panel, layer)
+        _add(panel, product(layer, panel, codes), out)

@@ -14,14 +14,12 @@ from isp_sdk.kernels.bands import band_height
 from isp_sdk.kernels.lanes import Floats, vectors
 from isp_sdk.kernels.progress import report_progress
 from isp_sdk.kernels.simd import LANES
-from isp_sdk.network.architecture import GRIDS, TOKEN, WINDOW, Architecture, Block
+from isp_sdk.network.architecture import GRIDS, TOKEN, WINDOW, Architecture
 from isp_sdk.network.denoising import NOISE_FEATURES, TileNoise
 from isp_sdk.network.packed.bank import Bank
 from isp_sdk.network.packed.binary import Weights
-from isp_sdk.network.packed.conv import ConvBlock
 from isp_sdk.network.packed.dense import GROUP
 from isp_sdk.network.packed.encoder import Encoder
-from isp_sdk.network.packed.mamba import BiMamba
 from isp_sdk.network.packed.merging import Merging
 from isp_sdk.network.packed.outer_layers import (
     SITES,
@@ -29,15 +27,13 @@ from isp_sdk.network.packed.outer_layers import (
     analyse,
     emit,
     emit_holes,
-    with_triangular_analysis,
+    with_sorted_detail,
 )
 from isp_sdk.network.packed.passes import Pass
 from isp_sdk.network.packed.picking import PickedPasses
 from isp_sdk.network.packed.shrinkage import Shrinkage, analyse_noisy, gains_by_lane
 from isp_sdk.network.packed.signals import Signals, pass_packing
-from isp_sdk.network.packed.smoothing import Smoothing
-from isp_sdk.network.packed.swin import BiSwin
-from isp_sdk.network.packed.wavefront import Operation, Rows, advance
+from isp_sdk.network.packed.wavefront import Operation, Rows, advance, bound
 
 _TOKENS_A_STEP = 8000  # enough that Python's share is small
 
@@ -47,28 +43,12 @@ class PackedEngine:
     largest_tile = 4096
 
     def __init__(self, shape: Architecture, weights: Weights) -> None:
+        weights = with_sorted_detail(weights)
         self._shrinkage = Shrinkage.of(shape.denoising, weights) if shape.denoising else None
-        if not shape.denoising:  # shrinkage needs the detail on its principal axes
-            weights = with_triangular_analysis(weights)
-        self._smoothing = {
-            index: Smoothing.of(weights, f"passes.{index}.smoothing", spacing)
-            for index, spacing in enumerate(shape.smoothing)
-            if spacing
-        }
         self._shape, self._outer = shape, OuterLayers.of(shape, weights)
         self._encoder = Encoder(weights) if shape.encoder else None
-        self._passes = [
-            (
-                Pass(shape, weights, index),
-                [
-                    part
-                    for position, kind in enumerate(blocks)
-                    for part in block_parts(kind, weights, f"passes.{index}.blocks.{position}")
-                ],
-            )
-            for index, blocks in enumerate(shape.passes[: shape.full_passes])
-        ]
-        self._bank = Bank(weights, pass_packing(shape)) if shape.bank else None
+        self._passes = [Pass(shape, weights, index) for index in range(shape.full_passes)]
+        self._bank = Bank(weights["bank.weight"], pass_packing(shape)) if shape.bank else None
         self._merging = Merging.of(weights) if shape.merges else None
         self._picked = PickedPasses(shape, weights) if shape.picked_passes else None
 
@@ -111,8 +91,9 @@ class PackedEngine:
     ) -> tuple[Floats, Rows, Signals, Iterator[int]]:
         """The holes, the rings, and steps that each say how many rows of tokens are finished."""
         height, tokens = (size // TOKEN - 2 for size in mosaic.shape)
-        step = max(WINDOW, _TOKENS_A_STEP // max(tokens, LANES * WINDOW))
-        rows = _rings(self._shape, height, tokens, step)
+        side = max(WINDOW, self._shape.alignment // TOKEN)
+        step = side * math.ceil(min(_TOKENS_A_STEP / max(tokens, LANES * side), height) / side)
+        rows = Rows.of(height, tokens, side, min(height, step + _lag(self._shape)) + 1)
         signals, holes = Signals.of(self._shape, rows), _holes(cfa, rows.columns)
         lines = Lines.of(mosaic, rows.columns * TOKEN, 2 * TOKEN, 3 * TOKEN, encode=True)
         source = mosaic.samples, lines, holes
@@ -124,31 +105,30 @@ class PackedEngine:
                 frames := gains_by_lane(noise.frames, rows.columns),
                 vectors(GROUP, 6 + NOISE_FEATURES),
             )
-            first = partial(analyse_noisy, self._outer, self._shrinkage, *source, *stated)
+            first = bound(
+                analyse_noisy, self._outer, self._shrinkage, *source, *stated, rows, signals
+            )
         else:
-            first = partial(analyse, self._outer, *source, vectors(GROUP, 3))
-        operations = [Operation(partial(first, rows, signals))]
+            first = bound(analyse, self._outer, *source, vectors(GROUP, 3), rows, signals)
+        operations = [Operation(first)]
         if self._bank:
             operations.append(self._bank.operation(rows, signals))
         if self._merging and noise and noise.merged:
             operations.append(self._merging.operation(noise.merged, frames, rows, signals))
-        for index, (one_pass, parts) in enumerate(self._passes):
-            blocks = [operation for part in parts for operation in part.operations(rows, seen)]
-            operations += one_pass.around(blocks, rows, signals)
-            if index in self._smoothing:
-                operations += self._smoothing[index].operations(rows, signals)
+        for one_pass in self._passes:
+            operations += one_pass.operations(rows, signals, seen)
         if self._picked:
             operations += self._picked.operations(rows, signals)
         return holes, rows, signals, advance(operations, height, step)
 
 
-def _rings(shape: Architecture, height: int, tokens: int, step: int) -> Rows:
+def _lag(shape: Architecture) -> int:
+    """How many rows the last layer can be behind the first."""
     blocks = [kind for kinds in shape.passes[: shape.full_passes] for kind in kinds]
     lags = [1 if kind == "conv" else sum(g.side for g in GRIDS[kind]) for kind in blocks]
     lags += [WINDOW + 2] * (shape.picked_passes > 0)
     lags += [*shape.smoothing, max(shape.smoothing)]  # smoothing reads rows above, too
-    ring = min(height, step + shape.full_passes + sum(lags) + 1) + 1
-    return Rows.of(height, tokens, max(WINDOW, shape.alignment // TOKEN), ring)
+    return shape.full_passes + sum(lags) + 1
 
 
 def _holes(cfa: CFA, columns: int) -> Floats:
@@ -156,10 +136,3 @@ def _holes(cfa: CFA, columns: int) -> Floats:
     holes = cfa.holes(math.lcm(cfa.shape[0], TOKEN), LANES * columns * TOKEN)
     by_lane = holes.reshape(-1, TOKEN, LANES, columns, TOKEN).transpose(0, 3, 1, 4, 2)
     return by_lane.astype(np.float32, order="C").reshape(-1, columns, SITES, LANES)
-
-
-def block_parts(kind: Block, weights: Weights, name: str) -> list[ConvBlock | BiMamba | BiSwin]:
-    if kind == "conv":
-        return [ConvBlock(weights, name)]
-    scan, attention = GRIDS[kind]
-    return [BiMamba(weights, f"{name}.mamba", scan), BiSwin.of(weights, f"{name}.swin", attention)]

@@ -13,7 +13,6 @@ one matrix that mixes its tokens. Each lane works on a window of its own.
 Reference: `tests/references/network/packed/mamba.py`.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -27,15 +26,23 @@ from isp_sdk.network.packed.binary import (
     Binary,
     Weights,
     add_projection,
-    convolve,
+    gather_neighbours,
     normalise,
-    pack,
+    pack_normalised,
     project,
     weigh,
+    weigh_to_signs,
 )
 from isp_sdk.network.packed.encoder import apply_to_one
 from isp_sdk.network.packed.quadtree import Quadtree, choose_quadrant, reorder
-from isp_sdk.network.packed.wavefront import Operation, Rows, finish_signs, slot, slots_around
+from isp_sdk.network.packed.wavefront import (
+    Operation,
+    Rows,
+    bound,
+    finish_signs,
+    slot,
+    slots_around,
+)
 
 _WIDTH = TRUNK_WIDTH // 2
 
@@ -103,10 +110,10 @@ class BiMamba:
         guide = np.zeros((tokens, states), np.float32)  # what the global encoder adds to B
         if embedding is not None and self._guide_weight is not None:
             guide[:] = np.outer(apply_to_one(self._adapter, embedding), self._guide_weight)
-        shared = self._layers, rows, rows.ring_of_signs(1), rows.ring_of_signs(1), window
-        scan = partial(_scan_windows, *shared, grid, guide, self._orders, self._quadtree)
+        shared = self._layers, rows, rows.ring_of_signs(1), rows.ring_of_signs(1)
+        scan = bound(_scan_windows, *shared, window, grid, guide, self._orders, self._quadtree)
         return [
-            Operation(partial(_pack_inputs, *shared)),
+            Operation(bound(_pack_inputs, *shared)),
             Operation(scan, looks_below=1, grid=grid),
         ]
 
@@ -122,7 +129,6 @@ def _pack_inputs(
     rows: Rows,
     inputs: Words,
     streams: Words,
-    window: _Window,
     start: int,
     stop: int,
 ) -> None:
@@ -131,11 +137,12 @@ def _pack_inputs(
     The expanded floats are not kept: computing them again costs less than storing them.
     """
     for y in range(start, stop):
-        place, work = slot(rows, y), window.work
+        place = slot(rows, y)
         for column in range(rows.columns):
-            normalise(rows.trunk[place, column][:_WIDTH], work)
-            project(layers.expand, work, inputs[place, rows.margin + column], work)
-            pack(layers.local.threshold, work, streams[place, rows.margin + column])
+            bits = inputs[place, rows.margin + column]
+            pack_normalised(layers.expand.threshold, rows.trunk[place, column][:_WIDTH], bits)
+            stream = streams[place, rows.margin + column]
+            weigh_to_signs(layers.expand, get(bits, 0), layers.local.threshold, stream)
         finish_signs(rows, inputs[place])
         finish_signs(rows, streams[place])
 
@@ -165,7 +172,8 @@ def _scan_windows(
                 around = slots_around(rows, y)
                 _prefetch_trunk(rows.trunk[around[1]], column - rows.margin)
                 weigh(layers.expand, inputs[around[1], column], window.expanded[token])
-                convolve(layers.local, streams, around, column, window.bits, window.work)
+                gather_neighbours(streams, around, column, window.bits)
+                weigh(layers.local, window.bits, window.work)
                 _find_coefficients(layers, guide[token], window, token)
 
             # Lanes share one order of scan, so each moves its own tokens instead.

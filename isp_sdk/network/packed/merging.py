@@ -6,7 +6,6 @@ the frames come down to one.
 Reference: `tests/references/network/packed/engine.py`.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,20 +16,21 @@ from isp_sdk.kernels import simd
 from isp_sdk.kernels.lanes import Floats, get, put, vectors
 from isp_sdk.kernels.simd import kernel
 from isp_sdk.network.architecture import TOKEN, TRUNK_WIDTH
-from isp_sdk.network.packed.bank import read_bank, write_bank
+from isp_sdk.network.packed.bank import add_responses
 from isp_sdk.network.packed.binary import Weights
 from isp_sdk.network.packed.dense import (
     FINE,
     GROUP,
     Dense,
-    add_product,
+    fetch,
     group_at,
     multiply,
+    product,
     quantise,
     rescale,
 )
 from isp_sdk.network.packed.signals import CONTRAST, Signals
-from isp_sdk.network.packed.wavefront import Operation, Rows, slot
+from isp_sdk.network.packed.wavefront import Operation, Rows, bound, slot
 
 _LINE = 3 * TOKEN  # the values in one line of a token
 
@@ -56,7 +56,7 @@ class Merging(NamedTuple):
     ) -> Operation:
         lines = Lines.of(pixels, rows.columns * _LINE, 0, TOKEN, encode=True)
         given = pixels.samples, lines, frames, vectors(TOKEN * _LINE)
-        return Operation(partial(_take_in, self, *given, rows, signals))
+        return Operation(bound(_take_in, self, *given, rows, signals))
 
 
 @kernel
@@ -71,7 +71,7 @@ def _take_in(
     start: int,
     stop: int,
 ) -> None:
-    codes, responses = signals.codes, signals.first
+    codes = signals.codes
     for y in range(start, stop):
         place = slot(rows, y)
         read_lines(pixels, lines, y * TOKEN, (y + 1) * TOKEN)
@@ -92,13 +92,13 @@ def _take_in(
                     weights = layer.context[np.uintp(channel)]
                     told = simd.multiply_add(share, weights[0], logarithm * weights[1])
                     put(trunk, channel, get(trunk, channel) + told)
-            bank = signals.bank[place, group_at(first)]
-            multiply(layer.start, codes, signals.correction[place, group_at(first + 1)], bank)
-            for each in range(GROUP):
-                read_bank(bank[each], responses[each])
-                rescale(codes[each], 1.0 / get(signals.measures, place, first + each, CONTRAST))
-            add_product(
-                layer.respond, codes, responses, signals.base[place, group_at(first + GROUP)]
+            correction, following = signals.correction[place], group_at(first + GROUP)
+            multiply(
+                layer.start, codes, correction[group_at(first + 1)], signals.base[place, following]
             )
             for each in range(GROUP):
-                write_bank(responses[each], bank[each])
+                rescale(codes[each], 1.0 / get(signals.measures, place, first + each, CONTRAST))
+            bank = signals.bank[place, group_at(first)]
+            for panel in range(len(layer.respond.weights)):
+                fetch(rows.trunk[place, following], panel, layer.respond)
+                add_responses(panel, product(layer.respond, panel, codes), bank)

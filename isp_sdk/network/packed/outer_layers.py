@@ -19,12 +19,22 @@ from isp_sdk.network.packed.wavefront import Rows, slot
 
 SITES = TOKEN * TOKEN
 _AHEAD = 3  # columns: by the time that a row is written out, it has left the cache
+_OF_THE_DETAIL = (
+    "bank.weight",
+    "shrinkage.synthesis",
+    "shrinkage.noise_gains",
+    "shrinkage.base_caution",
+    "shrinkage.detail_caution",
+)
 
 
 class OuterLayers(NamedTuple):
     """The filters see each sample less one of its own colour, and that is added back.
 
     So rounding is relative to the local contrast, and flat fields come out exactly flat.
+
+    The pattern is symmetric about its diagonal, so each filter of the analysis is even or odd
+    about that. On the sums and differences of mirrored samples, half of its weights are zero.
     """
 
     reach: int
@@ -51,22 +61,33 @@ class OuterLayers(NamedTuple):
             reach=shape.reach,
             colors=colors.astype(np.intp),
             references=np.equal.outer(range(3), cfa.colours(TOKEN, TOKEN).ravel()).argmax(axis=1),
-            filters=Dense.of(filters, FINE),
+            filters=Dense.of(np.hstack(_even_and_odd(filters)), FINE),
             context=Dense.of(weights["context.weight"], FINE),
             sources=np.column_stack([numbers, np.arange(len(numbers)) % shape.channels]),
             deviation=float(weights["deviation"][0]),
         )
 
 
-def with_triangular_analysis(weights: Weights) -> Weights:
-    """The same network, with its detail rotated so that half of the analysis's weights are zero."""
-    analysis = weights["analysis"].reshape(len(weights["analysis"]), -1).copy()
-    rotation, triangle = np.linalg.qr(analysis[:-3, ::-1].astype(np.float64))
-    analysis[:-3] = triangle[::-1, ::-1]
-    turned = {name: value.copy() for name, value in weights.items() if ".respond" in name}
-    for value in turned.values():
-        value[..., : len(rotation)] = value[..., : len(rotation)] @ rotation[:, ::-1]
-    return {**weights, **turned, "analysis": analysis.reshape(weights["analysis"].shape)}
+def _even_and_odd(filters: Floats) -> tuple[Floats, Floats]:
+    """The weights of the sums and of the differences, in the order of `_gather_patch`."""
+    squares, side = filters[:, 0], filters.shape[2]
+    even, odd = squares + squares.mT, squares - squares.mT
+    rounding = 1e-5 * np.abs(squares).max(axis=(1, 2), keepdims=True)
+    even, odd = (np.where(np.abs(part) > rounding, part / 2, 0) for part in (even, odd))
+    even /= 1 + np.eye(side, dtype=np.float32)
+    return even[:, *np.tril_indices(side)], odd[:, *np.tril_indices(side, -1)]
+
+
+def with_sorted_detail(weights: Weights) -> Weights:
+    """The same network with its odd filters first, so that their zeros fill whole panels."""
+    even, _ = _even_and_odd(weights["analysis"])
+    order, count = even.any(axis=1).argsort(stable=True), len(even) - 3
+    reordered = {"analysis": weights["analysis"][order]}
+    for name, value in weights.items():
+        is_own = "bank.weight" not in weights and name.endswith(".respond.weight")
+        if is_own or name in _OF_THE_DETAIL:
+            reordered[name] = np.concatenate([value[..., order[:count]], value[..., count:]], -1)
+    return {**weights, **reordered}
 
 
 @helper
@@ -85,15 +106,27 @@ def _gather_patch(
     """Fills `own` with the token's samples and the references, and `values` with the patch."""
     side, unused, top = len(outer.colors), TOKEN - outer.reach, y * TOKEN % (3 * TOKEN)
     for site in range(SITES):
-        line = (top + TOKEN + site // TOKEN) % (3 * TOKEN)
+        line = _in_ring(top + TOKEN + site // TOKEN)
         put(own, site, get(ring, line, (column + 1) * TOKEN + site % TOKEN))
     for color in range(3):
         put(own, SITES + color, get(own, outer.references[color]))
+    left, sums = column * TOKEN + unused, side * (side + 1) // 2
     for row in range(side):
-        line = (top + unused + row) % (3 * TOKEN)
-        for x in range(side):
-            sample = get(ring, line, column * TOKEN + unused + x)
-            put(values, row * side + x, sample - get(own, SITES + outer.colors[row, x]))
+        line, first = _in_ring(top + unused + row), row * (row + 1) // 2
+        for x in range(row + 1):
+            sample, mirrored = (
+                get(ring, line, left + x),
+                get(ring, _in_ring(top + unused + x), left + row),
+            )
+            reference = get(own, SITES + outer.colors[row, x])
+            put(values, first + x, (sample - reference) + (mirrored - reference))
+            if x < row:
+                put(values, sums + first - row + x, sample - mirrored)
+
+
+@helper
+def _in_ring(line: int) -> int:
+    return line - 3 * TOKEN if line >= 3 * TOKEN else line
 
 
 @kernel
@@ -132,7 +165,7 @@ def analyse_group(
             put(context, 3 + site, get(holes, y % len(holes), first + each, site))
         put(context, 3 + SITES, simd.floats(0))
         quantise(context[: 4 + SITES], outer.context.packing, codes[each])
-    multiply(outer.context, codes, trunk, signals.detail[place, group_at(first)])
+    multiply(outer.context, codes, trunk, signals.base[place, group_at(first)])
 
 
 @helper

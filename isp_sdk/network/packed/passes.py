@@ -1,155 +1,160 @@
-"""A pass's float filters: what the trunk senses before its blocks, and steers after them."""
+"""A pass's float filters: what the trunk senses before its blocks, and steers after them.
+
+Memory is slower than the arithmetic, so each kernel does all that it can to a token at hand.
+"""
 
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from isp_sdk.kernels import simd
-from isp_sdk.kernels.lanes import Floats, from_left, from_right, get, put
+from isp_sdk.kernels.lanes import Floats, Words, from_left, from_right, get, put
 from isp_sdk.kernels.simd import Vector, helper, kernel
 from isp_sdk.network.architecture import FULL_PASSES, TOKEN, TRUNK_WIDTH, Architecture
-from isp_sdk.network.packed.bank import read_bank
-from isp_sdk.network.packed.binary import Weights, normalise
+from isp_sdk.network.packed.bank import Bank, response
+from isp_sdk.network.packed.binary import Binary, Weights, moments
+from isp_sdk.network.packed.blocks import block_parts
+from isp_sdk.network.packed.conv import TRUNK_WORDS, convolve_token, pack_token
 from isp_sdk.network.packed.dense import (
     GROUP,
     Dense,
     add_product,
-    full_scale,
+    fetch,
     group_at,
-    joint_scale,
     multiply,
+    product,
     quantise,
-    quantise_part,
+    quantiser,
     rescale,
 )
-from isp_sdk.network.packed.signals import CONTRAST, LOG_CONTRAST, Signals, pass_packing
-from isp_sdk.network.packed.wavefront import Operation, Rows, slot, slots_around
+from isp_sdk.network.packed.products import over_panel
+from isp_sdk.network.packed.signals import (
+    CONTRAST,
+    LOG_CONTRAST,
+    Signals,
+    any_busy,
+    busy,
+    pass_packing,
+)
+from isp_sdk.network.packed.smoothing import Smoothing, Summary, summarise
+from isp_sdk.network.packed.wavefront import (
+    Operation,
+    Rows,
+    bound,
+    finish_signs,
+    slot,
+    slots_around,
+)
 
-_LINE = 3 * TOKEN  # the values in one line of a demosaicer's token
-
-
-class _Response(NamedTuple):
-    """One layer, whose two groups of inputs are scaled apart."""
-
-    to_detail: Dense
-    to_feedback: Dense
-    outputs: int
-    in_bank: int
-    """Where the responses to the detail start in the bank, if there is one."""
+_NO_CONVOLUTION = Binary(
+    np.zeros(0, np.float32), np.zeros((0, 0), np.uint32), np.zeros((0, 2), "f")
+)
 
 
 class Sensing(NamedTuple):
     flat_contrast: float
-    feedback_width: int
-    """0 in the first pass, which has none."""
-    from_above: Dense
-    from_own: Dense
-    """With a bank, this is all of the feedback."""
-    from_below: Dense
-    probes: _Response
+    neighbours: NDArray[np.intp]
+    """Each input of the feedback: its row of three, and its place from the token to the left."""
+    feedback: Dense
+    probes: Dense
+    """What the feedback adds to their responses."""
     sense: Dense
     contrast_weight: Floats
+    conv: Binary
 
 
 class Steering(NamedTuple):
     flat_contrast: float
-    feedback_width: int
-    filters: _Response
+    conv: Binary
+    filters: Dense
+    """What the feedback adds to their responses."""
     gate: Dense
     gate_shares: Floats
     """Scale the gate's inputs by how much each matters: an idle one can dwarf the rest."""
     gate_bias: Floats
     correct: Dense
+    summary: Summary
 
 
 class Pass:
     def __init__(self, shape: Architecture, weights: Weights, index: int) -> None:
-        own = {
-            name.split(".")[2]: value
-            for name, value in weights.items()
-            if name.startswith(f"passes.{index}.")
-        }
-        dense = partial(Dense.of, packing=pass_packing(shape))
-        details, absent = shape.response_inputs(0), np.zeros((16, 1), np.float32)
-        respond = own.get("respond", np.zeros((shape.filters + shape.probes, 1, 1, 0), np.float32))
-        filters, probes = (
-            _Response(
-                dense(part[:, :details] if details else absent),
-                dense(part[:, details:] if index else absent),
-                len(part),
-                start // 2,
-            )
-            for start, part in zip(
-                (0, shape.filters), np.split(respond[:, 0, 0], [shape.filters]), strict=True
-            )
+        name, kinds, packing = f"passes.{index}", shape.passes[index], pass_packing(shape)
+        own = {key.split(".")[2]: weights[key] for key in weights if key.startswith(f"{name}.")}
+        dense, flat = (
+            partial(Dense.of, packing=packing),
+            shape.flat_contrast * (index >= FULL_PASSES),
         )
-        common = shape.flat_contrast * (index >= FULL_PASSES), shape.feedback if index else 0
-        above = level = below = dense(absent)
-        if index and shape.bank:
-            level = dense(own["feedback"])
-        elif index:
-            above, level, below = (dense(own["feedback"][:, y]) for y in range(3))
+        respond = own.get("respond", np.zeros((shape.filters + shape.probes, 1, 1, 0), np.float32))
+        of_detail, of_feedback = np.hsplit(respond[:, 0, 0], [shape.response_inputs(0)])
+        self._bank = None if shape.bank else Bank(of_detail, packing, flat)
+        spacing = shape.smoothing[index]
+        self._smoothing = Smoothing.of(weights, f"{name}.smoothing", spacing) if spacing else None
+        if kinds == ("conv",):
+            self._blocks, conv = [], Binary.of(weights, f"{name}.blocks.0.conv")
+        else:
+            conv = _NO_CONVOLUTION
+            self._blocks = [
+                part
+                for position, kind in enumerate(kinds)
+                for part in block_parts(kind, weights, f"{name}.blocks.{position}")
+            ]
+        neighbours, feedback = _in_memory_order(shape, own.get("feedback"))
         self.sensing = Sensing(
-            *common,
-            from_above=above,
-            from_own=level,
-            from_below=below,
-            probes=probes,
+            flat,
+            neighbours,
+            feedback=dense(feedback),
+            probes=dense(of_feedback[shape.filters :]),
             sense=dense(own["sense"]),
             contrast_weight=own["contrast_weight"],
+            conv=conv,
         )
         shares = np.linalg.norm(own["gate"][:, 0, 0], axis=0) + np.float32(1e-12)
         self.steering = Steering(
-            *common,
-            filters=filters,
+            flat,
+            conv,
+            filters=dense(of_feedback[: shape.filters]),
             gate=dense(own["gate"] / shares),
             gate_shares=shares,
             gate_bias=own["gate_bias"],
             correct=dense(own["correct"]),
+            summary=self._smoothing.summary if self._smoothing else Summary.none(),
         )
 
-    def around(self, blocks: list[Operation], rows: Rows, signals: Signals) -> list[Operation]:
+    def operations(self, rows: Rows, signals: Signals, embedding: Floats | None) -> list[Operation]:
+        signs, colors = rows.ring_of_signs(TRUNK_WORDS), rows.ring_of_signs(3)
+        is_fed = len(self.sensing.neighbours) > 0
         # Every block waits for the row below, so a correction is read before it changes.
-        before = partial(sense, self.sensing, rows, signals)
-        after = Operation(partial(steer, self.steering, rows, signals))
-        if not self.sensing.feedback_width:
-            return [Operation(before), *blocks, after]
-        share = partial(share_margins if signals.bank.size else _quantise_triples, rows, signals)
-        return [Operation(share), Operation(before, looks_below=1), *blocks, after]
+        return [
+            *([self._bank.operation(rows, signals)] if self._bank else []),
+            *([Operation(bound(share_margins, rows, signals))] if is_fed else []),
+            Operation(bound(_sense_rows, self.sensing, rows, signals, signs), int(is_fed)),
+            *(each for part in self._blocks for each in part.operations(rows, embedding)),
+            Operation(
+                bound(steer, self.steering, rows, signals, signs, colors), int(not self._blocks)
+            ),
+            *([self._smoothing.operation(rows, signals, colors)] if self._smoothing else []),
+        ]
 
 
-@helper
-def _busy(rows: Rows, signals: Signals, place: int, column: int, flat_contrast: float) -> Vector:
-    contrast = get(signals.measures, place, column, CONTRAST)
-    return simd.at_least(contrast, flat_contrast) & get(rows.real, rows.margin + column)
-
-
-@helper
-def _any_busy(rows: Rows, signals: Signals, place: int, first: int, flat_contrast: float) -> bool:
-    busy = simd.words(0)
-    for column in range(first, first + GROUP):
-        busy = busy | _busy(rows, signals, place, column, flat_contrast)
-    found: bool = simd.any_set(busy)
-    return found
-
-
-@helper
-def _respond(
-    layer: _Response, rows: Rows, signals: Signals, place: int, first: int, fed: bool
-) -> None:
-    detail, feedback, out = signals.detail[place], signals.feedback[place], signals.first
-    if signals.bank.size:
-        for each in range(GROUP):
-            read_bank(
-                signals.bank[place, first + each][layer.in_bank :][: layer.outputs // 2], out[each]
-            )
-    else:
-        ahead = rows.trunk[place, group_at(first + GROUP)]
-        multiply(layer.to_detail, detail[group_at(first)], out, ahead)
-    if fed:
-        ahead = feedback[group_at(first + GROUP)]
-        add_product(layer.to_feedback, feedback[group_at(first)], out, ahead)
+def _in_memory_order(
+    shape: Architecture, filters: Floats | None
+) -> tuple[NDArray[np.intp], Floats]:
+    """`Sensing.neighbours`, and the feedback's filters on those."""
+    if filters is None:
+        return np.zeros((0, 2), np.intp), np.zeros((shape.feedback, 0), np.float32)
+    places = np.arange(9 * TOKEN * TOKEN * shape.channels)
+    row_size = len(places) // 3
+    if shape.bank:  # its filters are on pixels, and not on whole tokens
+        pixels = (
+            places.reshape(3, 3, TOKEN, TOKEN, -1).swapaxes(1, 2).reshape(3 * TOKEN, 3 * TOKEN, -1)
+        )
+        seen = np.s_[TOKEN - shape.feedback_reach : 2 * TOKEN + shape.feedback_reach]
+        places = pixels[seen, seen].ravel()
+    order = places.argsort()
+    neighbours = np.column_stack(np.divmod(places[order], row_size))
+    return neighbours, filters.reshape(len(filters), -1)[:, order]
 
 
 @kernel
@@ -162,117 +167,157 @@ def share_margins(rows: Rows, signals: Signals, start: int, stop: int) -> None:
             put(correction, rows.columns + 1, channel, from_right(get(correction, 1, channel)))
 
 
-@kernel
-def _quantise_triples(rows: Rows, signals: Signals, start: int, stop: int) -> None:
-    """A row's corrections in threes, which the next pass's 3×3 feedback uses for three rows."""
-    outputs, packing = signals.base.shape[2], signals.packing
-    for y in range(start, stop):
-        correction, triples = signals.correction[slot(rows, y)], signals.triples[slot(rows, y)]
-        for column in range(1, rows.columns + 1):
-            put(correction, column, outputs, full_scale(correction[column][:outputs], packing))
-        share_margins(rows, signals, y, y + 1)
-        for column in range(rows.columns):
-            left, right = get(correction, column, outputs), get(correction, column + 2, outputs)
-            largest = joint_scale(left, get(correction, column + 1, outputs), right)
-            for x in range(3):
-                values = correction[column + x][:outputs]
-                quantise_part(values, largest, packing, triples[column], x * outputs)
+@helper
+def _neighbour(source: tuple[Floats, NDArray[np.intp], int], number: int) -> Vector:
+    correction, places, column = source
+    return get(correction, 0, column, places[np.uintp(number)])
+
+
+_quantise_neighbours = quantiser(_neighbour)
 
 
 @helper
-def _pixels_around(rows: Rows, signals: Signals, y: int, column: int, out: Floats) -> None:
-    """The correction of a token's pixels, and of those within half a token of it."""
-    slots = slots_around(rows, y)
-    for line in range(2 * TOKEN):
-        tokens = signals.correction[slots[(line + TOKEN // 2) // TOKEN]]
-        source, target = (line + TOKEN // 2) % TOKEN * _LINE, 2 * line * _LINE
-        for value in range(_LINE // 2):
-            put(out, target + value, get(tokens, column, source + _LINE // 2 + value))
-            put(out, target + 3 * _LINE // 2 + value, get(tokens, column + 2, source + value))
-        for value in range(_LINE):
-            put(out, target + _LINE // 2 + value, get(tokens, column + 1, source + value))
-
-
-@helper
-def _feed_back(layers: Sensing, rows: Rows, signals: Signals, y: int, first: int) -> None:
-    (above, own, below), values, following = slots_around(rows, y), signals.first, first + GROUP
-    if signals.bank.size:
-        for each in range(GROUP):
-            pixels = signals.second[0][: 4 * TOKEN * _LINE]
-            _pixels_around(rows, signals, y, first + each, pixels)
-            quantise(pixels, signals.packing, signals.codes[each])
-        multiply(layers.from_own, signals.codes, values, rows.trunk[own, group_at(first)])
-    else:
-        upper, level, lower = signals.triples[above], signals.triples[own], signals.triples[below]
-        multiply(layers.from_above, upper[group_at(first)], values, upper[group_at(following)])
-        add_product(layers.from_own, level[group_at(first)], values, level[group_at(following)])
-        add_product(layers.from_below, lower[group_at(first)], values, lower[group_at(following)])
+def _feed_back(layers: Sensing, signals: Signals, place: int, first: int, ahead: Floats) -> None:
+    values, width = signals.first, layers.feedback.scales.size
     for each in range(GROUP):
-        feedback = signals.feedback[own, first + each]
-        quantise(values[each][: layers.feedback_width], signals.packing, feedback)
-        rescale(feedback, 1.0 / get(signals.measures, own, first + each, CONTRAST))
+        source = signals.correction, signals.places, first + each
+        _quantise_neighbours(source, len(signals.places), signals.packing, signals.codes[each])
+    multiply(layers.feedback, signals.codes, values, ahead)
+    for each in range(GROUP):
+        feedback = signals.feedback[place, first + each]
+        quantise(values[each][:width], signals.packing, feedback)
+        rescale(feedback, 1.0 / get(signals.measures, place, first + each, CONTRAST))
+
+
+@over_panel
+def _probe(column: int, output: int, fed: Vector, bank: Words, skipped: int, out: Floats) -> None:
+    put(out, column, output, simd.magnitude(fed + response(bank, column, 2 * skipped + output)))
+
+
+@over_panel
+def _tell_trunk(
+    column: int, output: int, sensed: Vector, measures: Floats, weights: Floats, trunk: Floats
+) -> None:
+    told = simd.multiply_add(get(measures, column, LOG_CONTRAST), weights[np.uintp(output)], sensed)
+    put(trunk, column, output, get(trunk, column, output) + told)
 
 
 @kernel
-def sense(layers: Sensing, rows: Rows, signals: Signals, start: int, stop: int) -> None:
-    codes, width, probes = signals.codes, layers.feedback_width, layers.probes.outputs
-    shared = signals.bank if signals.bank.size else signals.detail
-    for y in range(start, stop):
-        place = slot(rows, y)
-        trunk = rows.trunk[place]
-        for first in range(0, rows.columns, GROUP):
-            if _any_busy(rows, signals, place, first, layers.flat_contrast):
-                if width:
-                    _feed_back(layers, rows, signals, y, first)
-                _respond(layers.probes, rows, signals, place, first, width > 0)
-                for each in range(GROUP):
-                    values = signals.first[each][:probes]
-                    for channel in range(probes):
-                        put(values, channel, simd.magnitude(get(values, channel)))
-                    quantise(values, signals.packing, codes[each])
-                    busy = _busy(rows, signals, place, first + each, layers.flat_contrast)
-                    rescale(codes[each], simd.choose(busy, 1.0, 0.0))
-                add_product(
-                    layers.sense,
-                    codes,
-                    trunk[group_at(first)],
-                    shared[place, group_at(first + GROUP)],
-                )
-            for column in range(first, first + GROUP):
-                features, logarithm = (
-                    trunk[column],
-                    get(signals.measures, place, column, LOG_CONTRAST),
-                )
-                for channel in range(TRUNK_WIDTH):
-                    weight, value = layers.contrast_weight[channel], get(features, channel)
-                    put(features, channel, simd.multiply_add(logarithm, weight, value))
+def sense(layers: Sensing, rows: Rows, signals: Signals, signs: Words, y: int) -> None:
+    """One row. It leaves the signs for the pass's own convolution, if it has one."""
+    slots, codes, probes = slots_around(rows, y), signals.codes, layers.probes.scales.size
+    place, (_, columns, outputs, _) = slots[1], signals.correction.shape
+    skipped = signals.bank.shape[2] - probes // 2
+    for number in range(len(layers.neighbours)):
+        row, across = layers.neighbours[number]
+        signals.places[number] = slots[row] * columns * outputs + across
+    for first in range(0, rows.columns, GROUP):
+        group, following, beyond = (
+            group_at(first),
+            group_at(first + GROUP),
+            group_at(first + GROUP + 2),
+        )
+        if any_busy(rows, signals, place, first, layers.flat_contrast):
+            if len(layers.neighbours):
+                _feed_back(layers, signals, place, first, signals.correction[slots[2], beyond])
+            feedback, bank = signals.feedback[place, group], signals.bank[place, group]
+            for panel in range(len(layers.probes.weights)):
+                fetch(signals.correction[place, beyond], panel, layers.probes)
+                _probe(panel, product(layers.probes, panel, feedback), bank, skipped, signals.first)
+            for each in range(GROUP):
+                quantise(signals.first[each][:probes], signals.packing, codes[each])
+        for each in range(GROUP):
+            counts = busy(rows, signals, place, first + each, layers.flat_contrast)
+            put(codes, each, 0, get(codes, each, 0) & counts)
+        trunk, measures = rows.trunk[place, group], signals.measures[place, group]
+        for panel in range(len(layers.sense.weights)):
+            fetch(signals.measures[place, following], panel, layers.sense)
+            fetch(signals.feedback[place, following], panel, layers.sense)
+            fetch(rows.trunk[place, following], panel, layers.sense)
+            for each in range(GROUP):
+                fetch(signals.bank[place, first + GROUP + each][skipped:], panel, layers.sense)
+            sensed = product(layers.sense, panel, codes)
+            _tell_trunk(panel, sensed, measures, layers.contrast_weight, trunk)
+        for each in range(GROUP if len(layers.conv.signs) else 0):
+            pack_token(layers.conv, rows, signs, place, first + each)
 
 
 @kernel
-def steer(layers: Steering, rows: Rows, signals: Signals, start: int, stop: int) -> None:
-    codes, filters = signals.codes, layers.filters.outputs
-    shared = signals.bank if signals.bank.size else signals.detail
+def _sense_rows(
+    layers: Sensing, rows: Rows, signals: Signals, signs: Words, start: int, stop: int
+) -> None:
     for y in range(start, stop):
-        place = slot(rows, y)
+        sense(layers, rows, signals, signs, y)
+        finish_signs(rows, signs[slot(rows, y)])
+
+
+@helper
+def _gate_input(source: tuple[Floats, Vector, Floats], channel: int) -> Vector:
+    trunk, mean, shares = source
+    return (get(trunk, channel) - mean) * shares[np.uintp(channel)]
+
+
+_quantise_gate_inputs = quantiser(_gate_input)
+
+
+@over_panel
+def _steered(
+    column: int, output: int, fed: Vector, gate: Vector, bias: Floats, bank: Words, out: Floats
+) -> None:
+    put(
+        out,
+        column,
+        output,
+        (gate + bias[np.uintp(output)]) * (fed + response(bank, column, output)),
+    )
+
+
+@helper
+def _steer_group(layers: Steering, rows: Rows, signals: Signals, place: int, first: int) -> None:
+    codes, steered, following = signals.codes, signals.first, group_at(first + GROUP)
+    for each in range(GROUP):
+        trunk = rows.trunk[place, first + each]
+        mean, scale = moments(trunk)
+        source = trunk, mean, layers.gate_shares
+        _quantise_gate_inputs(source, simd.variable_int(TRUNK_WIDTH), signals.packing, codes[each])
+        rescale(codes[each], scale)
+    feedback, bank = signals.feedback[place, group_at(first)], signals.bank[place, group_at(first)]
+    correction = signals.correction[place, group_at(first + 1)]
+    for panel in range(len(layers.gate.weights)):
+        fetch(correction, panel, layers.gate)
+        fetch(signals.bank[place, following], panel, layers.gate)
+        fetch(signals.measures[place, following], panel, layers.gate)
+        fetch(signals.feedback[place, following], panel, layers.gate)
+        fed, gates = product(layers.filters, panel, feedback), product(layers.gate, panel, codes)
+        _steered(panel, fed, gates, layers.gate_bias, bank, steered)
+    for each in range(GROUP):
+        quantise(steered[each][: len(layers.gate_bias)], signals.packing, codes[each])
+        counts = busy(rows, signals, place, first + each, layers.flat_contrast)
+        contrast = get(signals.measures, place, first + each, CONTRAST)
+        rescale(codes[each], simd.choose(counts, contrast, 0.0))
+    add_product(layers.correct, codes, correction, rows.trunk[place, following])
+
+
+@kernel
+def steer(
+    layers: Steering,
+    rows: Rows,
+    signals: Signals,
+    signs: Words,
+    colors: Words,
+    start: int,
+    stop: int,
+) -> None:
+    """After the pass's own convolution, if it has one. It leaves `colors` for its smoothing."""
+    is_smoothed = len(layers.summary.axes) > 0
+    for y in range(start, stop):
+        slots = slots_around(rows, y)
         for first in range(0, rows.columns, GROUP):
-            if not _any_busy(rows, signals, place, first, layers.flat_contrast):
-                continue
-            correction = signals.correction[place, group_at(first + 1)]
-            for each in range(GROUP):
-                features = signals.second[each][:TRUNK_WIDTH]
-                normalise(rows.trunk[place, first + each], features)
-                for channel in range(TRUNK_WIDTH):
-                    put(features, channel, get(features, channel) * layers.gate_shares[channel])
-                quantise(features, signals.packing, codes[each])
-            multiply(layers.gate, codes, signals.second, correction)
-            _respond(layers.filters, rows, signals, place, first, layers.feedback_width > 0)
-            for each in range(GROUP):
-                responses, gates = signals.first[each], signals.second[each][:filters]
-                for channel in range(filters):
-                    gate = get(gates, channel) + layers.gate_bias[channel]
-                    put(gates, channel, gate * get(responses, channel))
-                quantise(gates, signals.packing, codes[each])
-                busy = _busy(rows, signals, place, first + each, layers.flat_contrast)
-                contrast = get(signals.measures, place, first + each, CONTRAST)
-                rescale(codes[each], simd.choose(busy, contrast, 0.0))
-            add_product(layers.correct, codes, correction, shared[place, group_at(first + GROUP)])
+            for each in range(GROUP if len(layers.conv.signs) else 0):
+                convolve_token(layers.conv, rows, signs, slots, first + each, signals.codes[0])
+            if any_busy(rows, signals, slots[1], first, layers.flat_contrast):
+                _steer_group(layers, rows, signals, slots[1], first)
+            for each in range(GROUP if is_smoothed else 0):
+                summarise(layers.summary, rows, signals, colors, slots[1], first + each)
+        if is_smoothed:
+            finish_signs(rows, colors[slots[1]])

@@ -7,24 +7,28 @@ so the result is the same whichever others are picked, and in any tiling.
 Reference: `tests/references/network/packed/picking.py`.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from isp_sdk.kernels.lanes import Floats, Words, get, prefetch, put, transpose, vectors
+from isp_sdk.kernels import simd
+from isp_sdk.kernels.gathering import gather
+from isp_sdk.kernels.lanes import Floats, Words, get, prefetch, put, vectors
 from isp_sdk.kernels.simd import LANES, helper, kernel
-from isp_sdk.network.architecture import TRUNK_WIDTH, WINDOW, Architecture, Grid
-from isp_sdk.network.packed.binary import WORD, Binary, Weights
-from isp_sdk.network.packed.conv import convolve_rows, pack_row
+from isp_sdk.network.architecture import WINDOW, Architecture, Grid
+from isp_sdk.network.packed.binary import Binary, Weights
+from isp_sdk.network.packed.conv import TRUNK_WORDS
+from isp_sdk.network.packed.dense import Dense
 from isp_sdk.network.packed.passes import Pass, Sensing, Steering, sense, share_margins, steer
 from isp_sdk.network.packed.predictor import Predictor, Ratings, embed_rows, rate_windows
-from isp_sdk.network.packed.signals import DEVIATION, Signals
-from isp_sdk.network.packed.wavefront import Operation, Rows, slot
+from isp_sdk.network.packed.signals import LOG_CONTRAST, Signals
+from isp_sdk.network.packed.smoothing import Summary
+from isp_sdk.network.packed.wavefront import Operation, Rows, bound, slot
 
 _FRAMED = WINDOW + 2
-_GROUPS = 4  # of 16 windows at a time, which stay in the cache through all their passes
-_WORDS = TRUNK_WIDTH // WORD
+_AHEAD = 24  # vectors
+Indices = NDArray[np.intp]
 
 
 class _Map(NamedTuple):
@@ -36,21 +40,15 @@ class _Map(NamedTuple):
 class PickedPasses:
     def __init__(self, shape: Architecture, weights: Weights) -> None:
         self._shape, self._predictor = shape, Predictor.of(weights)
-        self._passes = [
-            (Pass(shape, weights, index), Binary.of(weights, f"passes.{index}.blocks.0.conv"))
-            for index in range(shape.full_passes, len(shape.passes))
-        ]
+        passes = [Pass(shape, weights, n) for n in range(shape.full_passes, len(shape.passes))]
+        self._layers = _stacked([p.sensing for p in passes]), _stacked([p.steering for p in passes])
 
     def operations(self, rows: Rows, signals: Signals) -> list[Operation]:
-        whole = _Map(rows, signals, rows.ring_of_signs(_WORDS))
-        own = Rows.of(_GROUPS * _FRAMED, LANES * WINDOW, WINDOW, _GROUPS * _FRAMED + 1)
-        picked = _Map(own, Signals.of(self._shape, own), own.ring_of_signs(_WORDS))
-        ratings, room = Ratings.of(rows), vectors(2, LANES)
+        whole = _Map(rows, signals, rows.ring_of_signs(TRUNK_WORDS))
+        own = Rows.of(_FRAMED, LANES * WINDOW, WINDOW, _FRAMED + 1)
+        picked = _Map(own, Signals.of(self._shape, own), own.ring_of_signs(TRUNK_WORDS))
+        ratings, offsets = Ratings.of(rows), np.zeros(LANES, np.intp)
         unblended = vectors(*signals.correction.shape[1:3])
-
-        def embed(start: int, stop: int) -> None:
-            share_margins(rows, signals, start, stop)
-            embed_rows(self._predictor, ratings, *whole, start, stop)
 
         def refine(start: int, stop: int) -> None:
             weights = vectors((stop - start) // WINDOW, rows.columns // WINDOW)
@@ -58,122 +56,129 @@ class PickedPasses:
             places = np.ascontiguousarray(
                 np.argwhere(weights) * (WINDOW, WINDOW, 1) + (start, 0, 0)
             )
-            # Frames must show what the full passes left, so nothing is written until all are read.
-            count = len(places) + -len(places) % LANES
-            results = np.empty((count, WINDOW, WINDOW, signals.base.shape[2]), np.float32)
             above, last = (
                 signals.correction[y % (len(rows.trunk) - 1)] for y in (start - 1, stop - 1)
             )
-            if start:  # that row has been written out since
+            if start:  # frames must show what the full passes left
                 above[:] = unblended
-            for first in range(0, len(places), _GROUPS * LANES):
-                some = np.s_[first : first + _GROUPS * LANES]
-                _gather(whole, places[some], picked, room)
-                for one_pass, conv in self._passes:
-                    _run(one_pass.sensing, conv, one_pass.steering, picked, len(places[some]))
-                _collect(picked.signals.correction, results[some])
             unblended[:] = last
-            _blend(rows, signals, places, weights[weights > 0], results)
+            groups = -(-len(places) // LANES)
+            refined = vectors(groups, WINDOW, WINDOW, unblended.shape[1])
+            _refine(*self._layers, whole, places, picked, offsets, refined)
+            _blend(refined, weights, start, rows, signals.correction, offsets)
 
-        return [Operation(embed), Operation(refine, looks_below=1, grid=Grid(WINDOW))]
+        return [
+            Operation(bound(share_margins, rows, signals)),
+            Operation(bound(embed_rows, self._predictor, ratings, *whole)),
+            Operation(refine, looks_below=1, grid=Grid(WINDOW)),
+        ]
+
+
+def _stacked(layers: list[Any]) -> Any:
+    """One tuple like those, in which each array has a first axis for the pass."""
+    first = layers[0]
+    if isinstance(first, tuple):
+        return type(first)(*map(_stacked, map(list, zip(*layers, strict=True))))
+    return np.stack(layers) if isinstance(first, np.ndarray) else first
+
+
+@helper
+def _dense_of(layers: Dense, n: int) -> Dense:
+    packing, weights, spans, starts, scales = layers
+    return Dense(packing, weights[n], spans[n], starts[n], scales[n])
+
+
+@helper
+def _pass_of(sensing: Sensing, steering: Steering, n: int) -> tuple[Sensing, Steering]:
+    flat, neighbours, feedback, probes, senses, contrast_weight, convs = sensing
+    _, _, filters, gate, shares, bias, correct, summaries = steering
+    conv = Binary(convs.threshold[n], convs.signs[n], convs.affine[n])
+    feedback, probes, senses = _dense_of(feedback, n), _dense_of(probes, n), _dense_of(senses, n)
+    filters, gate, correct = _dense_of(filters, n), _dense_of(gate, n), _dense_of(correct, n)
+    summary = Summary(summaries.unit, summaries.axes[n], summaries.gate[n])
+    return (
+        Sensing(flat, neighbours[n], feedback, probes, senses, contrast_weight[n], conv),
+        Steering(flat, conv, filters, gate, shares[n], bias[n], correct, summary),
+    )
+
+
+@kernel
+def _refine(
+    sensing: Sensing,
+    steering: Steering,
+    whole: _Map,
+    places: Indices,
+    own: _Map,
+    offsets: Indices,
+    refined: Floats,
+) -> None:
+    """`places` has each window's top, column and lane. Sixteen go through all passes in cache."""
+    (rows, signals, signs), first, end = own, simd.variable_int(1), simd.variable_int(1 + WINDOW)
+    for group in range(len(refined)):
+        _gather(whole, places[group * LANES : (group + 1) * LANES], own, offsets)
+        for number in range(len(sensing.neighbours)):
+            before, after = _pass_of(sensing, steering, number)
+            for y in range(first, end):
+                sense(before, rows, signals, signs, y)
+            steer(after, rows, signals, signs, signs, first, end)
+        for y, x, output in np.ndindex(*refined.shape[1:4]):
+            put(refined, group, y, x, output, get(signals.correction, 1 + y, 1 + x, output))
+
+
+@helper
+def _gather(whole: _Map, windows: Indices, own: _Map, offsets: Indices) -> None:
+    (rows, signals, signs), (own_rows, own_signals, own_signs) = whole, own
+    for y in range(_FRAMED):
+        source = rows, windows, y - 1, offsets
+        _regroup(signals.correction, source, own_signals.correction[y], signals.base.shape[2])
+        _regroup(signs, source, own_signs[y, own_rows.margin - 1 :][:_FRAMED], signs.shape[2])
+        if 1 <= y <= WINDOW:
+            _regroup(rows.trunk, source, own_rows.trunk[y], rows.trunk.shape[2])
+            _regroup(signals.bank, source, own_signals.bank[y], signals.bank.shape[2])
+            measures = simd.variable_int(LOG_CONTRAST + 1)
+            _regroup(signals.measures, source, own_signals.measures[y], measures)
 
 
 @kernel
 def _regroup(
-    source: Floats | Words,
-    rows: Rows,
-    places: NDArray[np.intp],
-    down: int,
-    across: int,
+    ring: Floats | Words,
+    source: tuple[Rows, Indices, int, Indices],
     target: Floats | Words,
-    room: Floats,
+    channels: int,
 ) -> None:
-    """Gives each lane of `target` the channels of one window's token, from a ring.
-
-    Sixteen channels are turned so that each lane's lie in one vector, picked, and turned back.
-    """
-    by_source, by_target, (_, columns, channels, _) = room[0], room[1], source.shape
-    for block in range(0, len(target), LANES):
-        first, turned = min(block, len(target) - LANES), -1
-        for number in range(len(places)):
-            token = slot(rows, places[number, 0] + down) * columns + places[number, 1] + across
-            if token != turned:  # windows that follow each other often share their vectors
-                transpose(source, (token * channels + first) * LANES, LANES, by_source, 0, LANES)
-                turned = token
-                for channel in range(LANES):
-                    prefetch(source.ctypes.data, (token + 1) * channels + first + channel)
-            put(by_target, number, get(by_source, places[number, 2]))
-        transpose(by_target, 0, LANES, target, first * LANES, LANES)
-
-
-@helper
-def _copy_lane(source: Floats | Words, lane: int, target: Floats | Words, place: int) -> None:
-    for channel in range(len(source)):
-        target[channel, np.uintp(place)] = source[channel, np.uintp(lane)]
-
-
-@kernel
-def _gather(whole: _Map, places: NDArray[np.intp], own: _Map, room: Floats) -> None:
-    """`places` has each window's top, column and lane."""
-    rows, signals, outputs = whole.rows, whole.signals, whole.signals.base.shape[2]
-    for first in range(0, len(places), LANES):
-        some, top = places[first : first + LANES], first // LANES * _FRAMED + 1
-        for down in range(-1, WINDOW + 1):
-            for across in range(-1, WINDOW + 1):
-                row, inside = top + down, 0 <= down < WINDOW and 0 <= across < WINDOW
-                correction = own.signals.correction[row, across + 1][:outputs]
-                _regroup(signals.correction, rows, some, down, across + 1, correction, room)
-                if inside:
-                    trunk, bank = own.rows.trunk[row, across], own.signals.bank[row, across]
-                    _regroup(rows.trunk, rows, some, down, across, trunk, room)
-                    _regroup(signals.bank, rows, some, down, across, bank, room)
-                for to in range(len(some)):
-                    place, x, lane = (
-                        slot(rows, some[to, 0] + down),
-                        some[to, 1] + across,
-                        some[to, 2],
-                    )
-                    if inside:
-                        measures = signals.measures[place, x][:DEVIATION]
-                        _copy_lane(measures, lane, own.signals.measures[row, across], to)
-                    else:
-                        signs = whole.signs[place, rows.margin + x]
-                        _copy_lane(signs, lane, own.signs[row, own.rows.margin + across], to)
-
-
-@kernel
-def _run(sensing: Sensing, conv: Binary, steering: Steering, own: _Map, windows: int) -> None:
-    rows, signals, signs = own
-    values, bits = signals.first[0][:TRUNK_WIDTH], signals.codes[0][: 9 * _WORDS]
-    for top in range(1, -(-windows // LANES) * _FRAMED, _FRAMED):
-        sense(sensing, rows, signals, top, top + WINDOW)
-        for y in range(top, top + WINDOW):
-            pack_row(conv.threshold, rows, signs, values, y)
-        convolve_rows(conv, rows, signs, values, bits, top, top + WINDOW)
-        steer(steering, rows, signals, top, top + WINDOW)
-
-
-@kernel
-def _collect(correction: Floats, results: Floats) -> None:
-    """`results` has room for whole groups of windows."""
-    outputs = results.shape[3]
-    for group in range(len(results) // LANES):
-        for down, across in np.ndindex(WINDOW, WINDOW):
-            source = correction[group * _FRAMED + 1 + down, 1 + across]
-            target = results[group * LANES, down, across]
-            for first in range(0, outputs, LANES):
-                transpose(source, first * LANES, LANES, target, first, WINDOW**2 * outputs)
+    """Gives each lane of `target` one row of a window, with its frame if there is room for that."""
+    (rows, windows, down, offsets), (_, columns, pitch, _) = source, ring.shape
+    margin = (columns - rows.columns - len(target) + WINDOW) // 2
+    for lane in range(LANES):
+        top, left, held_in = windows[min(lane, len(windows) - 1)]
+        token = slot(rows, top + down) * columns + margin + left
+        offsets[lane] = token * pitch * LANES + held_in
+    for x in range(len(target)):
+        for channel in range(channels):
+            vector = x * pitch + channel
+            for lane in range(0, LANES, 5):  # neighbouring windows share their vectors
+                prefetch(ring.ctypes.data, offsets[lane] // LANES + vector + _AHEAD)
+            put(target, x, channel, gather(ring, offsets, vector * LANES))
 
 
 @kernel
 def _blend(
-    rows: Rows, signals: Signals, places: NDArray[np.intp], weights: Floats, results: Floats
+    refined: Floats, weights: Floats, start: int, rows: Rows, correction: Floats, offsets: Indices
 ) -> None:
-    for number in range(len(places)):
-        top, left, lane = places[number, 0], places[number, 1], np.uintp(places[number, 2])
-        for down in range(WINDOW):
-            for across in range(WINDOW):
-                held = signals.correction[slot(rows, top + down), 1 + left + across]
-                refined = results[number, down, across]
-                for output in range(len(refined)):
-                    held[output, lane] += (refined[output] - held[output, lane]) * weights[number]
+    """The picked windows lie in `refined` in the order of their `weights`."""
+    count, outputs = 0, refined.shape[3]
+    for down, across in np.ndindex(*weights.shape[:2]):
+        before, weight = count, get(weights, down, across)
+        for lane in range(LANES):
+            is_picked = weights[down, across, lane] > 0
+            number = count if is_picked else 0
+            offsets[lane] = number // LANES * WINDOW**2 * outputs * LANES + number % LANES
+            count += is_picked
+        for token in range(WINDOW**2 if count > before else 0):
+            y, x = start + WINDOW * down + token // WINDOW, WINDOW * across + token % WINDOW
+            held = correction[slot(rows, y), 1 + x]
+            for output in range(outputs):
+                prefetch(held.ctypes.data, output + WINDOW * outputs)
+                change = gather(refined, offsets, (token * outputs + output) * LANES)
+                change = change - get(held, output)
+                put(held, output, simd.multiply_add(change, weight, get(held, output)))

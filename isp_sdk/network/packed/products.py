@@ -1,5 +1,7 @@
 """The innermost loop of a matrix product: a group of columns times a panel of outputs."""
 
+from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 from numba.core import cgutils, types
@@ -7,7 +9,7 @@ from numba.extending import intrinsic
 
 from isp_sdk.kernels import instructions
 from isp_sdk.kernels.cpu import TARGET, Target
-from isp_sdk.kernels.simd import FLOAT_LANES, WORD_LANES, broadcast, call_llvm
+from isp_sdk.kernels.simd import FLOAT_LANES, WORD_LANES, broadcast, call_llvm, helper, vector_of
 
 UNROLLED = 4
 """A layer's depth, in words, is a multiple of it."""
@@ -85,45 +87,79 @@ def _vector(builder: Any, pointer: Any, lanes: Any, offset: Any) -> Any:
     return builder.gep(builder.bitcast(pointer, lanes.as_pointer()), [offset])
 
 
-def panel_product(packing: int) -> Any:
-    """(weights, starts, scales, codes, out, first, add): a panel, as `dense.Dense` lays it out.
+_VECTOR = vector_of(types.float32)
+_PANEL = types.UniTuple(_VECTOR, group_size(TARGET) * panel_size(TARGET))
 
-    `codes` and `out` are a group's, and `first` is the panel's first output.
+
+def panel_product(packings: set[int]) -> Any:
+    """(layer, panel, codes): one panel of a `dense.Dense`, for each column of a group.
+
+    The result stays in registers, for a function that is `over_panel`.
     """
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        weights, starts, scales, codes, out = (
-            context.make_array(kind)(context, builder, value)
-            for kind, value in zip(signature.args[:5], values[:5], strict=True)
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        (kind, _, of_codes), (layer, panel, codes) = signature.args, values
+        index, size = cgutils.intp_t, panel_size(TARGET)
+        fields = dict(zip(kind.fields, cgutils.unpack_tuple(builder, layer), strict=True))
+
+        def row(array_type: Any, array: Any, number: Any) -> Any:
+            view = context.make_array(array_type)(context, builder, array)
+            stride = builder.extract_value(view.strides, 0)
+            return cgutils.pointer_add(builder, view.data, builder.mul(number, stride))
+
+        weights, span, starts, scales = (
+            row(kind[kind.fields.index(name)], fields[name], panel)
+            for name in ("weights", "spans", "starts", "scales")
         )
-        index, group = cgutils.intp_t, range(group_size(TARGET))
+        group = [row(of_codes, codes, index(n)) for n in range(group_size(TARGET))]
+        skipped, depth = (
+            builder.zext(builder.load(builder.gep(span, [index(n)])), index) for n in range(2)
+        )
+        weights = builder.gep(weights, [builder.mul(skipped, index(size))])
+        columns = [_vector(builder, c, WORD_LANES, builder.add(skipped, index(1))) for c in group]
+        result = cgutils.alloca_once(builder, context.get_value_type(_PANEL))
+        for packing in sorted(packings):
+            is_used = builder.icmp_signed("==", fields["packing"], index(packing))
+            with builder.if_then(is_used):
+                sums = sum_panel(builder, TARGET, packing, weights, depth, starts, columns)
+                builder.store(cgutils.pack_array(builder, [*chain(*sums)]), result)
+        totals = cgutils.unpack_tuple(builder, builder.load(result))
+        units = [builder.load(builder.bitcast(c, FLOAT_LANES.as_pointer()), align=4) for c in group]
+        scaled = [
+            builder.fmul(builder.fmul(total, _spread(builder, scales, n % size)), units[n // size])
+            for n, total in enumerate(totals)
+        ]
+        return cgutils.pack_array(builder, scaled)
 
-        def channel(array: Any, column: int, number: Any) -> Any:
-            before = builder.mul(builder.extract_value(array.shape, 1), index(column))
-            return _vector(builder, array.data, FLOAT_LANES, builder.add(before, number))
+    def typer(_: Any, layer: Any, panel: Any, codes: Any) -> Any:
+        return _PANEL(layer, types.intp, codes), generate
 
-        depth = builder.extract_value(weights.shape, 0)
-        columns = [channel(codes, column, index(1)) for column in group]
-        totals = sum_panel(builder, TARGET, packing, weights.data, depth, starts.data, columns)
-        results = []
-        for column in group:
-            unit = builder.load(channel(codes, column, index(0)), align=4)
-            first = channel(out, column, values[5])
-            for output, total in enumerate(totals[column]):
-                scaled = builder.fmul(total, _spread(builder, scales.data, output))
-                results.append((scaled, unit, builder.gep(first, [index(output)])))
-        with builder.if_else(values[6]) as (adding, replacing):
-            with adding:
-                for scaled, unit, place in results:
-                    held = builder.load(place, align=4)
-                    builder.store(call_llvm(builder, "fmuladd", scaled, unit, held), place, align=4)
-            with replacing:
-                for scaled, unit, place in results:
-                    builder.store(builder.fmul(scaled, unit), place, align=4)
+    return intrinsic(typer)
 
-    def typer(
-        _: Any, weights: Any, starts: Any, scales: Any, codes: Any, out: Any, first: Any, add: Any
-    ) -> Any:
-        return types.none(weights, starts, scales, codes, out, types.intp, types.boolean), generate
+
+def over_panel(function: Callable[..., None]) -> Any:
+    """Unrolls `function(column, output, *operands)` over a panel, as `function(panel, *operands)`.
+
+    Each call gets its own element of the operands that are products. So they are used as they
+    leave the registers: a store costs several times what a multiplication does.
+    """
+    compiled, size = helper(function), panel_size(TARGET)
+
+    def typer(typing: Any, panel: Any, *operands: Any) -> Any:
+        callee = types.Dispatcher(compiled)
+        kinds = [_VECTOR if kind == _PANEL else kind for kind in operands]
+        each_call = typing.resolve_function_type(callee, (types.intp, types.intp, *kinds), {})
+
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+            call, index = context.get_function(callee, each_call), cgutils.intp_t
+            first, given = builder.mul(values[0], index(size)), values[1]
+            for n in range(len(_PANEL)):
+                own = [
+                    builder.extract_value(given, [number, n] if kind == _PANEL else number)
+                    for number, kind in enumerate(operands)
+                ]
+                call(builder, [index(n // size), builder.add(first, index(n % size)), *own])
+
+        return types.none(types.intp, types.StarArgTuple.from_types(operands)), generate
 
     return intrinsic(typer)

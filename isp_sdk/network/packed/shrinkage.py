@@ -34,7 +34,7 @@ from isp_sdk.network.packed.outer_layers import (
     read_token_row,
     store_detail,
 )
-from isp_sdk.network.packed.signals import DEVIATION, DOUBT, Signals
+from isp_sdk.network.packed.signals import BASE_COLOR, DEVIATION, DOUBT, Signals
 from isp_sdk.network.packed.wavefront import Rows, slot
 
 
@@ -122,13 +122,16 @@ def _shrink(layer: Shrinkage, contrast: Vector, detail: Floats, cleaned: Floats)
 
 
 @helper
-def _add_means(means: Floats, variances: Floats, base: Floats) -> None:
+def _add_means(means: Floats, variances: Floats, base: Floats, measures: Floats) -> None:
     """The curve bends, so noise has lowered each mean."""
     for color in range(3):
         mean, variance = get(means, color), get(variances, color)
         unbiased = mean + variance * 0.7 / (simd.maximum(mean, 0.04045) + 0.055)
+        total = simd.floats(0)
         for site in range(SITES):
+            total = total + get(base, 3 * site + color)
             put(base, 3 * site + color, get(base, 3 * site + color) + unbiased)
+        put(measures, BASE_COLOR + color, simd.multiply_add(total, 1 / SITES, unbiased))
 
 
 @helper
@@ -204,6 +207,10 @@ def analyse_noisy(
             base, trunk = signals.base[place, group_at(first)], rows.trunk[place, group_at(first)]
             multiply(layer.synthesis, codes, base, trunk[:0])
             for each in range(GROUP):
-                _add_means(work[each], work[each][3:6], base[each])
+                _add_means(
+                    work[each], work[each][3:6], base[each], signals.measures[place, first + each]
+                )
                 quantise(work[each][6:], layer.context.packing, codes[each])
-            add_product(layer.context, codes, trunk, signals.base[place, group_at(first + GROUP)])
+            add_product(
+                layer.context, codes, trunk, signals.measures[place, group_at(first + GROUP)]
+            )

@@ -6,17 +6,16 @@ of their difference, in deviations of the noise, weakens the pull, and the trunk
 Reference: `tests/references/network/packed/smoothing.py`.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from isp_sdk.kernels import simd
-from isp_sdk.kernels.lanes import Floats, Words, get, put
+from isp_sdk.kernels.lanes import Floats, Words, get, prefetch, put
 from isp_sdk.kernels.simd import Vector, helper, kernel
 from isp_sdk.network.architecture import TRUNK_WIDTH
 from isp_sdk.network.denoising import NEIGHBOURS, OUTSIDE
-from isp_sdk.network.packed.binary import Weights, normalise
+from isp_sdk.network.packed.binary import Weights, moments
 from isp_sdk.network.packed.dense import (
     FINE,
     GROUP,
@@ -27,36 +26,43 @@ from isp_sdk.network.packed.dense import (
     rescale,
 )
 from isp_sdk.network.packed.outer_layers import SITES
-from isp_sdk.network.packed.signals import DEVIATION, Signals
-from isp_sdk.network.packed.wavefront import Operation, Rows, finish_signs, slot
+from isp_sdk.network.packed.signals import BASE_COLOR, DEVIATION, PULL, Signals
+from isp_sdk.network.packed.wavefront import Operation, Rows, bound, slot
+
+
+class Summary(NamedTuple):
+    """What smoothing reads of each token. A pass works it out, since it has the token at hand."""
+
+    unit: float
+    """The size of a correction of 1."""
+    axes: Floats
+    gate: Floats
+    """Each row sums to 0, so that the trunk need not be centred."""
+
+    @staticmethod
+    def none() -> "Summary":
+        return Summary(0.0, np.zeros((0, 3), np.float32), np.zeros((0, TRUNK_WIDTH), np.float32))
 
 
 class Smoothing(NamedTuple):
     spacing: int
-    unit: float
-    """The size of a correction of 1."""
-    axes: Floats
+    summary: Summary
     stopping: Floats
-    gate: Floats
     spread: Dense
 
     @staticmethod
     def of(weights: Weights, name: str, spacing: int) -> "Smoothing":
+        axes, gate = weights[f"{name}.axes"].reshape(3, 3), weights[f"{name}.gate"]
         return Smoothing(
             spacing,
-            unit=float(weights["deviation"][0]),
-            axes=weights[f"{name}.axes"].reshape(3, 3),
+            Summary(float(weights["deviation"][0]), axes, gate - gate.mean(1, keepdims=True)),
             stopping=np.exp(weights[f"{name}.log_stopping"]).reshape(3, 3),
-            gate=weights[f"{name}.gate"],
             spread=Dense.of(weights[f"{name}.spread"], FINE),
         )
 
-    def operations(self, rows: Rows, signals: Signals) -> list[Operation]:
-        shared = self, rows, signals, rows.ring_of_signs(3)
-        return [
-            Operation(partial(_mean_colors, *shared)),
-            Operation(partial(_pull, *shared), looks_below=self.spacing),
-        ]
+    def operation(self, rows: Rows, signals: Signals, colors: Words) -> Operation:
+        """`colors` is the ring that `summarise` fills. Beyond the map it holds 0."""
+        return Operation(bound(_pull, self, rows, signals, colors), looks_below=self.spacing)
 
 
 @helper
@@ -65,72 +71,66 @@ def _dot(weights: Floats, x: Vector, y: Vector, z: Vector, start: float) -> Vect
     return simd.multiply_add(z, weights[2], simd.multiply_add(y, weights[1], total))
 
 
-@kernel
-def _mean_colors(
-    layer: Smoothing, rows: Rows, signals: Signals, colors: Words, start: int, stop: int
+@helper
+def summarise(
+    layer: Summary, rows: Rows, signals: Signals, colors: Words, place: int, column: int
 ) -> None:
-    """Each token's mean colour so far, on the layer's axes. Beyond the map the ring holds 0."""
-    means = signals.first[0]
-    for y in range(start, stop):
-        place = slot(rows, y)
-        for column in range(rows.columns):
-            base, correction = signals.base[place, column], signals.correction[place, column + 1]
-            for color in range(3):
-                total = simd.floats(0)
-                for output in range(color, 3 * SITES, 3):
-                    change = get(correction, output)
-                    total = total + simd.multiply_add(change, layer.unit, get(base, output))
-                put(means, color, total * (1 / SITES))
-            for axis in range(3):
-                value = _dot(layer.axes[axis], get(means, 0), get(means, 1), get(means, 2), OUTSIDE)
-                put(colors, place, rows.margin + column, axis, simd.as_words(value))
-        finish_signs(rows, colors[place])
+    """A token's mean colour so far, on the layer's axes, and the trunk's gate on each axis."""
+    correction, measures = signals.correction[place, column + 1], signals.measures[place, column]
+    red = green = blue = simd.floats(0)
+    for site in range(SITES):
+        red, green = red + get(correction, 3 * site), green + get(correction, 3 * site + 1)
+        blue = blue + get(correction, 3 * site + 2)
+    share = layer.unit / SITES
+    red = simd.multiply_add(red, share, get(measures, BASE_COLOR))
+    green = simd.multiply_add(green, share, get(measures, BASE_COLOR + 1))
+    blue = simd.multiply_add(blue, share, get(measures, BASE_COLOR + 2))
+    for axis in range(3):
+        value = _dot(layer.axes[axis], red, green, blue, OUTSIDE)
+        put(colors, place, rows.margin + column, axis, simd.as_words(value))
+
+    trunk = rows.trunk[place, column]
+    a = b = c = simd.floats(0)
+    for channel in range(TRUNK_WIDTH):
+        a = simd.multiply_add(get(trunk, channel), layer.gate[0, channel], a)
+        b = simd.multiply_add(get(trunk, channel), layer.gate[1, channel], b)
+        c = simd.multiply_add(get(trunk, channel), layer.gate[2, channel], c)
+    _, scale = moments(trunk)
+    for axis, gate in enumerate((a, b, c)):
+        put(measures, PULL + axis, simd.multiply_add(gate, scale, 1.0))
+
+
+@helper
+def _find_pulls(
+    layer: Smoothing, rows: Rows, colors: Words, y: int, column: int, measures: Floats, out: Floats
+) -> None:
+    own, scale = colors[slot(rows, y), rows.margin + column], 1.0 / get(measures, DEVIATION)
+    for number in range(len(NEIGHBOURS)):
+        down, across = NEIGHBOURS[number]
+        row = slot(rows, y + down * layer.spacing)
+        other = colors[row, rows.margin + column + across * layer.spacing]
+        a = (simd.as_floats(get(other, 0)) - simd.as_floats(get(own, 0))) * scale
+        b = (simd.as_floats(get(other, 1)) - simd.as_floats(get(own, 1))) * scale
+        c = (simd.as_floats(get(other, 2)) - simd.as_floats(get(own, 2))) * scale
+        for axis, step in enumerate((a, b, c)):
+            stopping = _dot(layer.stopping[axis], a * a, b * b, c * c, 1.0)
+            put(out, 3 * number + axis, step * get(measures, PULL + axis) / (stopping * stopping))
 
 
 @kernel
 def _pull(
     layer: Smoothing, rows: Rows, signals: Signals, colors: Words, start: int, stop: int
 ) -> None:
-    pulls, gates, codes = signals.first[0], signals.second[0], signals.codes
+    pulls, codes = signals.first[0][: 3 * len(NEIGHBOURS)], signals.codes
     for y in range(start, stop):
-        place = slot(rows, y)
-        for column in range(rows.columns):
-            normalise(rows.trunk[place, column], pulls)
-            a = b = c = simd.floats(1)
-            for channel in range(TRUNK_WIDTH):
-                feature = get(pulls, channel)
-                a = simd.multiply_add(feature, layer.gate[0, channel], a)
-                b = simd.multiply_add(feature, layer.gate[1, channel], b)
-                c = simd.multiply_add(feature, layer.gate[2, channel], c)
-            for axis, gate in enumerate((a, b, c)):
-                put(gates, axis, gate)
-
-            deviation, middle = (
-                get(signals.measures, place, column, DEVIATION),
-                rows.margin + column,
-            )
-            own, scale = colors[place, middle], 1.0 / deviation
-            for number in range(len(NEIGHBOURS)):
-                down, across = NEIGHBOURS[number]
-                row = slot(rows, y + down * layer.spacing)
-                other = colors[row, middle + across * layer.spacing]
-                for axis in range(3):
-                    step = simd.as_floats(get(other, axis)) - simd.as_floats(get(own, axis))
-                    put(pulls, 3 * number + axis, step * scale)
-                a, b, c = (
-                    get(pulls, 3 * number),
-                    get(pulls, 3 * number + 1),
-                    get(pulls, 3 * number + 2),
-                )
-                for axis in range(3):
-                    stopping = _dot(layer.stopping[axis], a * a, b * b, c * c, 1.0)
-                    step = get(pulls, 3 * number + axis) * get(gates, axis)
-                    put(pulls, 3 * number + axis, step / (stopping * stopping))
-            each = column % GROUP
-            quantise(pulls[: 3 * len(NEIGHBOURS)], layer.spread.packing, codes[each])
-            rescale(codes[each], deviation * (1 / layer.unit))
-            if each == GROUP - 1:
-                correction = signals.correction[place, group_at(column - each + 1)]
-                add_product(
-                    layer.spread, codes, correction, rows.trunk[place, group_at(column + 1)]
-                )
+        measures, correction = signals.measures[slot(rows, y)], signals.correction[slot(rows, y)]
+        for first in range(0, rows.columns, GROUP):
+            for channel in range(GROUP * measures.shape[1]):
+                prefetch(measures.ctypes.data, (first + GROUP) * measures.shape[1] + channel)
+            for each in range(GROUP):
+                _find_pulls(layer, rows, colors, y, first + each, measures[first + each], pulls)
+                quantise(pulls, layer.spread.packing, codes[each])
+                deviation = get(measures, first + each, DEVIATION)
+                rescale(codes[each], deviation * (1 / layer.summary.unit))
+            own, following = correction[group_at(first + 1)], group_at(first + 1 + GROUP)
+            add_product(layer.spread, codes, own, correction[following])

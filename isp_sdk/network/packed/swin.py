@@ -6,7 +6,6 @@ a query takes the plain mean of the values whose logits come near its largest.
 Reference: `tests/references/network/packed/swin.py`.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,8 +21,15 @@ from isp_sdk.network.architecture import (
     Grid,
     relative_offsets,
 )
-from isp_sdk.network.packed.binary import Binary, Weights, add_projection, normalise, pack, project
-from isp_sdk.network.packed.wavefront import Operation, Rows, finish_signs, slot
+from isp_sdk.network.packed.binary import (
+    Binary,
+    Weights,
+    add_projection,
+    add_weighed,
+    pack_normalised,
+    weigh_to_signs,
+)
+from isp_sdk.network.packed.wavefront import Operation, Rows, bound, finish_signs, slot
 
 _WIDTH = TRUNK_WIDTH // 2
 _TOKENS = WINDOW * WINDOW
@@ -68,13 +74,13 @@ class BiSwin(NamedTuple):
             masks=vectors(_TOKENS),
             values=words(_WIDTH),
             logits=vectors(_TOKENS),
-            work=vectors(3 * _WIDTH),
+            work=vectors(_WIDTH),
             bits=words(2),
         )
         signs, zeros = rows.ring_of_signs(3), np.zeros(3 * _WIDTH, np.float32)
         return [
-            Operation(partial(_pack_qkv, self.qkv, zeros, rows, signs, window.work, window.bits)),
-            Operation(partial(_attention_and_mlp, self, rows, signs, window), grid=self.grid),
+            Operation(bound(_pack_qkv, self.qkv, zeros, rows, signs, window.bits)),
+            Operation(bound(_attention_and_mlp, self, rows, signs, window), grid=self.grid),
         ]
 
 
@@ -84,7 +90,6 @@ def _pack_qkv(
     zeros: Floats,
     rows: Rows,
     signs: Words,
-    work: Floats,
     bits: Words,
     start: int,
     stop: int,
@@ -92,9 +97,8 @@ def _pack_qkv(
     for y in range(start, stop):
         trunk, line = rows.trunk[slot(rows, y)], signs[slot(rows, y)]
         for column in range(rows.columns):
-            normalise(trunk[column][_WIDTH:], work)
-            project(layer, work, bits, work)
-            pack(zeros, work, line[rows.margin + column])
+            pack_normalised(layer.threshold, trunk[column][_WIDTH:], bits)
+            weigh_to_signs(layer, get(bits, 0), zeros, line[rows.margin + column])
         finish_signs(rows, line)
 
 
@@ -113,9 +117,9 @@ def _attention_and_mlp(
                     queries = signs[place, rows.margin + column]
                     _attend(block.sharpness, block.position_bias, token, queries, window)
                     add_projection(block.project, work, bits, trunk[_WIDTH:])
-                    normalise(trunk[_WIDTH:], work)
-                    project(block.widen, work, bits, work)
-                    add_projection(block.narrow, work, bits, trunk[_WIDTH:])
+                    pack_normalised(block.widen.threshold, trunk[_WIDTH:], bits)
+                    weigh_to_signs(block.widen, get(bits, 0), block.narrow.threshold, bits)
+                    add_weighed(block.narrow, bits, trunk[_WIDTH:])
 
 
 @kernel

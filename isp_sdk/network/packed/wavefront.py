@@ -4,8 +4,10 @@ Only the rows in flight are kept, in rings, so they stay in cache and height cos
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 
 from isp_sdk.kernels.lanes import (
@@ -54,19 +56,24 @@ class Operation(NamedTuple):
     """For one that takes whole bands of windows."""
 
 
+def bound(kernel: Any, *arguments: Any) -> Callable[[int, int], None]:
+    """A kernel with all but its start and stop. Numba would work out their types at every call."""
+    kinds = (*map(numba.typeof, arguments), numba.intp, numba.intp)
+    return partial(kernel.compile(kinds), *arguments)
+
+
 def advance(operations: Sequence[Operation], height: int, step: int) -> Iterator[int]:
     """Yields how many rows are finished. They must be used before the next step."""
-    done = [0] * len(operations)
+    done, front = [0] * len(operations), 0
     while done[-1] < height:
-        ready = min(done[0] + step, height)
+        front = ready = front + step
         for index, operation in enumerate(operations):
-            if ready < height:
-                ready -= operation.looks_below
-                if operation.grid:
-                    ready -= (ready + operation.grid.top) % operation.grid.side
-            if ready > done[index]:
-                operation.run(done[index], ready)
-                done[index] = ready
+            ready -= operation.looks_below
+            if operation.grid:
+                ready -= (ready + operation.grid.top) % operation.grid.side
+            if (stop := min(ready, height)) > done[index]:
+                operation.run(done[index], stop)
+                done[index] = stop
         yield done[-1]
 
 
