@@ -92,9 +92,9 @@ def with_grating(scene: Floats, random: Generator) -> Floats:
 
 
 def uneven_light(side: int, random: Generator) -> Floats:
-    """(side, side): from sunlight into a shadow up to eight stops deep."""
+    """(side, side): from sunlight into a shadow up to eight stops deep, or a window's frame."""
     rows, columns = np.indices((side, side), np.float32) - side * random.uniform(0.2, 0.8)
-    angle, width = random.uniform(0, 2 * np.pi), between(random, 4, 120)
+    angle, width = random.uniform(0, 2 * np.pi), between(random, 1.5, 120)
     depth = (0.5 + (rows * np.sin(angle) + columns * np.cos(angle)) / width).clip(0, 1)
     return np.asarray(2 ** (-random.uniform(2, 8) * depth * depth * (3 - 2 * depth)), np.float32)
 
