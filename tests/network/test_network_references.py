@@ -24,8 +24,8 @@ from isp_sdk.network.architecture import GRIDS
 from isp_sdk.network.denoising import Denoising, TileNoise
 from isp_sdk.network.packed import dense
 from isp_sdk.network.packed.binary import Binary, normalise, project
-from isp_sdk.network.packed.encoder import Encoder as PackedEncoder
 from isp_sdk.network.packed.blocks import block_parts
+from isp_sdk.network.packed.encoder import Encoder as PackedEncoder
 from isp_sdk.network.packed.engine import PackedEngine
 from isp_sdk.network.packed.wavefront import Rows, advance
 from isp_sdk.network.thumbnail import shrunk
