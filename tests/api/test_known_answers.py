@@ -14,9 +14,11 @@ from scenes import develop, libraw_linear
 
 import isp_sdk
 from isp_sdk.color.camera import fixed_calibration
-from isp_sdk.io.photos import read_photo
+from isp_sdk.core.cfa import CFA
+from isp_sdk.io.photos import list_photos, read_photo
 from isp_sdk.sensor.recognise import recognise
 from isp_sdk.tools.training.scores import psnr
+from isp_sdk.tools.training.simulate import SENSOR_GAINS, noisy_capture
 
 CASES = [
     "clean", "quad_tagged_as_bayer", "blue_quad_first", "active_area_odd_offset",
@@ -146,9 +148,28 @@ def test_real_dumps_raise_no_false_alarm(data, isp, name, layout):
         ("mcmaster", [], 36.0),
         ("kodak", ["--set", "demosaic.model=bmtnet-fast"], 37.1),
         ("mcmaster", ["--set", "demosaic.model=bmtnet-fast"], 35.2),
+        ("mcmaster", ["--set", "demosaic.model=bmtnet-large"], 36.3),
         ("kodak", ["--pipeline", "hybridevs.yaml"], 37.6),
     ],
 )
 def test_picture_quality(data, isp, folder, options, floor):
     mean = isp("eval", data / "test" / folder, *options).stdout.splitlines()[-1]
     assert float(mean.split()[1]) >= floor
+
+
+@pytest.mark.parametrize(
+    ("model", "gain", "floor"),
+    [
+        ("bmtnet", "low", 35.3),
+        ("bmtnet", "medium", 32.9),
+        ("bmtnet", "high", 29.4),
+        ("bmtnet-fast", "medium", 32.2),
+    ],
+)
+def test_picture_quality_under_noise(data, model, gain, floor):
+    pipeline = isp_sdk.Pipeline.load("hybridevs", {"tone.curve": "none", "demosaic.model": model})
+    scores = []
+    for seed, photo in enumerate(map(read_photo, list_photos(data / "test/mcmaster"))):
+        frame = noisy_capture(photo, CFA.parse("hybridevs"), SENSOR_GAINS[gain], seed)
+        scores.append(psnr(pipeline.run(frame).to_uint8(), photo))
+    assert np.mean(scores) >= floor
