@@ -13,7 +13,6 @@ from isp_sdk.filters.merging.quad_plan import (
     Plan,
     Prediction,
     Scales,
-    ghost_unit,
     mere_noise,
     moved,
 )
@@ -49,26 +48,25 @@ def merged_quads(mosaic: Tensor, plan: Plan, scales: Scales) -> Tensor:
     first = first + (first - CLIPPED).clip(0) * BLOWN_SLOPE
     sites, lights = [plan.shortest], [first * _chosen(gains, plan.shortest) + foot]
     roots = [lights[0].clip(0) ** 0.5]
-    for prediction, noise in zip(plan.filling, scales.filling_noise, strict=True):
+    for number, prediction in enumerate(plan.filling):
         targets, groups = prediction.targets.ravel(), len(prediction.targets)
         guess = _predicted(roots, sites, prediction)
         measured, checked = _chosen(own, targets), prediction.checked.reshape(1, -1, 1, 1)
         residual = (measured * _chosen(gains, targets) + foot).clip(0) ** 0.5 - guess
         weight = ((CLIPPED - measured) * (1 / (CLIPPED - TRUSTED))).clip(0, 1)
         residual = maximum(residual, residual * weight)
-        seen = _limited(residual * checked / ghost_unit(guess.mean(1), foot, *noise))
+        seen = _limited(residual * checked / scales.ghost_unit(guess.mean(1), number))
         by_quad = mix(seen, np.tile(np.eye(4), groups) / groups)
         share = moved(by_quad, (seen**2).mean(1), groups, _blurred) * checked
         light = (guess + residual).clip(0) ** 2
         sites.append(targets)
         lights.append(light + (guess.clip(0) ** 2 - light) * share)
         roots.append(lights[-1].clip(0) ** 0.5)
-    for level, prediction, (shot, read) in zip(
-        range(len(plan.cleaning))[::-1], plan.cleaning, scales.cleaning_noise, strict=True
-    ):
+    for level, prediction in reversed(list(enumerate(plan.cleaning[::-1]))):
+        shot, read = (term / NOISE_UNIT * _chosen(gains, sites[level]) for term in scales.noise)
         guess = _predicted(roots[level + 1 :], sites[level + 1 :], prediction).clip(0) ** 2
         change = (guess - lights[level]) * prediction.checked.reshape(1, -1, 1, 1)
-        variance = (guess - foot).clip(0) * (shot / NOISE_UNIT**2) + (read / NOISE_UNIT) ** 2
+        variance = (guess - foot).clip(0) * (shot / NOISE_UNIT) + read**2
         energy = (_limited(change / (variance**0.5 * NOISE_UNIT)) ** 2).mean(1)
         energy = energy * float(prediction.checked.size / max(prediction.checked.sum(), 1))
         lights[level] = lights[level] + change * mere_noise(energy, _blurred)

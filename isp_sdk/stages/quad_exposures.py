@@ -140,7 +140,9 @@ class QuadMerge(NamedTuple):
     def step(self, scaling: Step) -> Step:
         """After a step that puts each pixel on its own scale."""
         plan, by_site = self.plan, self.exposures[places_in_quads(self.cfa).ravel()]
-        scales = self._scales(by_site, np.array(self.noise or (0, 0)))
+        scales = self._scales(
+            by_site.astype(np.float32), np.array(self.noise or (0, 0), np.float32)
+        )
 
         def apply(samples: Samples, region: Rect) -> Samples:
             (height, width), whole = samples.shape, np.ascontiguousarray(samples)

@@ -59,8 +59,8 @@ def test_the_kernels_follow_their_reference(layout, cfa):
     frame = exposed(scene * 2, cfa, exposures)
     mosaic = frame.metadata.levels.normalise(frame.samples, frame.bounds)
     plan = plan_for(cfa, exposures.levels, len(exposures.levels) - 1)
-    by_site = np.array(exposures)[places_in_quads(cfa).ravel()]
-    scales = Scales.of(plan, by_site, 0, np.linspace(0.5, 1, 16), SMALL_PIXEL)
+    by_site = np.float32(exposures)[places_in_quads(cfa).ravel()]
+    scales = Scales.of(plan, by_site, 0, np.linspace(0.5, 1, 16, dtype=np.float32), SMALL_PIXEL)
     expected = reference.merge_quads(mosaic, plan, scales)
     merge_quads(mosaic, plan, scales)
     np.testing.assert_allclose(mosaic, expected, rtol=2e-3, atol=2e-5)
@@ -97,6 +97,17 @@ def test_in_the_shade_every_site_has_the_stated_noise_or_less():
         own = result.samples[y::2, x::2]
         assert own.mean() == pytest.approx(0.002, rel=0.02)
         assert own.std() < 1.1 * np.sqrt(shot * 0.002 + read**2)
+
+
+@pytest.mark.parametrize("level", [0, 0.0005, 0.003])
+def test_noise_is_not_taken_for_motion_or_detail(level):
+    """Either would let the shortest exposure's noise through, in speckles."""
+    frame = exposed(np.full((256, 256, 3), level), QUAD, THREE, camera=True)
+    result = BlackLevel()(frame)
+    clean = level * np.array(frame.metadata.neutral)[QUAD.colours(256, 256)]
+    shot, read = result.metadata.noise
+    rounding = (1 / 959 / 4) ** 2 / 12
+    assert np.abs((result.samples - clean) / np.sqrt(shot * clean + read**2 + rounding)).max() < 7
 
 
 @pytest.mark.parametrize("color", [(0.05, 0.05, 0.05), (0.05, 0.005, 0.005), (0.05, 0, 0.01)])

@@ -30,12 +30,14 @@ BLOWN_SLOPE = 15.0
 NOISE_UNIT = 2.0**-6
 """Deviations are squared in this unit, which keeps them within half precision."""
 
-_FEET = 4.0  # times the read noise, added so that noise around black has a root
+_FEET = 6.0  # times the read noise, added so that noise around black has a root
 _FILLING_NOISE, _CLEANING_NOISE = 1e-4, 1e-3  # the variances that the filters allow for
+_GHOST_DEVIATIONS = 1.8  # of the noise that the prediction came with
 _FAINTEST_GHOST = 0.02  # of a root; ratios may be off by as much
 _CHANCE, _CHANCE_BY_QUAD = 0.9, 2.0  # how well a texture's residuals can agree
 _SPREAD = 6.0  # so that a block beside a ghost gives way too
-_NOISE_MARGIN = 1.5
+_NOISE_MARGIN = 1.3
+_MOST_REPLACED = 0.85  # detail that is fainter than the noise keeps a trace
 
 Blur = Callable[[Any], Any]
 """Filters each plane with `BLUR` on both axes. Zeros lie outside."""
@@ -64,7 +66,7 @@ class Plan(NamedTuple):
 
     @property
     def halo(self) -> int:
-        return BLOCK * (4 * len(self.filling) + 2 * len(self.cleaning))
+        return BLOCK * (4 * len(self.filling) + 3 * len(self.cleaning))
 
 
 class Scales(NamedTuple):
@@ -75,31 +77,39 @@ class Scales(NamedTuple):
     whites: Any
     """For each plane, where the shortest exposure clips."""
     foot: Any
-    filling_noise: tuple[Any, ...]
-    """The (shot, read) of the level that each filling predicts from."""
-    cleaning_noise: tuple[Any, ...]
+    noise: tuple[Any, Any]
+    """A pixel's own shot and read noise."""
+    filling_gains: tuple[Any, ...]
+    """The largest gain in the level that each filling predicts from."""
 
     @staticmethod
-    def of(plan: Plan, exposures: Any, usual: Any, balance: Floats, noise: Any) -> "Scales":
-        """`exposures` and `balance` have one for each plane. `noise` is a pixel's own (shot, read).
+    def of(
+        plan: Plan, exposures: Any, usual: int, balance: Floats, noise: tuple[Any, Any]
+    ) -> "Scales":
+        """`exposures` and `balance`, whose largest is 1, have one for each plane.
 
-        `usual` is the plane whose noise the result is to have.
+        `usual` is a plane whose noise the result is to have.
         """
-
-        def noise_in(plane: int) -> tuple[Any, Any]:
-            gain = shortfalls[plane : plane + 1] * float(balance.mean())
-            return noise[0] * gain, noise[1] * gain
-
-        longest = int(plan.filling[-1].targets[0, 0])
-        shortfalls = exposures[longest : longest + 1] / exposures
-        firsts = [int(plan.shortest[0]), *(int(each.targets[0, 0]) for each in plan.filling)]
+        *shorter, longest = (
+            np.s_[plane : plane + 1]
+            for plane in (plan.shortest[0], *(each.targets[0, 0] for each in plan.filling))
+        )
+        shortfalls = exposures[longest] / exposures
         return Scales(
             shortfalls * balance,
-            exposures[longest : longest + 1] * balance,
-            noise_in(usual)[1] * _FEET,
-            tuple(map(noise_in, firsts[:-1])),
-            tuple(noise_in(int(each.targets[0, 0])) for each in plan.cleaning),
+            exposures[longest] * balance,
+            noise[1] * shortfalls[usual : usual + 1] * _FEET,
+            noise,
+            tuple(shortfalls[plane] for plane in shorter),
         )
+
+    def ghost_unit(self, root: Any, filling: int) -> Any:
+        """The least residual that counts as motion, where a filling's prediction has this root."""
+        gain = self.filling_gains[filling] / NOISE_UNIT
+        shot, read = self.noise[0] * gain / NOISE_UNIT, self.noise[1] * gain
+        light = (root.clip(0) ** 2 - self.foot).clip(0) + self.foot
+        noise = (shot + read**2 / light) * (_GHOST_DEVIATIONS**2 / 4)
+        return (noise + light * (_FAINTEST_GHOST / NOISE_UNIT) ** 2) ** 0.5 * NOISE_UNIT
 
 
 @lru_cache(maxsize=16)
@@ -153,13 +163,6 @@ def _prediction(
     return Prediction(targets, inputs, np.ascontiguousarray(weights, np.float32), checked)
 
 
-def ghost_unit(root: Any, foot: Any, shot: Any, read: Any) -> Any:
-    """The least residual that counts as motion, where the prediction has this root."""
-    light = root.clip(0) ** 2 + foot
-    noise = (shot / NOISE_UNIT**2 + (read / NOISE_UNIT) ** 2 / light) / 4
-    return (noise + light * (_FAINTEST_GHOST / NOISE_UNIT) ** 2) ** 0.5 * NOISE_UNIT
-
-
 def moved(by_quad: Any, energy: Any, groups: int, blur: Blur) -> Any:
     """From 0 to 1: how far a block's samples give way to their predictions.
 
@@ -179,4 +182,4 @@ def moved(by_quad: Any, energy: Any, groups: int, blur: Blur) -> Any:
 
 def mere_noise(energy: Any, blur: Blur) -> Any:
     """The same share, by Wiener's rule, from the mean square of the residuals over their noise."""
-    return 1 / ((blur(energy) - _NOISE_MARGIN).clip(0) + 1)
+    return _MOST_REPLACED / ((blur(blur(energy)) - _NOISE_MARGIN).clip(0) + 1)

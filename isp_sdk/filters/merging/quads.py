@@ -20,7 +20,6 @@ from isp_sdk.filters.merging.quad_plan import (
     Plan,
     Prediction,
     Scales,
-    ghost_unit,
     mere_noise,
     moved,
 )
@@ -31,10 +30,13 @@ _SITES = BLOCK**2
 
 
 def merge_quads(mosaic: Floats, plan: Plan, scales: Scales) -> None:
-    """In place, in whole blocks: from each pixel's own scale to that of the shortest exposure."""
+    """In place, in whole blocks: from each pixel's own scale to that of the shortest exposure.
+
+    `scales` are float32.
+    """
     rows, columns = (size // BLOCK for size in mosaic.shape)
-    room, foot = -(-columns // LANES) * LANES, np.float32(scales.foot.item())
-    gains, slopes = scales.gains.astype(np.float32), np.zeros(_SITES, np.float32)
+    room, foot = -(-columns // LANES) * LANES, scales.foot[0]
+    gains, slopes = scales.gains, np.zeros(_SITES, np.float32)
     slopes[plan.shortest] = BLOWN_SLOPE
     roots = np.zeros((rows + 2, _SITES, room + 2), np.float32)
     _split(mosaic, gains, slopes, foot, roots)
@@ -48,17 +50,23 @@ def merge_quads(mosaic: Floats, plan: Plan, scales: Scales) -> None:
         _blend(roots, prediction, predicted, shares)
         _repeat_edges(roots, columns)
 
-    for prediction, noise in zip(plan.filling, scales.filling_noise, strict=True):
+    for number, prediction in enumerate(plan.filling):
         _fill(roots, prediction, gains, foot, predicted, measures)
         by_quad, energy, root = (measures[part, :, :columns] for part in (np.s_[:4], 4, 5))
-        unit = ghost_unit(root, foot, *(np.float32(term.item()) for term in noise))
+        unit = scales.ghost_unit(root, number)
         groups = len(prediction.targets)
         give_way(prediction, moved((by_quad / unit)[None], energy / unit**2, groups, _blurred))
-    for prediction, noise in zip(plan.cleaning, scales.cleaning_noise, strict=True):
-        shot, read = (np.float32(term.item()) for term in noise)
-        _weigh_noise(roots, prediction, foot, shot, read, predicted, measures[0])
+    for prediction in plan.cleaning:
+        _weigh_noise(
+            roots,
+            prediction,
+            foot,
+            *(term * gains for term in scales.noise),
+            predicted,
+            measures[0],
+        )
         give_way(prediction, mere_noise(measures[0, :, :columns], _blurred))
-    _join(roots, (1 / scales.whites).astype(np.float32), foot, mosaic)
+    _join(roots, 1 / scales.whites, foot, mosaic)
 
 
 def _repeat_edges(roots: Floats, columns: int) -> None:
@@ -174,8 +182,8 @@ def _weigh_noise(
     roots: Floats,
     prediction: Prediction,
     foot: np.float32,
-    shot: np.float32,
-    read: np.float32,
+    shot: Floats,
+    read: Floats,
     predicted: Floats,
     energies: Floats,
 ) -> None:
@@ -188,9 +196,10 @@ def _weigh_noise(
             energy = simd.floats(0)
             for group in range(len(targets)):
                 for quad in range(4):
+                    site = targets[group, quad]
                     guess = _light(simd.load(predicted, (y, 4 * group + quad, x)))
-                    own = _light(simd.load(roots, (y + 1, targets[group, quad], x + 1)))
-                    variance = simd.maximum(guess - foot, 0.0) * shot + read * read
+                    own = _light(simd.load(roots, (y + 1, site, x + 1)))
+                    variance = simd.maximum(guess - foot, 0.0) * shot[site] + read[site] ** 2
                     residual = (own - guess) * checked[group, quad]
                     energy = energy + residual * residual / variance
             simd.store(energies, (y, x), energy * share)

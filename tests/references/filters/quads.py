@@ -28,18 +28,19 @@ def merge_quads(mosaic, plan, scales):
         inputs = around(root(light[prediction.inputs]), "edge")
         return np.einsum("iyxab,giabq->gqyx", inputs, prediction.weights)
 
-    for prediction, noise in zip(plan.filling, scales.filling_noise, strict=True):
+    for number, prediction in enumerate(plan.filling):
         sites, checked = prediction.targets, prediction.checked[..., None, None]
         guess = predicted(prediction)
         residual = root(light[sites]) - guess
         weight = np.interp(own[sites], [rules.TRUSTED, rules.CLIPPED], [1, 0])
         residual = np.where(residual > 0, residual, residual * weight)
-        seen = checked * residual / rules.ghost_unit(guess.mean(axis=(0, 1)), foot, *noise)
+        seen = checked * residual / scales.ghost_unit(guess.mean(axis=(0, 1)), number)
         share = rules.moved(seen.mean(axis=0)[None], (seen**2).mean(axis=(0, 1)), len(sites), blur)
         kept = squared(guess + residual)
         light[sites] = kept + checked * share * (squared(guess) - kept)
-    for prediction, (shot, read) in zip(plan.cleaning, scales.cleaning_noise, strict=True):
+    for prediction in plan.cleaning:
         sites, checked = prediction.targets, prediction.checked[..., None, None]
+        shot, read = (term * scales.gains[sites, None, None] for term in scales.noise)
         guess = squared(predicted(prediction))
         change = checked * (guess - light[sites])
         energy = (change**2 / (shot * (guess - foot).clip(0) + read**2)).sum(axis=(0, 1))
