@@ -13,6 +13,7 @@ from isp_sdk.core.errors import InputError
 from isp_sdk.core.frame import Domain
 from isp_sdk.core.framing import Shape
 from isp_sdk.core.geometry import Rect
+from isp_sdk.core.metadata import Metadata
 from isp_sdk.filters.borders import Extended
 from isp_sdk.filters.demosaicing.block_filter import BlockFilter
 from isp_sdk.filters.demosaicing.wiener import MAX_REACH
@@ -56,8 +57,8 @@ class Binning(Stage):
         cfa, block = values = self._values(source)
         if self.method == "sharp":
             noise = np.multiply(metadata.average_noise or (0, 0), sum(metadata.gains) / 3)
-            foot, variance = _foot_and_variance(*noise)
-            power = round(math.log(max(variance, 4.0 ** _VARIANCE_POWERS[0]), 4))
+            foot, variance = _foot_and_variance(*noise, metadata)
+            power = round(math.log(np.clip(variance, *4.0 ** _VARIANCE_POWERS[[0, -1]]), 4))
             bank, tile = sharp_filter(cfa, block, not metadata.rendered, 4.0**power), 2048
         else:
             bank, tile, foot = binning_filter(cfa, block), 1024, None
@@ -91,10 +92,12 @@ class Binning(Stage):
         return GraphStep(to_pixels(blocks, block // 2)[:, :, :height, :width], halo=MAX_REACH)
 
 
-def _foot_and_variance(shot: Any, read: Any) -> tuple[Any, Any]:
+def _foot_and_variance(shot: Any, read: Any, metadata: Metadata) -> tuple[Any, Any]:
     """What is added before the roots are taken, and their noise at grey: numbers or tensors."""
+    gain = 2**metadata.hdr_stops  # to an ordinary exposure, which has an HDR capture's subject
+    shot, read = shot * gain, read * gain
     foot = _LEAST_FOOT + 3 * shot + 6 * read
-    return foot, (shot * _GREY + read**2) / (4 * (_GREY + foot))
+    return foot / gain, (shot * _GREY + read**2) / (4 * (_GREY + foot))
 
 
 def _sharp_blocks(source: GraphSource, cfa: CFA, block: int) -> Tensor:
@@ -104,7 +107,7 @@ def _sharp_blocks(source: GraphSource, cfa: CFA, block: int) -> Tensor:
     gain = (source.gains.reshape(1, 3) @ np.full((3, 1), 1 / 3)).reshape(1)
     own = np.divide(metadata.noise or (0, 0), metadata.noise_left)
     noise = source.graph.control("noise", own) * raised * gain
-    foot, variance = _foot_and_variance(noise[:1], noise[1:])
+    foot, variance = _foot_and_variance(noise[:1], noise[1:], metadata)
     passed = at_least(variance / 4.0 ** (_VARIANCE_POWERS[:-1] + 0.5), 1).reshape(1, -1)
     chosen = passed @ np.diff(np.eye(count), axis=0) + np.eye(count)[0]
 

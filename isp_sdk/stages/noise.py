@@ -57,14 +57,20 @@ def stated_noise(setting: NoiseSetting, metadata: Metadata) -> FoundNoise | None
 
 
 def estimated_noise(source: Source) -> FoundNoise:
-    assert source.metadata.cfa
-    if (noise := estimate_noise(_sensor_probe(source), source.metadata.cfa)) is None:
+    """An HDR capture's is that of its shadows, on an ordinary exposure's scale, if it has any."""
+    probe, cfa, gain = _sensor_probe(source), source.metadata.cfa, 2**source.metadata.hdr_stops
+    assert cfa
+    if gain == 1 or (noise := estimate_noise(probe * gain, cfa)) is None:
+        noise, gain = estimate_noise(probe, cfa), 1
+    if noise is None:
         outcome = "the frame shows too little to estimate one, so it is left"
         return FoundNoise(0, 0, "estimated", outcome)
-    outcome = f"it is estimated (shot {noise[0]:.2g}, read {noise[1]:.2g})"
-    if (found := FoundNoise(*noise, "estimated", outcome)).deviation < _FAINTEST_ESTIMATE:
+    if deviation_at_grey(*noise) < _FAINTEST_ESTIMATE:
         return FoundNoise(0, 0, "estimated", "the noise is estimated to be too faint to remove")
-    return found
+    shot, read = noise[0] / gain, noise[1] / gain
+    return FoundNoise(
+        shot, read, "estimated", f"it is estimated (shot {shot:.2g}, read {read:.2g})"
+    )
 
 
 def denoising_step(source: Source, noise: FoundNoise, strength: float) -> Step:

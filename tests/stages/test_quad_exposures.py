@@ -167,8 +167,9 @@ def test_a_bayer_pattern_has_no_quad_exposures():
         BlackLevel()(frame)
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("tag", FAMILIES.values(), ids=str)
+@pytest.mark.parametrize(
+    ("layout", "tag"), [*((each, QUAD) for each in LAYOUTS), ("16,4,4,1", FAMILIES["bayer"])]
+)
 def test_unstated_exposures_are_recognised_and_are_no_event_sites(layout, tag):
     true = parse_quad_exposures(layout)
     metadata = recognise(untold(exposed(SCENE, QUAD, true), tag))
@@ -186,6 +187,12 @@ def test_event_sites_are_told_from_exposures():
         frame.samples[1::2, 1::2] = 120
         plain = recognise(untold(frame))
         assert (plain.cfa, plain.quad_exposures) == (every_quad, None)
+
+
+def test_fine_print_on_a_bayer_sensor_is_not_taken_for_exposures():
+    bars = np.random.default_rng(0).choice([0.05, 0.6], 96).repeat(2)[None, :, None]
+    frame = exposed(np.ones((128, 1, 3)) * bars, FAMILIES["bayer"], camera=True)
+    assert recognise(untold(frame, FAMILIES["bayer"])).quad_exposures is None
 
 
 def test_stripes_that_are_locked_to_the_pixels_get_only_a_note():

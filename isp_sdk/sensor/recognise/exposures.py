@@ -20,6 +20,8 @@ _AGREEING = 0.8
 # Of the mean, in a pattern that alternates from pixel to pixel: more than any lens passes.
 _SHARP_LINES, _SHARP_CHESSBOARD = 0.45, 0.25
 _VARIED_LEVEL, _VARIED_COLOR = 1.8, 1.25
+_BEYOND_COLORS = 7.0  # few lights make one raw colour so many times another
+_ALIKE = 0.08
 _QUADS_SHOW = 0.08  # of the level, between the quads that a 2×2 tag would hide
 
 
@@ -42,19 +44,22 @@ class Exposures(Search[QuadExposures]):
             return None
         ratios = Ratios.of(light_in(frame, squares(frame, side=PATCH)), quads)
         found, means = ratios.shown(), ratios.overall()
-        blown = means > LINEAR
-        differing = [pair for pair in ratios.pairs if abs(pair.logarithm) > np.log(_LEAST_RATIO)]
-        if not (differing or 1 < blown.sum() < 4):
-            return None
-        if differing and np.mean([pair.agreement for pair in differing]) < _AGREEING:
-            return None
         shortest = ratios.means[..., int(np.argmin(found))]
+        # In a bright scene only the shortest may be left. An event pixel is not in every quad.
+        is_left = 1 < np.sum(means > LINEAR) < 4 and shortest.mean(axis=0).max() < LINEAR
+        differing = [pair for pair in ratios.pairs if abs(pair.logarithm) > np.log(_LEAST_RATIO)]
+        if not (differing or is_left):
+            return None
+        if differing and np.median([pair.agreement for pair in differing]) < _AGREEING:
+            return None
         lit_unevenly = _varies(shortest[:, 1], _VARIED_LEVEL)
         colors = (shortest[:, quad] / shortest[:, 1].clip(1e-4) for quad in (0, 3))
         colorful = any(_varies(color, _VARIED_COLOR) for color in colors)
         # On an even surface, one odd pixel in each quad may as well be an event pixel.
         one_is_odd = max(map(len, found.levels)) == 3 and bool(differing)
-        if not (colorful or (is_tagged and (lit_unevenly or not one_is_odd))):
+        if one_is_odd and not (colorful or lit_unevenly):
+            return None
+        if not (is_tagged or (colorful and _cannot_be_bayer(found, shortest))):
             return None
         lines, chessboard = _alternation(np.array(found) if differing else means)
         is_sharp = lines > _SHARP_LINES or chessboard > _SHARP_CHESSBOARD
@@ -105,6 +110,15 @@ def _is_uneven(patches: Patches, is_tagged: bool) -> bool:
     places, quads = sites.mean(axis=(0, 1, 3)), sites.mean(axis=(2, 4))
     has_quads = is_tagged or np.ptp(quads, axis=(1, 2)).mean() > _QUADS_SHOW * quads.mean()
     return bool(has_quads and places.max() > _UNEVEN * places.min())
+
+
+def _cannot_be_bayer(found: QuadExposures, shortest: Values) -> bool:
+    """Bayer's colours keep their ratios too, and a fine print can fake the colours of quads.
+
+    `shortest` is each quad's mean in each patch. Print seldom leaves the two greens alike.
+    """
+    greens = np.median(np.abs(np.log(shortest[:, 1].clip(1e-4) / shortest[:, 2].clip(1e-4))))
+    return bool(max(found) > _BEYOND_COLORS and greens < _ALIKE)
 
 
 def _varies(values: Values, times: float) -> bool:
