@@ -17,7 +17,7 @@ _GREY = 0.556  # where the standard curve shows 18% grey
 def saturating(saturation: float, space: ColorSpace) -> Matrix:
     """A matrix that scales each colour's distance from its luma."""
     to_grey = np.tile(rgb_to_xyz(space)[1], (3, 1))
-    return saturation * (np.eye(3) - to_grey) + to_grey
+    return np.asarray(saturation * (np.eye(3) - to_grey) + to_grey)
 
 
 def with_contrast(values: Any, contrast: Any) -> Any:

@@ -1,6 +1,7 @@
 """The nodes of `filters.finishing.local_tone`."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -47,5 +48,5 @@ def with_curve(pixels: Tensor, curve: Tensor, scene: Tensor, rows: Array, column
 
 def _largest_around(cells: Tensor, reach: int) -> Tensor:
     corners, planes = np.add(cells.shape, 1), cells.reshape(1, 1, *cells.shape)
-    window = {"kernel_shape": (2 * reach,) * 2, "pads": (reach,) * 4}
+    window: dict[str, Any] = {"kernel_shape": (2 * reach,) * 2, "pads": (reach,) * 4}
     return cells.graph.node("MaxPool", [planes], (1, 1, *corners), **window).reshape(*corners)

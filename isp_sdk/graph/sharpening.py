@@ -39,7 +39,7 @@ def needed_amount(luma: Tensor, spans: Sequence[Sequence[tuple[int, int]]]) -> T
     share = weights.mean(1)
     median = quantile(concatenate(steepness), weights / share.clip(1e-4), 0.5, (SOFT, SHARP), 6)
     # The bisection stops half a step short of each end.
-    amount = (0.5 + ((SOFT + SHARP) / 2 - median) * (64 / 63 / (SHARP - SOFT))).clip(0, 1)
+    amount: Tensor = (0.5 + ((SOFT + SHARP) / 2 - median) * (64 / 63 / (SHARP - SOFT))).clip(0, 1)
     enough = at_least(share * (weights.shape[1] / FEWEST_EDGES), 1)
     return (amount * enough).reshape(1)
 

@@ -57,7 +57,7 @@ def write_ultra_hdr(stream: BinaryIO, plain: bytes, frame: Frame, quality: int) 
     stops = _fitted(frame.metadata.hdr_boost, frame)
     top = max(float(stops.max()), _LEAST_STOPS)
     codes = cv2.convertScaleAbs(stops, alpha=255 / top)
-    codes = np.ascontiguousarray(upright(codes, frame.metadata.orientation))
+    codes = np.ascontiguousarray(upright(codes, frame.metadata.orientation), np.uint8)
     # A range that no display has is squeezed, as a display with less headroom squeezes it again.
     gain_map = _gain_map(codes, min(top, MOST_STOPS), quality)
 

@@ -175,7 +175,7 @@ class Tone(Stage):
         if self.curve == "standard":
             shown = self._look_graph(shown, source)
         after = source.step.metadata if source.step else replace(metadata, baseline_exposure=0.0)
-        return GraphStep(shown, after, whole_frame=bool(local))
+        return GraphStep(shown, after)
 
     def _look_graph(self, pixels: Tensor, source: GraphSource) -> Tensor:
         graph = source.graph

@@ -71,7 +71,7 @@ def test_the_users_exposure_is_not_metered_away(stages):
 
 
 def test_noise_and_black_are_not_lifted_into_view():
-    assert codes(frame_of(room(), noise_floor=1e-3))[0, 0] < 20
+    assert codes(frame_of(room(), noise_floor=2e-3))[0, 0] < 20
     on_black = frame_of(lit(photo(128, 256), 0) * (room() > 0.1)[..., None], noise_floor=1e-4)
     assert np.array_equal(codes(on_black), codes(on_black, Tone()))
 

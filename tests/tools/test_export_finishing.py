@@ -1,14 +1,21 @@
 """The graphs of the finishing stages and of the look, against the stages themselves."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import yaml
 from half_precision import in_float16
 from scenes import HYBRID, photo
 
-from isp_sdk import Pipeline, Sensor
+from isp_sdk import ConfigError, Pipeline, Sensor
 from isp_sdk.color.transfer import srgb_decode
+from isp_sdk.filters.finishing.local_tone import eased
+from isp_sdk.graph.following import following
+from isp_sdk.graph.onnx_file import to_model
+from isp_sdk.graph.tensor import Graph
 from isp_sdk.graph.tiling import TiledGraph
+from isp_sdk.network.cuda import open_session
 from isp_sdk.tools.export.camera import blank_frame, export_camera
 from isp_sdk.tools.training.scores import psnr
 from isp_sdk.tools.training.simulate import sample_mosaic
@@ -67,7 +74,7 @@ def developed(sensor, codes, settings):
 @pytest.mark.parametrize("stops", [0, 4, 8])
 def test_photo_agrees(sensor, stops):
     codes = backlit(stops)
-    assert psnr(graph_of(sensor, {}).develop(codes), developed(sensor, codes, {})) > 44
+    assert psnr(graph_of(sensor, {}).develop(codes), developed(sensor, codes, {})) > 46
 
 
 @pytest.mark.parametrize(
@@ -122,15 +129,31 @@ def test_curves_and_a_cube_are_built_in(sensor, tmp_path):
     assert psnr(TiledGraph(model.SerializeToString()).develop(backlit()), expected) > 55
 
 
-@pytest.mark.parametrize("one_network", [False, True])
-def test_the_finishing_survives_float16(sensor, one_network):
+@pytest.mark.parametrize("accelerator", [False, True])
+def test_the_finishing_survives_float16(sensor, accelerator):
     settings = {"tone.contrast": 1.1, "tone.points": "0.5,0.55", "white_balance.kelvin": 5500}
     stages = Pipeline.load("photo", PLAIN | settings).stages
-    model = export_camera(stages, blank_frame(sensor), one_network=one_network).model
+    model = export_camera(stages, blank_frame(sensor), accelerator=accelerator).model
     half, codes = TiledGraph(in_float16(model).SerializeToString()), backlit(6)
     assert psnr(half.develop(codes), developed(sensor, codes, settings)) > 43
     assert not half.develop(codes * 0).any()
     assert half.develop(codes * 0 + 16383).min() >= 254
+
+
+def test_a_graph_that_remembers_eases_what_it_measures():
+    graph = Graph()
+    graph.remembers = True
+    following(graph.input("wanted", (2,)), "tone", partial(eased, keep=0.9)).map("Identity")
+    session, last = open_session(to_model(graph, "now", {}).SerializeToString(), False), [0, 0, 0]
+    for wanted, expected in [((1, 2), (1, 2)), ((2, 9), (1.1, 2.125))]:
+        inputs = {"wanted": np.float32(wanted), "tone": np.float32(last)}
+        now, last = session.run(["now", "next_tone"], inputs)
+        assert now == pytest.approx(expected)
+
+
+def test_tiles_refuse_local_tone_with_the_remedy(sensor):
+    with pytest.raises(ConfigError, match=r"tone\.local=0"):
+        graph_of(sensor, {}, tile=120)
 
 
 def test_tiles_give_the_whole_photo_without_local_tone(sensor):

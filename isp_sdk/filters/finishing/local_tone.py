@@ -48,7 +48,7 @@ _LARGEST_CHANGE = 0.125  # from one frame to the next
 # The rest are on the scale of the exposed picture, where 18% grey is at -2.5.
 _OPEN_SHADOW = -3.8  # of a darkest third
 _BRIGHTEST, _DIM, _UNDEREXPOSED = -1.0, -2.0, -3.0  # of a brightest tenth
-_VISIBLE_NOISE = -6.5
+_VISIBLE_NOISE = -6.0
 
 
 class Scale(NamedTuple):
@@ -71,7 +71,8 @@ def brightness(pixels: Samples) -> Samples:
     [0.0, -2.0, -20.0]
     """
     largest = np.maximum(np.maximum(pixels[..., 0], pixels[..., 1]), pixels[..., 2])
-    return np.log2((pixels @ HALF_LUMA + largest / 2).clip(2.0**-DEPTH, 1), dtype=np.float32)
+    light = pixels @ HALF_LUMA + largest / 2
+    return np.asarray(np.log2(light.clip(2.0**-DEPTH, 1)), np.float32)
 
 
 def needed_tone(scene: Any, amount: float, scale: Scale, log2: Function) -> Any:
