@@ -1,15 +1,18 @@
-"""Scores local tone: a room with a window, ordinary photos, halos and a stream.
+"""Scores local tone: a room with a window, ordinary photos, halos, a stream, and HDR files.
 
-python benchmarks/tone.py PHOTOS [--only ROW...] [--set KEY=VALUE] [--save FOLDER]
+python benchmarks/tone.py PHOTOS [--only ROW...] [--set KEY=VALUE] [--save FOLDER] [--cases FOLDER]
 
 Captures are simulated Quad Bayer of 16 bits without noise, and go through photo.yaml. The room is
 the middle 384×320 of a photo, 8 stops down but for a fifth of it, which is the window.
 """
 
 import argparse
+import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
+import imagecodecs
 import numpy as np
 from bursts import Photo, middle
 
@@ -19,6 +22,7 @@ from isp_sdk.core.cfa import FAMILIES
 from isp_sdk.filters.finishing.sharpening import luma_of
 from isp_sdk.io.photos import list_photos, read_photo
 from isp_sdk.tools.hdr_scene import exposed, lit
+from isp_sdk.tools.training.scores import psnr
 
 STOPS, MARGIN = 8, 8
 
@@ -48,6 +52,7 @@ class Bench:
     def __init__(self, options: argparse.Namespace) -> None:
         self.whole = [read_photo(path) for path in list_photos(options.photos)[:: options.every]]
         self.photos, self.folder = [middle(photo) for photo in self.whole], options.save
+        self.cases = options.cases
         self.settings = dict(text.split("=", 1) for text in options.set)
         self.pipeline = isp_sdk.Pipeline.load("photo", self.settings)
 
@@ -104,15 +109,43 @@ class Bench:
             means.append(out[:, : out.shape[1] // 3].mean())
         return f"the room changes by at most {np.abs(np.diff(means)).max():.1f} codes a frame"
 
+    def ultra_hdr(self) -> str:
+        """The plain picture and libultrahdr's HDR one, where the window is 4 stops brighter."""
+        pipeline, rows = isp_sdk.Pipeline.load("photo", self.settings | {"tone.hdr": True}), []
+        for photo in self.photos:
+            scene, window = lit(photo, 0) / 16, window_of(photo)
+            scene[window.slices()] *= 16
+            with tempfile.TemporaryDirectory() as folder:
+                picture = pipeline.run(capture(scene))
+                picture.save(path := Path(folder, "room.jpg"))
+                decoded = imagecodecs.ultrahdr_decode(path.read_bytes())[..., :3].astype(np.float32)
+            inside, outside = window.grown(-MARGIN).slices(), np.s_[:, : window.left - MARGIN]
+            lights = map(luma_of, (scene, srgb_decode(picture.samples), decoded))
+            rows.append([np.log2(each[inside].mean() / each[outside].mean()) for each in lights])
+        return "the window is {:.2f} stops over the room; plain {:.2f}, HDR {:.2f}".format(
+            *np.mean(rows, axis=0)
+        )
+
+    def gain_table(self) -> str:
+        """Against a plain capture of the expected picture."""
+        if not self.cases:
+            return "give --cases"
+        frame = isp_sdk.read(self.cases / "gain_table_map.dng")
+        codes = np.rint(65535 * lit(read_photo(self.cases / "expected.png"), 0)).astype(np.uint16)
+        plain = isp_sdk.Frame.raw(codes, replace(frame.metadata, gain_table=None))
+        pipeline = isp_sdk.Pipeline.load("linear")
+        return f"{psnr(*(pipeline.run(each).to_uint8() for each in (frame, plain))):.1f} dB"
+
 
 def main() -> None:
-    rows = ["room", "ordinary", "halos", "stream"]
+    rows = ["room", "ordinary", "halos", "stream", "ultra_hdr", "gain_table"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path)
     parser.add_argument("--only", nargs="+", choices=rows, default=rows)
     parser.add_argument("--every", type=int, default=1, help="Take every nth photo.")
     parser.add_argument("--set", action="append", default=[], metavar="STAGE.PARAM=VALUE")
     parser.add_argument("--save", type=Path, help="A folder for the rooms' pictures.")
+    parser.add_argument("--cases", type=Path, help="The folder of gain_table_map.dng.")
     bench = Bench(options := parser.parse_args())
     for row in options.only:
         print(f"{row}: {getattr(bench, row)()}", flush=True)
