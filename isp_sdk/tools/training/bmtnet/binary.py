@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from isp_sdk.network.architecture import NORM_EPSILON, WINDOW
+from isp_sdk.network.architecture import NORM_EPSILON
+from isp_sdk.tools.training.bmtnet.convolution import convolve
 
 LATENT_SCALE = 0.05
 """The size of a fresh latent weight, which sets how many steps it takes to flip."""
@@ -39,24 +40,6 @@ class _StraightThrough(torch.autograd.Function):
 def normalise(features: Tensor) -> Tensor:
     """Layer norm. The next layer's thresholds or weights stand in for its affine part."""
     return functional.layer_norm(features, [int(features.shape[-1])], eps=NORM_EPSILON)
-
-
-def convolve(
-    features: Tensor, weight: Tensor, padding: int = 0, surround: Tensor | None = None
-) -> Tensor:
-    """A convolution on channels-last maps, with weights as (out, rows, columns, in).
-
-    With a `surround`, the map holds interleaved windows, and is added to the middle of that.
-    """
-    if weight.shape[1] == 1:
-        return features @ weight.flatten(1).T
-    windows = 1
-    if surround is not None:
-        windows, padding = features.shape[2] // WINDOW, 0
-        features = functional.pad(features, (0, 0, windows, windows, 1, 1)) + surround
-    planes, kernel = features.permute(0, 3, 1, 2), weight.permute(0, 3, 1, 2)
-    sums = functional.conv2d(planes, kernel, padding=padding, dilation=(1, windows))
-    return sums.permute(0, 2, 3, 1)
 
 
 class BinaryLayer(nn.Module):

@@ -12,7 +12,8 @@ from torch.nn import functional
 from isp_sdk.core.cfa import DEFAULT_EVENT_SITES, FAMILIES
 from isp_sdk.filters.demosaicing.wiener import Matrix, Patch
 from isp_sdk.network.architecture import CONTRAST_FLOOR, TOKEN, WINDOW, Architecture, Grid
-from isp_sdk.tools.training.bmtnet.binary import convolve, normalise, sign
+from isp_sdk.tools.training.bmtnet.binary import normalise, sign
+from isp_sdk.tools.training.bmtnet.convolution import convolve
 from isp_sdk.tools.training.bmtnet.denoising import Shrinkage, Smoothing
 from isp_sdk.tools.training.bmtnet.encoder import Encoder
 from isp_sdk.tools.training.bmtnet.merging import Merging

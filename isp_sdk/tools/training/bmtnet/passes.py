@@ -7,8 +7,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from isp_sdk.network.architecture import FULL_PASSES, TOKEN, Architecture
-from isp_sdk.tools.training.bmtnet.binary import convolve, normalise
+from isp_sdk.tools.training.bmtnet.binary import normalise
 from isp_sdk.tools.training.bmtnet.blocks import make_block
+from isp_sdk.tools.training.bmtnet.convolution import convolve
 from isp_sdk.tools.training.bmtnet.denoising import Smoothing
 
 
