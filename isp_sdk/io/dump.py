@@ -21,6 +21,7 @@ from isp_sdk.core.buffers.wrapping import (
     check_room,
     depth_of_layout,
     view_buffer,
+    word_bits,
 )
 from isp_sdk.core.cfa import Pattern, parse_pattern, period_of
 from isp_sdk.core.errors import ConfigError, InputError
@@ -120,7 +121,7 @@ def frame_of_array(array: Codes, stated: Stated, count: int, notes: list[str]) -
     codes = np.array(array, array.dtype.newbyteorder("="), order="C")
     depth = bits or (1 if floating else 8 * codes.itemsize)
     if not floating:
-        room = max(depth, 16) if codes.itemsize > 1 else 8
+        room = word_bits(codes, depth) if bits else 8 * codes.itemsize
         check_room(depth, room)
         if bits or not white:
             shift, bit_notes = check_bits(codes, depth, room, layout.align)

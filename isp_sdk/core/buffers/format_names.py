@@ -7,7 +7,7 @@ from isp_sdk.core.errors import ConfigError, suggest
 
 CONTAINER_BITS = {
     "u8": 8, "u16": 16, "u16be": 16, "raw10": 10, "raw12": 12, "raw14": 14, "pisp_comp1": 16,
-    "lsb10": 10, "lsb12": 12, "lsb14": 14, "gige10": 10, "gige12": 12, "u32": 32,
+    "lsb10": 10, "lsb12": 12, "lsb14": 14, "gige10": 10, "gige12": 12, "u32": 32, "u32be": 32,
 }  # fmt: skip
 
 

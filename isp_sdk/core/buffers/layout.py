@@ -10,12 +10,12 @@ from isp_sdk.core.buffers.format_names import parse_format
 from isp_sdk.core.errors import ConfigError, suggest
 
 GROUPS = {
-    "u8": (1, 1), "u16": (1, 2), "u16be": (1, 2), "u32": (1, 4),
+    "u8": (1, 1), "u16": (1, 2), "u16be": (1, 2), "u32": (1, 4), "u32be": (1, 4),
     "raw10": (4, 5), "raw12": (2, 3), "raw14": (4, 7), "pisp_comp1": (8, 8),
     "lsb10": (4, 5), "lsb12": (2, 3), "lsb14": (4, 7), "gige10": (2, 3), "gige12": (2, 3),
 }  # fmt: skip
 """The pixels that each format stores together, and the bytes that they take."""
-OF_ANY_DEPTH = (None, "u16", "u16be", "u32")
+OF_ANY_DEPTH = (None, "u16", "u16be", "u32", "u32be")
 """The formats that don't tell a sample's depth."""
 _ALIGNMENTS = ("low", "high", "high14")
 
@@ -32,13 +32,13 @@ class Layout:
     size: tuple[int, int] | None = None
     """(width, height)"""
     format: str | None = None
-    """`u8`, `u16`, `u16be`, `u32`, CSI-2's `raw10`, `raw12` and `raw14`, `pisp_comp1`, or
-    GenICam's `lsb10`, `lsb12`, `lsb14`, `gige10` and `gige12`.
+    """`u8`, `u16`, `u16be`, `u32`, `u32be`, CSI-2's `raw10`, `raw12` and `raw14`, `pisp_comp1`,
+    or GenICam's `lsb10`, `lsb12`, `lsb14`, `gige10` and `gige12`.
 
     Other systems' names become one of these, and may fill `bits` and `pattern`.
     """
     bits: int | None = None
-    """That a sample uses. Needed for `u16`, `u16be` and `u32`."""
+    """That a sample uses. Needed for the words of 16 and 32 bits."""
     align: str | None = None
     """Whether they are the word's `low` or `high` bits, or `high14`: the top of its lower 14.
 

@@ -9,7 +9,7 @@ from isp_sdk.core.buffers.layout import CONTAINER_BITS, GROUPS, Layout
 from isp_sdk.core.buffers.packing import Codes, view_rows
 from isp_sdk.core.errors import InputError
 
-_OTHER_ORDER = {"u16": "u16be", "u16be": "u16"}
+_OTHER_ORDER = {"u16": "u16be", "u16be": "u16", "u32": "u32be", "u32be": "u32"}
 _FAR_SMOOTHER = 4
 _VARIED = 16  # distinct values, past which empty low bits are no accident
 _SAMPLED_ROWS = 32
@@ -27,9 +27,9 @@ def check_bits(
     stated = {"low": bits, "high": container, "high14": max(min(container, 14), bits)}
     top = stated[align] if align else found
     if sample_format in _OTHER_ORDER:
-        fits = found and peak < 2 ** (top or 0)
-        if (not fits and top_of_samples(rows.byteswap(), bits, container)) or (
-            bits == container and looks_byte_swapped(rows)
+        swapped_top = top_of_samples(rows.byteswap(), bits, container)
+        if swapped_top and (
+            not (found and top) or peak >= 2**top or looks_byte_swapped(rows, top, swapped_top)
         ):
             raise InputError(
                 "its values fit the layout only with their bytes swapped. "
@@ -74,9 +74,10 @@ def top_of_samples(codes: Codes, bits: int, container: int) -> int | None:
     return None
 
 
-def looks_byte_swapped(rows: Codes) -> bool:
-    """Noise in the low byte of 16-bit words then spans their whole range."""
-    return _FAR_SMOOTHER * roughness(rows.byteswap()) < roughness(rows) > _ROUGH * 2**16
+def looks_byte_swapped(rows: Codes, top: int = 16, swapped_top: int = 16) -> bool:
+    """Noise in the low byte then spans the whole range, which ends at bit `top`."""
+    swapped = roughness(rows.byteswap()) / 2**swapped_top
+    return _FAR_SMOOTHER * swapped < roughness(rows) / 2**top > _ROUGH
 
 
 def check_packing(data: Any, layout: Layout) -> None:

@@ -101,7 +101,7 @@ def layouts_at(data: Bytes, strides: list[int]) -> Iterator[Layout]:
     """In every format, with all the whole rows and groups that there is room for."""
     for stride, (name, (pixels, size)) in product(strides, GROUPS.items()):
         # gige10 reads as gige12 does, less two bits, and any u16 is as smooth when read as u32.
-        if stride >= size and name not in ("gige10", "u32"):
+        if stride >= size and name not in ("gige10", "u32", "u32be"):
             width, height = stride // size * pixels, len(data) // stride
             yield Layout(size=(width, height), format=name, stride=stride)
 

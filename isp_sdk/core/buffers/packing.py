@@ -13,7 +13,7 @@ from isp_sdk.core.buffers.layout import CONTAINER_BITS, GROUPS, Layout
 
 Codes = NDArray[Any]
 
-WORDS = {"u8": "u1", "u16": "<u2", "u16be": ">u2", "u32": "<u4"}
+WORDS = {"u8": "u1", "u16": "<u2", "u16be": ">u2", "u32": "<u4", "u32be": ">u4"}
 
 
 @dataclass(frozen=True, eq=False)

@@ -38,14 +38,15 @@ class Wrapped(NamedTuple):
 def wrap_buffer(samples: Any, layout: Layout, pattern: Pattern | None) -> Wrapped:
     notes: list[str] = []
     if (layout.size or layout.format) and not _holds_codes(samples, layout):
-        if isinstance(samples, np.ndarray) and samples.dtype == ">u2" and layout.format == "u16":
-            layout = replace(layout, format="u16be")
+        big_endian = f"{layout.format}be"
+        if big_endian in WORDS and getattr(samples, "dtype", None) == WORDS[big_endian]:
+            layout = replace(layout, format=big_endian)
         codes, notes = view_buffer(samples, layout, period_of(pattern))
         room, stored_as = CONTAINER_BITS[str(layout.format)], str(layout.format)
     else:
-        codes, room, stored_as = _as_array(samples), 16, ""
+        codes, stored_as = _as_array(samples), ""
         check_array(codes, pattern)
-        room = 8 if codes.itemsize == 1 else max(room, layout.bits or 0)
+        room = word_bits(codes, layout.bits or 0)
     if (bits := depth_of_layout(layout)) is None:
         return Wrapped(codes, None, 1, notes)
     if codes.dtype.kind == "f":
@@ -66,6 +67,11 @@ def depth_of_layout(layout: Layout) -> int | None:
 def alignment_of(layout: Layout) -> str | None:
     """PiSP compresses samples that it has shifted up to 16 bits."""
     return "high" if layout.format == "pisp_comp1" else layout.align
+
+
+def word_bits(codes: Codes, bits: int) -> int:
+    """Of the sensor's word. An array's own type may be wider than that."""
+    return 8 if codes.itemsize == 1 else 16 if bits <= 16 else 32
 
 
 def check_room(bits: int, room: int) -> None:
