@@ -17,6 +17,7 @@ from isp_sdk.core.metadata import Metadata
 from isp_sdk.core.quad_exposures import QuadExposures, event_sites_in_tile, places_in_quads
 from isp_sdk.filters.borders import extend
 from isp_sdk.filters.flaws import defects
+from isp_sdk.filters.flaws.quad_stuck import repair_stuck
 from isp_sdk.filters.merging.quad_plan import BLOCK, Plan, Scales, plan_for
 from isp_sdk.filters.merging.quads import merge_quads
 from isp_sdk.filters.noise.quad_noise import estimate_quad_noise
@@ -30,6 +31,7 @@ from isp_sdk.sensor.recognise.ratios import PATCH, Ratios
 from isp_sdk.stages.white_balance import usual_gains
 
 _FINEST_CODE = 2.0**-14  # of white; floats are taken to be no finer
+_LEAST_STUCK, _STUCK_DEVIATIONS = 0.01, 6  # of white, and of the noise near black
 _HALVES = [np.s_[y::2, x::2] for y, x in np.ndindex(2, 2)]
 
 
@@ -143,12 +145,14 @@ class QuadMerge(NamedTuple):
         scales = self._scales(
             by_site.astype(np.float32), np.array(self.noise or (0, 0), np.float32)
         )
+        margin = _LEAST_STUCK + _STUCK_DEVIATIONS * sum(self.noise or (0, 0))
 
         def apply(samples: Samples, region: Rect) -> Samples:
             (height, width), whole = samples.shape, np.ascontiguousarray(samples)
             if height % BLOCK or width % BLOCK:
                 margins = (0, -height % BLOCK), (0, -width % BLOCK)
                 whole = extend(samples, self.cfa, (BLOCK, BLOCK), margins)
+            repair_stuck(whole, self.cfa, by_site.reshape(BLOCK, BLOCK), margin)
             merge_quads(whole, plan, scales)
             return whole[:height, :width]
 
@@ -158,7 +162,8 @@ class QuadMerge(NamedTuple):
             "exposure_errors": tuple((self.exposures / self.stated).tolist()),
             **({"own_noise": self.noise} if self.note else {}),
         }
-        step = Step(self._after(scaling.metadata), apply, applied, plan.halo, BLOCK, in_strips=True)
+        halo = plan.halo + BLOCK  # a block more for the stuck pixels
+        step = Step(self._after(scaling.metadata), apply, applied, halo, BLOCK, in_strips=True)
         return replace(step.preceded_by(scaling), values=scaling.values)
 
     def repair(self, samples: Samples, bad: NDArray[np.bool_], region: Rect) -> None:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 from references.filters import quads as reference
@@ -12,6 +13,7 @@ from isp_sdk.api.statistics import FrameStatistics
 from isp_sdk.core.cfa import CFA, FAMILIES
 from isp_sdk.core.layers import Layers
 from isp_sdk.core.quad_exposures import QuadExposures, parse_quad_exposures, places_in_quads
+from isp_sdk.filters.flaws.quad_stuck import repair_stuck
 from isp_sdk.filters.merging.quad_plan import Scales, plan_for
 from isp_sdk.filters.merging.quads import merge_quads
 from isp_sdk.graph.tiling import TiledGraph
@@ -218,6 +220,34 @@ def test_bad_pixels_are_repaired_from_their_own_exposure(cfa):
     frame.samples[bad] = 65535
     repaired = BlackLevel()(changed(frame, defects=bad)).samples
     np.testing.assert_allclose(repaired[bad], clean[bad], rtol=0.03)
+
+
+def test_stuck_pixels_are_found_as_the_reference_finds_them():
+    mosaic = np.random.default_rng(0).random((40, 52), np.float32) / 8 + 0.02
+    mosaic[np.random.default_rng(1).random(mosaic.shape) < 0.02] = 1
+    mosaic[5::7, 3::9] = 0
+    tile, repaired = QuadExposures(3, 2, 2, 1).tile(cfa := QUAD.shifted(1, 2)), mosaic.copy()
+    repair_stuck(repaired, cfa, tile, 0.02)
+    expected = reference.stuck_sites(mosaic, np.tile(tile, (10, 13)), 0.02)
+    assert expected[mosaic == 0].any() and expected[mosaic == 1].any()
+    np.testing.assert_array_equal(repaired != mosaic, expected)
+
+
+@pytest.mark.parametrize(("level", "code"), [(0.004, 1023), (0.1, 0)])
+def test_a_stuck_pixel_of_any_exposure_leaves_no_blob(level, code):
+    frame = exposed(np.full((64, 96, 3), level), QUAD, THREE, noise=None)
+    clean = BlackLevel()(frame).samples
+    frame.samples[[20, 20, 41, 41], [20, 41, 60, 81]] = code
+    np.testing.assert_allclose(BlackLevel()(frame).samples, clean, rtol=0.06)
+
+
+def test_a_star_is_no_stuck_pixel():
+    sky = np.full((64, 64, 3), 1e-4)
+    sky[[20, 20, 41, 41], [20, 41, 20, 41]] = 0.1
+    frame = exposed(cv2.GaussianBlur(sky, (0, 0), 0.55), QUAD, THREE, noise=None)
+    mosaic = frame.metadata.levels.normalise(frame.samples, frame.bounds)
+    repair_stuck(repaired := mosaic.copy(), QUAD, THREE.tile(QUAD), 0.01)
+    np.testing.assert_array_equal(repaired, mosaic)
 
 
 def test_tiles_agree():

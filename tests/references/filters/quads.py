@@ -1,6 +1,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from isp_sdk.filters.flaws.quad_stuck import STUCK_RATIO
 from isp_sdk.filters.merging import quad_plan as rules
 
 
@@ -47,3 +48,16 @@ def merge_quads(mosaic, plan, scales):
         light[sites] += change * rules.mere_noise(energy / checked.sum(), blur)
     merged = ((light - foot) / scales.whites[:, None, None]).clip(max=1)
     return merged.reshape(4, 4, rows, columns).transpose(2, 0, 3, 1).reshape(mosaic.shape)
+
+
+def stuck_sites(mosaic, exposures, margin):
+    """`exposures` has the mosaic's shape. The outermost blocks are never stuck."""
+    light, clipped = mosaic / exposures, mosaic >= rules.CLIPPED
+    rows, columns = np.abs(np.mgrid[-4:5, -4:5])
+    cross = (rows * columns == 0) & np.isin(rows + columns, (1, 4))
+    least = sliding_window_view(light, (9, 9))[..., cross].min(axis=-1)
+    most = sliding_window_view(np.where(clipped, np.inf, light), (9, 9))[..., cross].max(axis=-1)
+    own, margins = light[4:-4, 4:-4].clip(0), margin / exposures[4:-4, 4:-4]
+    is_hot = own - STUCK_RATIO * most.clip(0) >= margins
+    is_dead = ~clipped[4:-4, 4:-4] & (least - STUCK_RATIO * own >= margins)
+    return np.pad(is_hot | is_dead, 4)
