@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 from isp_sdk.color.codes import quantise
 from isp_sdk.core.frame import Domain, Frame, Samples
 from isp_sdk.core.geometry import Rect
-from isp_sdk.kernels.bands import Band, as_bands, joined
+from isp_sdk.kernels.bands import Band, as_bands
 from isp_sdk.pipeline import sampling
 from isp_sdk.pipeline.plan import bounds_after, split_into_tiles
 from isp_sdk.pipeline.step import Step
@@ -44,7 +44,7 @@ class Chain:
         if step.whole_frame and step.apply and self._keeps:
             samples = np.array(self.frame.samples, copy=True if self.frame is shared else None)
             bands = as_bands(step.apply(samples, self.bounds))
-            result = joined(bands, step.bounds_from(self.bounds).shape[0])
+            result = self.pool.whole(self.frame, bands, step.bounds_from(self.bounds).shape[0])
             self.frame = Frame(result, gives, self.frame.metadata)
         elif step.apply or step.resample:
             self.steps += (step,)

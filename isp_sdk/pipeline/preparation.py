@@ -50,6 +50,7 @@ class Preparation:
             statistics=partial(self._meter.statistics, self.metadata),
             measured=self._meter.frame,
             device=chain.pool.device,
+            threads=chain.pool.threads,
         )
 
     def add(self, name: str, stage: Stage, source: Source) -> Prepared:

@@ -66,6 +66,8 @@ class Source:
     memory: Memory | None = None
     """In a stream, the arrays that this stage keeps from one frame to the next."""
     device: Device = "cpu"
+    threads: int = 1
+    """How many an `apply` that takes the whole frame may use, since no tile runs beside it."""
 
     def smoothed(self, name: str, value: ArrayLike, keep: float = SMOOTHING) -> NDArray[np.float64]:
         """`value`, moved towards what the stage applied as `name` to a stream's last frame."""

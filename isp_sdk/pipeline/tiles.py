@@ -151,6 +151,12 @@ class TilePool:
         bands = tile_bands(frame, steps, region, lambda share: self._check(frame))
         return copy_context().run(joined, bands, region.shape[0])
 
+    def whole(self, frame: Frame, bands: Iterator[Band], height: int) -> NDArray[Any]:
+        """Joins what a whole-frame step gives, on the caller's thread. It can be cancelled."""
+        context = copy_context()
+        context.run(listener.set, lambda share: self._check(frame))
+        return context.run(joined, bands, height)
+
     def work(
         self,
         frame: Frame,
