@@ -103,11 +103,8 @@ def slow_motion(
     """
     stages = pipeline.stages
     name = next(name for name, stage in stages.items() if "time" in stage.controls)
-    settings: dict[str, object] = {}
     for instant in range(instants):
         if instants > 1:
-            settings["time"] = (instant + 0.5) / instants
-        stages = stages | {name: stages[name].model_copy(update=settings)}
-        picture = Pipeline(stages, device=pipeline.device).run(frame, threads=threads)
-        settings["threshold"] = picture.applied[name]["threshold"]
-        yield picture
+            time = (instant + 0.5) / instants
+            stages = stages | {name: stages[name].model_copy(update={"time": time})}
+        yield Pipeline(stages, device=pipeline.device).run(frame, threads=threads)

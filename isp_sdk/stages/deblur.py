@@ -121,9 +121,16 @@ class Deblur(Stage):
                 samples, events, _luminance(metadata), metadata.average_noise or (0, 0)
             )
             # Only now are there pixels to estimate it from.
-            threshold = frame.estimated_threshold() if self.threshold == "auto" else self.threshold
-            applied["threshold"] = threshold
-            return frame.sharp(self.time, threshold)
+            known = None if self.threshold == "auto" else self.threshold
+            response, length = frame.estimated_response(known), exposure.end - exposure.start
+            applied.update(
+                threshold=response.threshold,
+                imbalance=response.imbalance,
+                latency=round(response.latency * length),
+                refractory=round(response.refractory * length),
+            )
+            frame.sharpen(self.time, response, source.threads)
+            return samples
 
         return Step(metadata, apply, applied, whole_frame=True)
 

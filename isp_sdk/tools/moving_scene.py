@@ -11,6 +11,7 @@ from isp_sdk.color.spaces import rgb_to_xyz
 from isp_sdk.color.transfer import srgb_decode, srgb_encode
 from isp_sdk.core.cfa import CFA
 from isp_sdk.core.event_stream import Events, EventStream
+from isp_sdk.tools.event_pixel import DARK, IDEAL_PIXEL, REAL_PIXEL, EventPixel
 
 Floats = NDArray[np.float32]
 Motion = Literal["shake", "object", "still"]
@@ -19,7 +20,6 @@ Scene = Callable[[float], Floats]
 
 _INSTANTS = 49
 _EXPOSURE_US = 40_000
-_DARK = 0.01  # an event pixel's own current, as a share of white
 _THRESHOLD_SPREAD = 0.15
 _STRAY_SHARE = 1 / 25
 
@@ -27,7 +27,7 @@ _STRAY_SHARE = 1 / 25
 def simulate_motion(
     photo: NDArray[np.uint8], cfa: CFA, motion: Motion, seed: int = 1, *, readout: float = 0
 ) -> tuple[NDArray[Any], EventStream]:
-    """The blurred photo, as sRGB floats from 0 to 255, and its events.
+    """The blurred photo, as sRGB floats from 0 to 255, and the events of realistic pixels.
 
     >>> grey = np.full((8, 8, 3), 128, np.uint8)
     >>> blurred, stream = simulate_motion(grey, CFA.parse("hybridevs"), "shake")
@@ -36,7 +36,7 @@ def simulate_motion(
     """
     random = np.random.default_rng(seed)
     scene = moving_scene(photo, motion, random)
-    return record(scene, cfa.holes(*photo.shape[:2]), random, readout=readout)
+    return record(scene, cfa.holes(*photo.shape[:2]), random, readout=readout, pixel=REAL_PIXEL)
 
 
 def moving_scene(
@@ -88,6 +88,7 @@ def record(
     random: np.random.Generator,
     threshold: float = 0.2,
     readout: float = 0,
+    pixel: EventPixel = IDEAL_PIXEL,
 ) -> tuple[NDArray[Any], EventStream]:
     """The mean of 49 instants over 40 ms, as `simulate_motion` gives it, and the sites' events.
 
@@ -99,29 +100,22 @@ def record(
     luminance = rgb_to_xyz("srgb")[1].astype(np.float32)
     step = 1 / (_INSTANTS - 1)
     row_starts = np.rint(np.linspace(0, readout, len(sites)) / step)
-    blurred = np.zeros((*sites.shape, 3), np.float32)
-    times, fired, signs = [], [], []
-    for instant in range(_INSTANTS + int(row_starts[-1])):
+    blurred, seen = np.zeros((*sites.shape, 3), np.float32), []
+    # Real pixels remember what came before the exposure, and report its end after it.
+    margin = 0 if pixel == IDEAL_PIXEL else _INSTANTS // 4
+    instants = np.arange(-margin, _INSTANTS + int(row_starts[-1]) + margin)
+    for instant in instants.tolist():
         light = scene(instant * step)
         exposing = (row_starts <= instant) & (instant < row_starts + _INSTANTS)
         np.add(blurred, light, out=blurred, where=exposing[:, None, None])
-        level = np.log(light[y, x] @ luminance + _DARK) / thresholds
-        if not instant:
-            reference, before = level.copy(), level
-        while len(due := np.flatnonzero(np.abs(level - reference) >= 1)):
-            sign = np.sign(level[due] - reference[due])
-            reference[due] += sign
-            early = (level[due] - reference[due]) / (level[due] - before[due])
-            times.append((instant - early) * step)
-            fired.append(due)
-            signs.append(sign)
-        before = level
+        seen.append(light[y, x] @ luminance)
+    fired = pixel.events(seen, instants * step * _EXPOSURE_US, thresholds, random)
     stray = np.flatnonzero(random.random(len(y)) < _STRAY_SHARE)
-    time = np.concatenate([*times, random.uniform(0, 1 + readout, len(stray))])
+    stray_times = random.uniform(0, 1 + readout, len(stray)) * _EXPOSURE_US
+    fired.append((stray_times, stray, random.choice([-1, 1], len(stray))))
+    time, site, sign = map(np.concatenate, zip(*fired, strict=True))
     order = np.argsort(time)
-    site = np.concatenate([*fired, stray])[order]
-    sign = np.concatenate([*signs, random.choice([-1, 1], len(stray))])[order]
-    events = Events.of(np.rint(time[order] * _EXPOSURE_US), x[site], y[site], sign)
+    events = Events.of(np.rint(time[order]), x[site[order]], y[site[order]], sign[order])
     stream = EventStream.of(events, [(0, _EXPOSURE_US)], readout_us=round(readout * _EXPOSURE_US))
     return 255 * srgb_encode(np.divide(blurred, _INSTANTS, dtype=np.float32)), stream
 
@@ -143,7 +137,7 @@ def record_ticks(
     sees = np.eye(3)[cfa.colours(*shape)[y, x]] if filtered else rgb_to_xyz("srgb")[1]
     thresholds = threshold * random.normal(1, _THRESHOLD_SPREAD, len(y)).clip(0.4)
     reference, *levels = (
-        np.log((scene(time)[y, x] * sees).sum(axis=1) + _DARK) / thresholds
+        np.log((scene(time)[y, x] * sees).sum(axis=1) + DARK) / thresholds
         for time in np.linspace(0, 1, ticks + 1).tolist()
     )
     frames = np.zeros((ticks + 1, len(y)), np.uint8)

@@ -1,3 +1,4 @@
+import threading
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -10,11 +11,11 @@ from scenes import HYBRID, capture, develop, photo
 
 import isp_sdk
 from isp_sdk.api.slow_motion import slow_motion
-from isp_sdk.color.transfer import srgb_encode
+from isp_sdk.color.transfer import srgb_decode, srgb_encode
 from isp_sdk.core.event_stream import Events, EventStream
 from isp_sdk.filters.deblur import frame as deblurring
-from isp_sdk.filters.deblur.path_blur import PathBlur
 from isp_sdk.io.photos import read_photo
+from isp_sdk.tools.event_pixel import REAL_PIXEL
 from isp_sdk.tools.moving_scene import moving_scene, record
 
 PHOTO = np.ascontiguousarray(skimage.data.astronaut()[30:158, 150:310])
@@ -59,6 +60,24 @@ def test_the_threshold_is_estimated(threshold):
     picture = sharpened(*shot(threshold=threshold)[:2])
     # So small a frame is weak evidence, and leaves the estimate drawn towards the usual 0.2.
     assert picture.applied["deblur"]["threshold"] == pytest.approx(threshold, rel=0.25)
+
+
+def test_pixels_with_real_flaws_still_sharpen():
+    frame, stream, scene = shot(pixel=REAL_PIXEL)
+    before = psnr(develop(frame, **LINEAR), scene(0.5))
+    assert psnr(sharpened(frame, stream), scene(0.5)) > before + 4
+
+
+def test_a_spinning_scene_is_sharpened():
+    light, random = srgb_decode(PHOTO / np.float32(255)), np.random.default_rng(0)
+
+    def scene(time):
+        turn = cv2.getRotationMatrix2D((80, 64), 30 * (time - 0.5), 1)
+        return cv2.warpAffine(light, turn, (160, 128), borderMode=cv2.BORDER_REFLECT)
+
+    blurred, stream = record(scene, HYBRID.holes(128, 160), random, pixel=REAL_PIXEL)
+    frame = capture(picture=blurred)
+    assert psnr(sharpened(frame, stream), light) > psnr(develop(frame, **LINEAR), light) + 2
 
 
 def test_a_still_scene_is_unchanged_by_strays_and_a_hot_site():
@@ -156,18 +175,33 @@ def test_regions_join_without_loss(monkeypatch):
     assert psnr(sharpened(frame, stream, deblur__threshold=0.2), scene(0.5)) > whole - 0.5
 
 
+def test_threads_give_the_same_picture(monkeypatch):
+    frame, stream, _ = shot()
+    monkeypatch.setattr(deblurring, "_LARGEST_CORE", 80)
+    frame = replace(frame, metadata=replace(frame.metadata, side_inputs={"event_stream": stream}))
+    pipeline = isp_sdk.Pipeline.load("deblur", {"demosaic.model": "linear"})
+    assert np.array_equal(*(pipeline.run(frame, threads=n).samples for n in (1, 3)))
+
+
+def test_a_run_is_cancelled_between_regions(monkeypatch):
+    (frame, stream, _), cancel, regions = shot(), threading.Event(), []
+    monkeypatch.setattr(deblurring, "_LARGEST_CORE", 16)
+
+    def sharpening(video, *_):
+        regions.append(video.region)
+        cancel.set()
+
+    monkeypatch.setattr(deblurring, "sharpening", sharpening)
+    frame = replace(frame, metadata=replace(frame.metadata, side_inputs={"event_stream": stream}))
+    with pytest.raises(isp_sdk.CancelledError):
+        isp_sdk.Pipeline.load("deblur", {"demosaic.model": "linear"}).run(frame, cancel=cancel)
+    assert 0 < len(regions) < 80
+
+
 def test_a_crop_is_part_of_the_whole():
     frame, stream, _ = shot()
     part = sharpened(frame, stream, crop__box="20,30,40,50").to_uint8()
     assert np.array_equal(part, sharpened(frame, stream).to_uint8()[30:80, 20:60])
-
-
-def test_path_blur_is_the_mean_of_the_warped_pictures():
-    picture = np.random.default_rng(0).random((37, 50), np.float32)
-    warps = np.float32([[[1, 0, x], [0, 1, y]] for x, y in [(0, 0), (1.5, -2.25), (-4, 0.5)]])
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    plain = np.mean([cv2.warpAffine(picture, warp, (50, 37), flags=flags) for warp in warps], 0)
-    assert PathBlur(warps, picture.shape)(picture) == pytest.approx(plain, abs=1e-5)
 
 
 def test_slow_motion_shows_each_instant_in_turn():

@@ -5,32 +5,33 @@ along the motion to mid-exposure and averaged. Then K(E) = B − K(Kᵀ(B)), wha
 left side comes from the events and the right from the frame, so the two can be compared.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from itertools import product
-from operator import attrgetter
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from isp_sdk.core.geometry import Rect
-from isp_sdk.filters.deblur.motion import Motion, find_motions
-from isp_sdk.filters.deblur.scatter import Floats, smooth
+from isp_sdk.filters.deblur.layered_blur import LayeredBlur
+from isp_sdk.filters.deblur.layers import Layers
+from isp_sdk.filters.deblur.levels import Response
+from isp_sdk.filters.deblur.maps import Floats, correlation, doubled, halved, local_mean, smooth
 from isp_sdk.filters.deblur.sites import SiteEvents
-from isp_sdk.filters.deblur.threshold import USUAL_THRESHOLD
-from isp_sdk.filters.deblur.video import TIMES, SiteVideo
+from isp_sdk.filters.deblur.sweep import swept_shares
+from isp_sdk.filters.deblur.video import SiteVideo
 
-_CHANCE, _CONVINCING = 0.4, 0.7  # correlations of the two sides
-_BEYOND_DOUBT = 0.9
+_CHANCE, _CONVINCING = 0.57, 0.72  # correlations of the two sides
+_SWEPT = 0.48, 0.62  # the same for `swept_shares`
+_USUAL_COVER = 0.85  # of what moved, by the layers
+_BEYOND_DOUBT = 0.88
 _DISPLACED = 0.0, 0.05  # how much better they correlate when shifted
 _FARTHEST = 10  # pixels
 _COARSEST = 6  # pixels. Wider changes are the light's, or the pixels' own drift
-_INVERTED = -0.03  # `_likeness`. Events of the wrong polarity soften the frame's edges
-_ALREADY_SHARP = 0.35  # `_likeness`. A blurred frame lacks most of what its events add
-_BLOCK = 32
-_USUAL_SHARE = 0.98  # of the frame's side, that the events' has at the right threshold
-_SHORTFALLS = 0.8, 1.7
-_REACHES = 3, 7  # pixels from mid-exposure
+_INVERTED = -0.08  # `_likeness`. Events of the wrong polarity soften the frame's edges
+_ALREADY_SHARP = 0.45, 0.6  # about `_likeness`. A blurred frame lacks most of what its events add
+_STRICTER = 0.05  # where no motion confirms it
 _PROBES, _PROBE_SIDE = 3, 256
 
 
@@ -55,84 +56,85 @@ def verdict_on(
     events: SiteEvents, regions: Sequence[Rect], light_in: Callable[[Rect], Floats]
 ) -> Verdict:
     """On a whole stream, from a few regions of the frame's luminance."""
-    videos = [SiteVideo.of(events, each, light_in(each), USUAL_THRESHOLD) for each in regions]
-    trusts = [trust_in(video, find_motions(video)) for video in videos if video.is_active]
-    flickers = any(video.flicker for video in videos)
+    videos = [SiteVideo(events, each, light_in(each), Response()) for each in regions]
+    trusts = [Evidence(video).trust() for video in videos if video.moving.any()]
+    flickers = any(video.flickers for video in videos)
     return Verdict(float(np.mean(trusts)) if trusts else None, flickers)
 
 
-def trust_in(video: SiteVideo, motions: Sequence[Motion]) -> float:
-    """From 0, for events that would spoil the frame, to 1 for those that explain it."""
-    sides = _joined_sides(video, motions)
-    trust = _trust(video, sides)
-    return trust and trust * _in_place(*sides[:2])
+class Evidence:
+    """A region's layers, and the two sides as maps. Something must have moved in it."""
 
-
-def shortfall(videos: Iterable[SiteVideo]) -> float:
-    """The factor by which the threshold must grow for the events to give all of the frame's blur.
-
-    Blocks count by how well the two sides agree, which leaves out those where a thing was hidden.
-    """
-    found, expected, reach = 1e-9, 1e-9, 0
-    for video in filter(attrgetter("is_active"), videos):
-        motions = find_motions(video)
-        reach = max([reach, *(motion.reach for motion in motions)])
-        predicted, seen, _ = sides = _joined_sides(video, motions)
-        both, of_events, of_frame = (
-            cv2.blur(each, (_BLOCK, _BLOCK))[:: _BLOCK // 2, :: _BLOCK // 2].clip(0)
-            for each in (predicted * seen, predicted * predicted, seen * seen)
+    def __init__(self, video: SiteVideo) -> None:
+        self.video, self.layers = video, Layers(video)
+        self.blur = blur = LayeredBlur(self.layers)
+        whole = blur.reverse(np.ones_like(video.blurred))
+        self._unblurred = video.blurred - blur(
+            blur.reverse(video.blurred) / (whole + np.float32(1e-6))
         )
-        weights = _trust(video, sides) * (both * both / (of_events * of_frame + 1e-12)) ** 6
-        found += float((weights * both).sum())
-        expected += _USUAL_SHARE * float((weights * of_frame).sum())
-    # A short path crosses too few sites for the events' side to be whole.
-    return float(np.clip(expected / found, *_SHORTFALLS) ** np.interp(reach, _REACHES, (0, 1)))
+        # The identity needs both the path and its reverse to lie within the layers.
+        known = np.minimum(halved(blur.covered), halved(blur(whole))) > 0.9
+        height, width = video.region.shape
+        known[height // 2 :] = known[:, width // 2 :] = False
+        self._weights = known / smooth(halved(video.blurred), 2)
+        self.seen = self._banded(smooth(self._unblurred, 1))
 
+    def predicted(self, video: SiteVideo) -> Floats:
+        """The events' side, from this video or from the same one under another response."""
+        samples = video.samples
+        added = np.exp(samples.changes)
+        added -= 1
+        added *= np.exp(samples.base)[:, None]
+        samples = samples._replace(base=np.zeros_like(samples.base), changes=added)
+        sums, _ = self.layers.gathered(
+            samples, np.zeros(video.shape, np.float32), 0.0, video.enough
+        )
+        carried = doubled(local_mean(halved(sums), 0.35))
+        return self._banded(self.blur(carried * (1 - self.layers.still)))
 
-def _trust(video: SiteVideo, sides: Floats) -> float:
-    if not sides.any() or (likeness := _likeness(video)) < _INVERTED:
-        return 0.0
-    products = (flat := sides.reshape(3, -1)) @ flat.T + 1e-9 * np.eye(3)
-    lengths = np.sqrt(products.diagonal())
-    _, as_blurred, as_sharp = products[0] / lengths / lengths[0]
-    share_of_blur = products[0, 1] / products[1, 1]
-    if likeness > _ALREADY_SHARP and (share_of_blur < 0.5 or as_sharp > as_blurred + 0.03):
-        return 0.0
-    return float(np.interp(as_blurred, (_CHANCE, _CONVINCING), (0, 1)))
+    @cached_property
+    def agreement(self) -> float:
+        """The sides' correlation, with no part counting too much, and less if few are covered."""
+        moving = self.video.moving
+        sides = self._own, self.seen
+        one, other = (np.tanh(side / (1.5 * np.abs(side[moving]).mean() + 1e-9)) for side in sides)
+        covered = np.count_nonzero(self._weights[moving]) / np.count_nonzero(moving)
+        return correlation(one, other) * min(covered / _USUAL_COVER, 1)
 
+    @cached_property
+    def _own(self) -> Floats:
+        return self.predicted(self.video)
 
-def _in_place(predicted: Floats, seen: Floats) -> float:
-    """Falls to 0 where the sides fit better a few pixels apart, as another moment's events do."""
-    lengths = np.linalg.norm(predicted) * np.linalg.norm(seen)
-    if (unshifted := np.vdot(predicted, seen) / lengths) > _BEYOND_DOUBT:
-        return 1.0
-    products = cv2.matchTemplate(np.pad(seen, _FARTHEST), predicted, cv2.TM_CCORR)
-    products[_FARTHEST - 1 : _FARTHEST + 2, _FARTHEST - 1 : _FARTHEST + 2] = 0
-    return float(np.interp(products.max() / lengths - unshifted, _DISPLACED, (1, 0)))
+    def trust(self) -> float:
+        """From 0, for events that would spoil the frame, to 1 for those that explain it."""
+        predicted = self._own
+        if self.agreement > _BEYOND_DOUBT:
+            return 1.0
+        if (likeness := self._likeness()) < _INVERTED:
+            return 0.0
+        # The frame's side, had the frame yet to be blurred.
+        if_sharp = self._banded(smooth(self.blur(self._unblurred), 1))
+        as_blurred, as_sharp = (correlation(predicted, side) for side in (self.seen, if_sharp))
+        products = cv2.matchTemplate(np.pad(self.seen, _FARTHEST // 2), predicted, cv2.TM_CCORR)
+        shifted = products.max() / (np.linalg.norm(predicted) * np.linalg.norm(self.seen) + 1e-9)
+        # Another moment's events fit better a few pixels away.
+        in_place = np.interp(shifted - as_blurred, _DISPLACED, (1, 0))
+        sharpness = likeness + as_sharp - as_blurred
+        by_motion = np.interp(self.agreement, (_CHANCE, _CONVINCING), (0, 1)) * in_place
+        if (trust := by_motion * np.interp(sharpness, _ALREADY_SHARP, (1, 0))) == 1:
+            return 1.0
+        own, aside = swept_shares(self.video)
+        by_sweep = np.interp(own, _SWEPT, (0, 1)) * np.interp(aside - own, _DISPLACED, (1, 0))
+        blurred = np.interp(sharpness + _STRICTER, _ALREADY_SHARP, (1, 0))
+        return float(max(trust, by_sweep * blurred))
 
+    def _banded(self, side: Floats) -> Floats:
+        side = halved(side) * self._weights
+        return side - smooth(side, _COARSEST / 2)
 
-def _joined_sides(video: SiteVideo, motions: Sequence[Motion]) -> Floats:
-    sides = np.zeros((3, *video.shape), np.float32)
-    for motion in motions:
-        box = motion.box.slices()
-        np.copyto(sides[:, *box], _sides(video.part(motion.box), motion), where=motion.area[box])
-    return sides
-
-
-def _sides(video: SiteVideo, motion: Motion) -> Floats:
-    """The events' side, the frame's, and the frame's if it has yet to be blurred."""
-    (blur, reverse), places = motion.blurs(0.5), video.places(motion.warps(0.5))
-    added = np.exp(video.log_light) - video.blurred[video.sites]
-    predicted = blur(places.mean(added, places.inside.astype(np.float32), 1))
-    seen = smooth(video.blurred - blur(reverse(video.blurred)), 1)
-    weights = (blur(reverse.covered.astype(np.float32)) > 0.999) / smooth(video.blurred, 4)
-    sides = (side * weights for side in (predicted, seen, blur(seen)))
-    return np.array([side - smooth(side, _COARSEST) for side in sides])
-
-
-def _likeness(video: SiteVideo) -> float:
-    """The correlation of the frame's detail with what the events add in mid-exposure."""
-    ends, light = np.square(TIMES - 0.5), np.log(video.blurred)
-    added = (ends.mean() - ends) @ video.log_light
-    detail = ((smooth(light, 1) - smooth(light, _COARSEST)) * video.activity)[video.sites]
-    return float(added @ detail / (np.linalg.norm(added) * np.linalg.norm(detail) + 1e-9))
+    def _likeness(self) -> float:
+        """The correlation of the frame's detail with what the events add in mid-exposure."""
+        video = self.video
+        added, light = video.samples.changes @ -video.towards_ends, np.log(halved(video.blurred))
+        detail = video.at_sites((light - smooth(light, _COARSEST / 2)) * video.activity)
+        return correlation(added, detail)

@@ -6,21 +6,23 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import pairwise, product
 
+import cv2
 import numpy as np
 
 from isp_sdk.core.geometry import Rect
-from isp_sdk.filters.deblur.evidence import shortfall
+from isp_sdk.filters.deblur.evidence import probe_regions
+from isp_sdk.filters.deblur.levels import Response
+from isp_sdk.filters.deblur.maps import Floats
 from isp_sdk.filters.deblur.region import sharpening
-from isp_sdk.filters.deblur.scatter import Floats
+from isp_sdk.filters.deblur.response import estimate_response
 from isp_sdk.filters.deblur.sites import SiteEvents
-from isp_sdk.filters.deblur.threshold import USUAL_THRESHOLD, estimate_threshold
 from isp_sdk.filters.deblur.video import SiteVideo
 from isp_sdk.kernels.progress import report_progress
 
-_LARGEST_CORE = 448
+_LARGEST_CORE = 576
 _MARGIN = 32
+_MOST_THREADS = 4  # each takes about 60 MB
 _BLEND = 8  # pixels to each side of the line between two regions
-_PROBES, _TRACKED_PROBES = 8, 2
 
 
 @dataclass(frozen=True)
@@ -33,31 +35,32 @@ class BlurredFrame:
     noise: tuple[float, float] = (0, 0)
     """(shot, read) of that luminance."""
 
-    def estimated_threshold(self) -> float:
-        """From the regions with the most events."""
-        busiest = sorted(self._cores(), key=self.events.count)[-_PROBES:]
-        rough = estimate_threshold(self._video(core, USUAL_THRESHOLD) for core in busiest)
-        return rough * shortfall(self._video(core, rough) for core in busiest[-_TRACKED_PROBES:])
+    def estimated_response(self, threshold: float | None) -> Response:
+        """From the regions with the most events. The `threshold` may be known."""
+        videos = [self._video(region, Response()) for region in probe_regions(self.events)]
+        return estimate_response(videos, threshold)
 
-    def sharp(self, time: float, threshold: float, threads: int = 1) -> Floats:
-        """The picture at a share of the exposure."""
-        out, cores = self.rgb.copy(), list(self._cores())
+    def sharpen(self, time: float, response: Response, threads: int = 1) -> None:
+        """Turns `rgb` into the picture at a share of the exposure."""
+        cores, bounds = list(self._cores()), Rect(0, 0, *self.rgb.shape[:2])
+        regions = [core.grown(_MARGIN).intersection(bounds) for core in cores]
 
-        def change_in(core: Rect) -> tuple[Rect, Floats | None]:
-            video = self._video(core, threshold)
-            noise = self.noise[0] * video.blurred + self.noise[1] ** 2
-            rgb = self.rgb[video.region.slices()]
-            return video.region, sharpening(video, rgb, self.luminance, noise, time)
+        def change_in(core: Rect, region: Rect) -> Floats | None:
+            video, rgb = self._video(region, response, time), self.rgb[region.slices()]
+            return sharpening(video, rgb, self.luminance, self.noise, self._window(core, region))
 
-        pool = ThreadPoolExecutor(threads)
+        pool, waiting = ThreadPoolExecutor(min(threads, _MOST_THREADS)), dict[Rect, Floats]()
         try:
-            for index, (region, change) in enumerate(pool.map(change_in, cores)):
+            for done, change in enumerate(pool.map(change_in, cores, regions), 1):
                 if change is not None:
-                    out[region.slices()] += change * self._window(cores[index], region)
-                report_progress((index + 1) / len(cores))
+                    waiting[regions[done - 1]] = change
+                # A change waits until every region that overlaps it has been read.
+                for region in list(waiting):
+                    if all(region.intersection(later).is_empty for later in regions[done:]):
+                        self.rgb[region.slices()] += waiting.pop(region)
+                report_progress(done / len(cores))
         finally:
             pool.shutdown(cancel_futures=True)
-        return out
 
     def _cores(self) -> Iterator[Rect]:
         rows, columns = (
@@ -67,10 +70,9 @@ class BlurredFrame:
         for (top, bottom), (left, right) in product(pairwise(rows), pairwise(columns)):
             yield Rect(top, left, bottom, right)
 
-    def _video(self, core: Rect, threshold: float) -> SiteVideo:
-        region = core.grown(_MARGIN).intersection(Rect(0, 0, *self.rgb.shape[:2]))
-        light = self.rgb[region.slices()] @ self.luminance
-        return SiteVideo.of(self.events, region, light, threshold)
+    def _video(self, region: Rect, response: Response, time: float = 0.5) -> SiteVideo:
+        light = cv2.transform(self.rgb[region.slices()], self.luminance[None])
+        return SiteVideo(self.events, region, light, response, time)
 
     def _window(self, core: Rect, region: Rect) -> Floats:
         """Neighbours' windows add up to 1."""
@@ -82,4 +84,4 @@ class BlurredFrame:
             ramps.append(
                 (np.minimum(centres - start, end - centres) / (2 * _BLEND) + 0.5).clip(0, 1)
             )
-        return np.outer(*ramps).astype(np.float32)[..., None]
+        return np.outer(*(ramp.astype(np.float32) for ramp in ramps))

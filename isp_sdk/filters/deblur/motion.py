@@ -1,86 +1,100 @@
-"""Finds the few affine motions that explain a region's events."""
+"""How one layer of a region moved: a path for each cell, which starts out affine."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from isp_sdk.core.geometry import Rect
+from isp_sdk.filters.deblur.maps import Floats, halved, smooth
 from isp_sdk.filters.deblur.path_blur import PathBlur
-from isp_sdk.filters.deblur.scatter import Floats
-from isp_sdk.filters.deblur.tracking import follow_points, largest_group
-from isp_sdk.filters.deblur.video import TIMES, SiteVideo, agreement
+from isp_sdk.filters.deblur.scatter import CELL
 
-_MOST_MOTIONS = 3
-_LONGEST_SHIFT = 80  # pixels from mid-exposure; tracks that claim more have lost their way
-_EXPLAINED = 0.12  # the share of misfits that a right motion leaves
-_SMALLEST_AREA = 200  # pixels
+_POWERS = np.arange(1, 6)[:, None]
+_STIFFNESS = 20  # the precision of a path as it is, in 1 / pixels²
+_OVERSTEP = 1.5  # the picture has followed the wrong path a part of the way
+_FITTED = np.linspace(0, 1, 12)
 
 
 @dataclass(frozen=True)
 class Motion:
-    curves: NDArray[np.float64]
-    """Terms × 2 × 3: the shift of a region's point (x, y, 1), as a polynomial in time."""
-    box: Rect
-    """The part of the region that it matters to. Warps count from this box's corner."""
-    area: NDArray[np.bool_]
-    """Of the region: where it fits better than the motions before it."""
-    _blurs: dict[float, tuple[PathBlur, PathBlur]] = field(default_factory=dict)
+    curves: Floats
+    """Rows × columns of cells × 2 × powers of the time since `time`: x and y, from a pixel to
+    where the point that it sees lies at `time`."""
+    time: float
 
-    def warps(self, reference: float, times: ArrayLike = TIMES) -> Floats:
-        """Times × 2 × 3: from a pixel to where the point that it sees lies at `reference`."""
-        return (self._at([reference]) @ np.linalg.inv(self._at(times)))[:, :2].astype(np.float32)
+    @classmethod
+    def affine(cls, curves: NDArray[Any], shape: tuple[int, ...], time: float) -> "Motion":
+        """`curves` is terms × 2 × 3: the shift of a point (x, y, 1), as a polynomial in time."""
+        shifts = np.moveaxis(np.polynomial.polynomial.polyval([time, *_FITTED], curves), -1, 0)
+        places = np.pad(shifts, ((0, 0), (0, 1), (0, 0))) + np.eye(3)
+        back = (places[0] @ np.linalg.inv(places[1:]) - np.eye(3))[:, :2]
+        terms = np.tensordot(back, np.linalg.pinv((_FITTED - time) ** _POWERS), (0, 0))
+        y, x = np.mgrid[: shape[0] // CELL, : shape[1] // CELL] * CELL + (CELL - 1) / 2
+        middles = np.dstack([x, y, np.ones_like(x)])
+        return cls(np.tensordot(middles, terms, (2, 1)).astype(np.float32), time)
 
-    def blurs(self, reference: float) -> tuple[PathBlur, PathBlur]:
-        """What turns the picture at `reference` into the frame, and the same path reversed."""
-        if reference not in self._blurs:
-            count, shape = max(len(TIMES), 2 * self.reach), self.box.shape
-            warps = self.warps(reference, (np.arange(count) + 0.5) / count)
-            reverse = np.array([cv2.invertAffineTransform(warp) for warp in warps], np.float32)
-            self._blurs[reference] = PathBlur(warps, shape), PathBlur(reverse, shape)
-        return self._blurs[reference]
+    def shifts(self, times: Floats) -> Floats:
+        """Rows × columns × 2 × times."""
+        powers = ((times - self.time) ** _POWERS).astype(np.float32)
+        return (self.curves.reshape(-1, len(powers)) @ powers).reshape(*self.curves.shape[:3], -1)
 
-    @property
+    @cached_property
     def reach(self) -> int:
-        """The longest shift from mid-exposure, in pixels."""
-        height, width = self.box.shape
-        corners = [[0, width, 0, width], [0, 0, height, height], [1, 1, 1, 1]]
-        return int(np.abs((self._at(TIMES) - np.eye(3)) @ corners).max()) + 1
+        """The longest shift, in pixels."""
+        return int(np.abs(self.shifts(np.linspace(0, 1, 5))).max()) + 1
 
-    def _at(self, times: ArrayLike) -> NDArray[np.float64]:
-        shifts = np.moveaxis(
-            np.polynomial.polynomial.polyval(np.asarray(times), self.curves), -1, 0
+    def blur(self) -> PathBlur:
+        """What turns the picture at `time` into the frame."""
+        rows, columns = self.curves.shape[:2]
+        blocks = halved(self.curves.reshape(rows, columns, -1))
+        blocks = blocks.reshape(rows // 2, columns // 2, 2, -1)
+        count = max(16, 2 * self.reach)
+        return PathBlur(Motion(blocks, self.time).shifts((np.arange(count) + 0.5) / count))
+
+    def distance(self, other: "Motion") -> Floats:
+        """For each cell, how far apart the two paths get."""
+        times = np.linspace(0, 1, 3)
+        return np.asarray(np.abs(self.shifts(times) - other.shifts(times)).max(axis=(2, 3)))
+
+    def towards(self, other: "Motion", shares: Floats) -> "Motion":
+        return Motion(
+            self.curves + shares[..., None, None] * (other.curves - self.curves), self.time
         )
-        shifts[:, :, 2] += shifts[:, :, :2] @ (self.box.left, self.box.top)
-        return np.asarray(np.pad(shifts, ((0, 0), (0, 1), (0, 0))) + np.eye(3))
+
+    def bent(self, normal: Floats, bends: "Bends") -> tuple["Motion", float]:
+        """After a step of Gauss and Newton, and that step's usual length in pixels.
+
+        `normal` holds the equations of `compare`, which nearby cells pool.
+        """
+        normal = smooth(normal, 2)
+        xx, xy, yy = (normal[..., [part]] / 2 for part in range(3))  # the two bends share them
+        by_x, by_y, weight = normal[..., 3::2], normal[..., 4::2], 2 * (xx + yy).sum()
+        xx, yy = xx + _STIFFNESS, yy + _STIFFNESS
+        steps = np.stack([yy * by_x - xy * by_y, xx * by_y - xy * by_x], axis=2)
+        steps = (_OVERSTEP * steps / (xx * yy - xy * xy)[..., None]).clip(-1, 1)
+        gain = np.vdot(steps[:, :, 0], by_x) + np.vdot(steps[:, :, 1], by_y)
+        change = (steps.reshape(-1, 2) @ bends.terms).reshape(self.curves.shape)
+        return Motion(self.curves + change, self.time), math.sqrt(
+            2 * max(gain, 0) / (weight + 1e-6)
+        )
 
 
-def find_motions(video: SiteVideo) -> list[Motion]:
-    """The most common first. Each is looked for in what the earlier ones don't explain."""
-    bounds, tracks, motions = Rect(0, 0, *video.shape), follow_points(video), []
-    best, moving = np.ones(video.shape, np.float32), video.activity > 0.9
-    for _ in range(_MOST_MOTIONS):
-        if not (group := largest_group(tracks)):
-            break
-        curves, members = group
-        motion = Motion(curves, bounds, moving)
-        if motion.reach <= _LONGEST_SHIFT:
-            misfit = _misfit(video, motion)
-            wins = (misfit < best - 0.03) & moving
-            if wins.sum() >= _SMALLEST_AREA:
-                left, top, width, height = cv2.boundingRect(wins.view(np.uint8))
-                box = Rect(top, left, top + height, left + width).grown(2 * motion.reach + 8)
-                motions.append(Motion(curves, box.intersection(bounds), wins))
-                best = np.minimum(best, misfit)
-        x, y = tracks.starts.astype(np.intp).T
-        tracks = tracks.keeping(~members & (best[y, x] > _EXPLAINED))
-    return motions
+class Bends(NamedTuple):
+    """A line and a parabola in time, by which a path may change."""
 
+    values: Floats
+    """At the instants, less their means: a picture that is shifted as a whole fits as well."""
+    terms: Floats
+    """As powers of the time since the wanted instant."""
 
-def _misfit(video: SiteVideo, motion: Motion) -> Floats:
-    """The local share of samples that differ from the others that should show the same point."""
-    light, variance = video.log_light[1::3], video.variance[1::3]
-    places = video.places(motion.warps(0.5, TIMES[1::3]))
-    errors = light - places.sample(places.mean(light, places.inside / variance, 0.7))
-    return 1 - places.mean(agreement(errors, variance), places.inside.astype(np.float32), 4)
+    @classmethod
+    def of(cls, times: Floats, weights: Floats, time: float) -> "Bends":
+        """Orthonormal under the weights."""
+        powers, shares = (times - time) ** _POWERS[:2], weights / weights.sum()
+        powers = powers - (powers @ shares)[:, None]
+        terms = np.linalg.inv(np.linalg.cholesky(powers * shares @ powers.T))
+        padded = np.pad(terms, ((0, 0), (0, len(_POWERS) - 2)))
+        return cls((terms @ powers).astype(np.float32), padded.astype(np.float32))

@@ -1,81 +1,170 @@
-"""Between pictures and scattered samples, bilinearly.
+"""Carries the sites' samples along a motion into a picture, and compares them with one.
 
 Reference: `tests/references/filters/deblur/scatter.py`.
 """
 
-from copy import copy
-from typing import Any
+from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
-from numpy.typing import NDArray
 
-from isp_sdk.kernels.compiling import kernel
+from isp_sdk.filters.deblur.maps import Floats, Lines
+from isp_sdk.kernels import simd
+from isp_sdk.kernels.indexed import add_pairs, take
+from isp_sdk.kernels.simd import LANES, Vector, floats, helper, kernel, load
 
-Floats = NDArray[Any]
-"""float32. NumPy's stubs would take its arithmetic with plain numbers for float64."""
-
-
-def smooth(picture: Floats, sigma: float) -> Floats:
-    """A Gaussian blur of `sigma` pixels. A wide one is three box filters, which cost less."""
-    if sigma < 3:
-        return np.asarray(cv2.GaussianBlur(picture, (2 * int(3 * sigma) + 1,) * 2, sigma))
-    for _ in range(3):
-        picture = np.asarray(cv2.blur(picture, (2 * round(sigma - 0.5) + 1,) * 2))
-    return picture
+CELL = 8
+"""The side of the squares of pixels that share a path."""
+STRICTNESS = 1 / 16
+"""A sample that lies 4 deviations from the picture counts for a quarter: it saw something else."""
 
 
-class Places:
-    """Where samples lie in a picture. Those outside it are moved to its edge, and marked."""
+class Samples(NamedTuple):
+    """What the sites saw: `base + changes`, with that variance."""
 
-    def __init__(self, x: Floats, y: Floats, shape: tuple[int, ...]) -> None:
-        self.shape = shape
-        self._x, self._y = x.clip(0, shape[1] - 1.001), y.clip(0, shape[0] - 1.001)
-        self.inside = (np.abs(x - self._x) < 0.5) & (np.abs(y - self._y) < 0.5)
+    y: Lines
+    x: Lines
+    base: Floats
+    changes: Floats
+    variance: Floats
+    """These two are sites × instants."""
 
-    def part(self, index: Any) -> "Places":
-        part = copy(self)
-        part._x, part._y, part.inside = self._x[index], self._y[index], self.inside[index]
-        return part
 
-    def sample(self, picture: Floats) -> Floats:
-        out = np.empty(self._x.shape, np.float32)
-        _sample(np.ascontiguousarray(picture), self._x.ravel(), self._y.ravel(), out.ravel())
-        return out
+class Path(NamedTuple):
+    """Which samples count, and where they go."""
 
-    def splat(self, values: Floats, weights: Floats) -> Floats:
-        """H × W × 2: the sums of weighted values, and of the weights."""
-        out = np.zeros((*self.shape, 2), np.float32)
-        _splat(values.ravel(), weights.ravel(), self._x.ravel(), self._y.ravel(), out)
-        return out
+    chosen: Lines
+    """Indices of sites."""
+    shifts: Floats
+    """Rows × columns of cells × 2 × instants: x and y, from a site to the point that it sees."""
+    weights: Floats
+    """Of the instants."""
 
-    def mean(self, values: Floats, weights: Floats, sigma: float, prior: float = 1e-6) -> Floats:
-        """The local weighted mean. Where there is less weight than `prior`, it tends to 0."""
-        sums = smooth(self.splat(values, weights), sigma)
-        return sums[..., 0] / (sums[..., 1] + np.float32(prior))
+
+@helper
+def _landing(samples: Samples, path: Path, site: int, lane: int, shape: Any) -> Any:
+    """The x and y of a vector of samples, and their weights: 0 for those outside the picture."""
+    y, x = samples.y[site], samples.x[site]
+    cell = np.uintp(y) // np.uintp(CELL), np.uintp(x) // np.uintp(CELL)
+    across = load(path.shifts, (cell[0], cell[1], 0, lane)) + x
+    down = load(path.shifts, (cell[0], cell[1], 1, lane)) + y
+    column = simd.minimum(simd.maximum(across, 0.0), shape[1] - 1.001)
+    row = simd.minimum(simd.maximum(down, 0.0), shape[0] - 1.001)
+    outside = simd.magnitude(across - column) + simd.magnitude(down - row)
+    return column, row, simd.if_at_least(outside, 0.5, 0.0, load(path.weights, (lane,)))
+
+
+@helper
+def _floor(value: Vector) -> Vector:
+    """Adding 1.5 × 2²³ leaves a float no bits for a fraction."""
+    return (value - 0.4999 + 12582912.0) - 12582912.0
+
+
+@helper
+def _index(column: Vector, row: Vector, width: int) -> Vector:
+    return simd.truncated(simd.multiply_add(row, width, column))
+
+
+@helper
+def _interpolated(picture: Floats, x: Vector, y: Vector) -> tuple[Vector, Vector, Vector]:
+    """Bilinearly, and its slopes by x and by y."""
+    column, row, width = _floor(x), _floor(y), picture.shape[1]
+    corner = _index(column, row, width)
+    upper, lower = take(picture, corner), take(picture, corner + width)
+    rise, lower_rise = take(picture, corner + 1) - upper, take(picture, corner + width + 1) - lower
+    upper, lower = upper + (x - column) * rise, lower + (x - column) * lower_rise
+    return (
+        upper + (y - row) * (lower - upper),
+        rise + (y - row) * (lower_rise - rise),
+        lower - upper,
+    )
 
 
 @kernel
-def _sample(picture: Floats, x: Floats, y: Floats, out: Floats) -> None:
-    one = np.uint32(1)  # unsigned indices spare numba's check for negative ones
-    for i in range(len(out)):
-        row, column = np.uint32(y[i]), np.uint32(x[i])
-        down, right = y[i] - np.float32(row), x[i] - np.float32(column)
-        upper, lower = picture[row, column], picture[row + one, column]
-        upper += right * (picture[row, column + one] - upper)
-        lower += right * (picture[row + one, column + one] - lower)
-        out[i] = upper + down * (lower - upper)
+def gather(
+    samples: Samples,
+    path: Path,
+    picture: Floats,
+    claims: Floats,
+    strictness: float,
+    fine: bool,
+    sums: Floats,
+    by_site: Floats,
+) -> None:
+    """Adds each sample's difference from the picture to H × W × 2 sums, at the nearest pixel.
+
+    It counts by its precision, by how well it fits, and by `claims` where it lands. With a
+    `strictness` of 0, only the last matters; empty `claims` are 1 everywhere. `fine` interpolates
+    the picture. `by_site` gains the samples' fits, from 0 to 1 each.
+    """
+    width = picture.shape[1]
+    for site in path.chosen:
+        fits = floats(0.0)
+        for lane in range(0, len(path.weights), LANES):
+            x, y, weight = _landing(samples, path, site, lane, picture.shape)
+            at = _index(_floor(x + 0.5), _floor(y + 0.5), width)
+            seen = _interpolated(picture, x, y)[0] if fine else take(picture, at)
+            error = load(samples.changes, (site, lane)) + samples.base[site] - seen
+            if claims.size:
+                weight = weight * take(claims, at)
+            if strictness:
+                variance = load(samples.variance, (site, lane))
+                doubted = 1.0 / (variance + error * error * strictness)
+                weight = weight * variance * doubted * doubted
+                fits = fits + weight * variance
+            add_pairs(sums, at, weight * error, weight)
+        by_site[site] += simd.lane_sum(fits)
 
 
 @kernel
-def _splat(values: Floats, weights: Floats, x: Floats, y: Floats, out: Floats) -> None:
-    one = np.uint32(1)
-    for i in range(len(values)):
-        row, column = np.uint32(y[i]), np.uint32(x[i])
-        lower = weights[i] * (y[i] - np.float32(row))
-        right = x[i] - np.float32(column)
-        for line, weight in ((row + np.uint32(0), weights[i] - lower), (row + one, lower)):
-            out[line, column, 0] += (weight - weight * right) * values[i]
-            out[line, column, 1] += weight - weight * right
-            out[line, column + one, 0] += weight * right * values[i]
-            out[line, column + one, 1] += weight * right
+def compare(
+    samples: Samples, path: Path, picture: Floats, bends: Floats, sums: Floats, normal: Floats
+) -> None:
+    """Adds how well each sample fits the picture to sums of half its size.
+
+    Each cell's `normal` gains the equations for a better path: the gradient's products xx, xy and
+    yy, and its x and y times the difference, for each of the two `bends`, functions of time.
+    """
+    width = picture.shape[1]
+    for site in path.chosen:
+        xx = xy = yy = first_x = first_y = second_x = second_y = floats(0.0)
+        for lane in range(0, len(path.weights), LANES):
+            x, y, weight = _landing(samples, path, site, lane, picture.shape)
+            seen, by_x, by_y = _interpolated(picture, x, y)
+            error = load(samples.changes, (site, lane)) + samples.base[site] - seen
+            variance = load(samples.variance, (site, lane))
+            doubted = 1.0 / (variance + error * error * STRICTNESS)
+            precision = variance * doubted * doubted * weight
+            at = _index(_floor(x * 0.5), _floor(y * 0.5), width // 2)
+            add_pairs(sums, at, precision * variance, weight)
+
+            first, second = load(bends, (0, lane)), load(bends, (1, lane))
+            square, pull_x, pull_y = (
+                first * first + second * second,
+                precision * by_x,
+                precision * by_y,
+            )
+            xx, xy = xx + square * pull_x * by_x, xy + square * pull_x * by_y
+            yy, first, second = yy + square * pull_y * by_y, first * error, second * error
+            first_x, first_y = first_x + first * pull_x, first_y + first * pull_y
+            second_x, second_y = second_x + second * pull_x, second_y + second * pull_y
+        own = normal[samples.y[site] // CELL, samples.x[site] // CELL]
+        own[0] += simd.lane_sum(xx)
+        own[1] += simd.lane_sum(xy)
+        own[2] += simd.lane_sum(yy)
+        own[3] += simd.lane_sum(first_x)
+        own[4] += simd.lane_sum(first_y)
+        own[5] += simd.lane_sum(second_x)
+        own[6] += simd.lane_sum(second_y)
+
+
+@kernel
+def steadiness(samples: Samples, weights: Floats, out: Floats) -> None:
+    """How well each site's samples fit its last one, as a mean with these weights."""
+    for site in range(len(out)):
+        fits = floats(0.0)
+        for lane in range(0, len(weights), LANES):
+            error = load(samples.changes, (site, lane)) - samples.changes[site, -1]
+            variance = load(samples.variance, (site, lane))
+            fit = variance / (variance + error * error * STRICTNESS)
+            fits = fits + fit * fit * load(weights, (lane,))
+        out[site] = simd.lane_sum(fits)

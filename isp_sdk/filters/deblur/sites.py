@@ -1,11 +1,10 @@
-"""Each event pixel's brightness through the exposure, in steps of its contrast threshold.
+"""The exposure's events, by the pixel that fired them.
 
 Reference: `tests/references/filters/deblur/sites.py`.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import cv2
@@ -13,14 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from isp_sdk.core.geometry import Rect
-from isp_sdk.filters.deblur.lag import fill_lags, interpolate_lags
-from isp_sdk.filters.deblur.scatter import Floats
-from isp_sdk.kernels.compiling import helper, kernel
+from isp_sdk.filters.deblur.levels import Response, fill_levels
+from isp_sdk.filters.deblur.maps import Floats
+from isp_sdk.kernels.compiling import kernel
 
 Piece = tuple[NDArray[np.uint32], Floats]
 """Events as flat pixel indices, and their signed times: ±(1 + the share of the exposure)."""
-
-_OVERSHOOT = 0.4  # how far past its last event a level goes, on average, before it turns or rests
 
 
 @dataclass(frozen=True)
@@ -61,25 +58,17 @@ class SiteEvents:
         rows = np.arange(region.top, region.bottom) * self.sites.shape[1]
         return int((self.starts[rows + region.right] - self.starts[rows + region.left]).sum())
 
-    def levels(self, y: NDArray[np.intp], x: NDArray[np.intp], times: Floats) -> Floats:
-        """Times × sites: the net count of events, interpolated. `times` must ascend."""
-        levels = np.empty((len(y), len(times)), np.float32)
-        _interpolate(y * self.sites.shape[1] + x, self.starts, self.signed_times, times, levels)
-        return np.ascontiguousarray(levels.T)
+    def levels(
+        self, pixels: NDArray[np.intp], times: Floats, response: Response
+    ) -> tuple[Floats, Floats]:
+        """Sites × times, in steps: the net count of events, and how much of it is a kit's lag.
 
-    def lags(self, y: NDArray[np.intp], x: NDArray[np.intp], times: Floats) -> Floats:
-        """Times × sites: how far the light is likely to be ahead of `levels`."""
-        lags = np.zeros((len(y), len(times)), np.float32)
-        if self.tick:
-            pixels, events = y * self.sites.shape[1] + x, self.signed_times
-            interpolate_lags(pixels, self.starts, events, self._lags, self.tick, times, lags)
-        return np.ascontiguousarray(lags.T)
-
-    @cached_property
-    def _lags(self) -> Floats:
-        lags = np.empty_like(self.signed_times)
-        fill_lags(self.starts, self.signed_times, self.tick, lags)
-        return lags
+        `pixels` are flat indices. `times` has a row for each or one for all, of whole vectors.
+        """
+        levels, lags = np.empty((2, len(pixels), times.shape[1]), np.float32)
+        response, tick = Response(*map(float, response)), float(self.tick)  # one compilation
+        fill_levels(pixels, self.starts, self.signed_times, times, response, tick, levels, lags)
+        return levels, lags
 
 
 def _hot_sites(counts: NDArray[np.uint32], sites: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -101,33 +90,3 @@ def _place(pixels: NDArray[np.uint32], times: Floats, ends: NDArray[Any], out: F
     for event in range(len(pixels)):
         out[ends[pixels[event]]] = times[event]
         ends[pixels[event]] += 1
-
-
-@helper
-def _sign(signed_time: float) -> float:
-    return 1.0 if signed_time > 0 else -1.0
-
-
-@kernel
-def _interpolate(
-    pixels: NDArray[np.intp], starts: NDArray[Any], events: Floats, times: Floats, out: Floats
-) -> None:
-    """A level is exact at each event. Between two, it runs straight, or turns if they differ."""
-    for site in range(len(pixels)):
-        event, end = int(starts[pixels[site]]), int(starts[pixels[site] + 1])
-        level, sign, last, gap = 0.0, 0.0, 0.0, 1.0
-        for instant in range(len(times)):
-            time = times[instant]
-            while event < end and abs(events[event]) - 1 <= time:
-                now = abs(events[event]) - 1
-                sign, gap, last = _sign(events[event]), now - last, now
-                level += sign
-                event += 1
-            since = time - last
-            if event == end:
-                out[site, instant] = level + sign * _OVERSHOOT * since / (since + 0.4 * gap + 1e-6)
-                continue
-            share = since / (abs(events[event]) - 1 - last)
-            coming = _sign(events[event])
-            turn = sign * (_OVERSHOOT + 0.3) * 4 * share * (1 - share) if coming != sign else 0.0
-            out[site, instant] = level + coming * share + turn

@@ -4,132 +4,144 @@ A pixel of the frame is the mean of the light over the exposure, and its events 
 light changed, so together they give the light at every instant (Pan et al., CVPR 2019).
 """
 
-from dataclasses import dataclass, replace
+from copy import copy
 from functools import cached_property
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from isp_sdk.core.geometry import Rect
-from isp_sdk.filters.deblur.flicker import Flicker
-from isp_sdk.filters.deblur.scatter import Floats, Places
+from isp_sdk.filters.deblur.flicker import flicker_in
+from isp_sdk.filters.deblur.levels import Response, integrate
+from isp_sdk.filters.deblur.maps import Floats, Lines, smooth
+from isp_sdk.filters.deblur.scatter import Samples
 from isp_sdk.filters.deblur.sites import SiteEvents
+from isp_sdk.kernels.simd import LANES
 
 DARK = np.float32(0.01)
 """An event pixel sees log(luminance + DARK), with white at 1."""
-TIMES = (np.arange(24, dtype=np.float32) + 0.5) / 24
-"""The instants that stand for the exposure, as shares of it."""
-_LARGEST_CHANGE = 6.0  # in log light: more than lies between DARK and white
+_DIM = np.float32(0.07)  # of white: the light in which a pixel is twice as quick as in the dark
+_DENSE = 2.4  # a pitch, below which half as many instants give samples enough
 _ACTIVITY_AREA = 250  # pixels: what a spread of 4 averages over
-_LAG_VARIANCE = 1.0  # of a lag, over its size, in steps
-_OUTLIER = 4.0  # deviations
 
 
-@dataclass(frozen=True)
+def padded(picture: Floats) -> Floats:
+    """To whole blocks of `LANES` pixels a side."""
+    margins = [(0, -side % LANES) for side in picture.shape]
+    return np.pad(picture, margins, "edge") if np.any(margins) else picture
+
+
 class SiteVideo:
-    """Of one region of the frame. Arrays are instants × sites, unless they are pictures."""
+    """Of one region of the frame. Its pictures are `padded`, and its maps half their size."""
 
-    events: SiteEvents
-    region: Rect
-    blurred: Floats
-    """The region's luminance, plus `DARK`."""
-    threshold: float
-    flicker: Flicker | None = None
-    """Left out of the video, which so keeps the light's mean over the exposure."""
+    def __init__(
+        self, events: SiteEvents, region: Rect, light: Floats, response: Response, time: float = 0.5
+    ) -> None:
+        """`light` is the region's luminance, and `time` the instant whose picture is wanted."""
+        self.events, self.region, self.time = events, region, time
+        self.blurred: Floats = padded(np.maximum(light + DARK, DARK / 2))
+        self.shape = self.blurred.shape
+        sites = np.flatnonzero(events.sites[region.slices()])
+        self.y = sites // region.shape[1]
+        self.x = sites - self.y * region.shape[1]
+        self.pitch = float(np.sqrt(light.size / max(len(sites), 1)))
+        """The side of the square that a site has to itself."""
+        count = (1 if self.pitch < _DENSE else 2) * LANES - 1
+        self.times = np.append((np.arange(count) + 0.5) / count, time).astype(np.float32)
+        """Shares of the exposure: the middles of equal parts, and then the wanted instant."""
+        self.flickers = True
+        """A lamp's changes are left out, so that the video keeps the light's mean."""
+        self._coverage: dict[tuple[int, float], Floats] = {}
+        self._places = {
+            scale: self.y // scale * (self.shape[1] // scale) + self.x // scale for scale in (1, 2)
+        }
+        self._integrate(response)
 
-    @classmethod
-    def of(cls, events: SiteEvents, region: Rect, light: Floats, threshold: float) -> "SiteVideo":
-        """`light` is the region's luminance."""
-        blurred = np.maximum(light + DARK, DARK / 2)
-        return cls(events, region, blurred, threshold, Flicker.of(events, region))
+    def under(self, response: Response) -> "SiteVideo":
+        """The same events, read in another way."""
+        video = copy(self)
+        video._integrate(response)
+        return video
 
-    def part(self, box: Rect) -> "SiteVideo":
-        """`box` counts from the region's corner."""
-        region = box.moved(self.region.top, self.region.left)
-        if region == self.region:
-            return self  # with all that it has computed
-        return replace(self, region=region, blurred=self.blurred[box.slices()])
+    def _integrate(self, response: Response) -> None:
+        blurred, times = self.at_sites(self.blurred), self.times[None]
+        if response.latency:
+            times = times + np.float32(response.latency) * _DIM / (blurred[:, None] + _DIM)
+        pixels = (self.y + self.region.top) * self.events.sites.shape[1] + self.x + self.region.left
+        levels, lags = self.events.levels(pixels, times, response)
+        lamp = flicker_in(levels, self.y, self.x, self.region.shape) if self.flickers else None
+        self.flickers = lamp is not None
+        if lamp is not None:
+            levels -= lamp
+        count, self._spans = len(self.times) - 1, np.empty(len(pixels), np.float32)
+        wanted, row = min(int(self.time * count), count - 1), np.zeros(count + 3, np.float32)
+        integrate(levels, lags, wanted, float(response.threshold), row, self._spans)
+        self.samples = Samples(self.y, self.x, np.log(blurred), levels, lags)
 
     @property
-    def shape(self) -> tuple[int, int]:
-        return self.region.shape
+    def durations(self) -> Floats:
+        """The share of the exposure that each instant stands for."""
+        count = len(self.times) - 1
+        return np.append(np.full(count, 1 / count), 0).astype(np.float32)
 
-    @cached_property
-    def sites(self) -> tuple[NDArray[np.intp], ...]:
-        """Rows and columns, from the region's corner."""
-        return np.nonzero(self.events.sites[self.region.slices()])
+    @property
+    def towards_ends(self) -> Floats:
+        """Weights of the instants, for how the exposure's ends differ from its middle."""
+        ends = np.square(self.times - 0.5)
+        return np.asarray((ends - ends @ self.durations) * self.durations)
 
     @cached_property
     def colors(self) -> NDArray[np.uint8] | None:
         """What each site sees, if they lie under filters."""
         if (tile := self.events.filters) is None:
             return None
-        y, x = self.sites[0] + self.region.top, self.sites[1] + self.region.left
+        y, x = self.y + self.region.top, self.x + self.region.left
         return np.asarray(tile[y % tile.shape[0], x % tile.shape[1]])
 
     @cached_property
-    def log_light(self) -> Floats:
-        return np.asarray(self._changes - self._log_mean + np.log(self.blurred[self.sites]))
-
-    @cached_property
-    def variance(self) -> Floats:
-        """Of `log_light`: from the size of a step, each site's own threshold, and its timing."""
-        changes = self._changes - self._changes.mean(axis=0)
-        timing = np.gradient(changes, axis=0)
-        step: Floats | float = (0.4 * self.threshold) ** 2
-        if self.events.tick:
-            y, x = self.sites[0] + self.region.top, self.sites[1] + self.region.left
-            step += _LAG_VARIANCE * self.threshold**2 * np.abs(self.events.lags(y, x, TIMES))
-        return np.asarray(np.square(0.2 * changes) + np.square(0.25 * timing) + step)
-
-    @cached_property
     def activity(self) -> Floats:
-        """A picture: 1 where the scene changed, and 0 where strays can explain the events."""
-        fired = np.minimum(np.ptp(self._changes, axis=0) / self.threshold, 2).round()
-        rates = self.spread(fired, 4)
+        """A map: 1 where the scene changed, and 0 where strays can explain the events."""
+        rates = self.halved(np.minimum(self._spans, 2).round(), 4)
         # Strays are spread evenly, so their local rate varies by chance alone. Motion's does not.
-        low, usual = np.percentile(rates[::8, ::8], [10, 50]).tolist()
-        chance = (usual * rates.size / (_ACTIVITY_AREA * max(len(fired), 1))) ** 0.5
+        bottom, right = (side // 2 + 1 for side in self.region.shape)
+        low, usual = np.percentile(rates[:bottom:4, :right:4], [10, 50]).tolist()
+        chance = (usual / _ACTIVITY_AREA) ** 0.5 * self.pitch
         strays = usual + 3 * chance if usual < 1.3 and usual - low < 1.6 * chance else 0
         return ((rates - max(strays, 0.2)) / 0.3).clip(0, 1)
 
-    @property
-    def is_active(self) -> bool:
-        return bool((self.activity > 0.9).any())
+    @cached_property
+    def moving(self) -> NDArray[np.bool_]:
+        return self.activity > 0.9
 
-    def log_ratios(self, time: float) -> Floats:
-        """For each site, the log of its light at `time` over the frame's."""
-        return np.asarray(self._changes_at(np.array([time], np.float32))[0] - self._log_mean)
+    def at_sites(self, picture: Floats) -> Floats:
+        """Of a picture or a map."""
+        return picture.take(self._places[self.shape[0] // len(picture)])
 
-    def spread(self, values: Floats, sigma: float) -> Floats:
+    def sites_near(self, area: NDArray[np.bool_], reach: int) -> Lines:
+        """Those within so many pixels of a map's area."""
+        square = np.ones((reach | 1,) * 2, np.uint8)
+        return np.flatnonzero(self.at_sites(cv2.dilate(area.view(np.uint8), square)).view(np.bool_))
+
+    @cached_property
+    def enough(self) -> NDArray[np.bool_]:
+        """Marks the sites that a rough picture needs: half of them, if they are dense."""
+        return np.asarray(((self.y ^ self.x) & 2 > 0) | (self.pitch >= _DENSE))
+
+    def spread(self, values: Floats) -> Floats:
         """A picture from one value for each site."""
-        y, x = (line.astype(np.float32) for line in self.sites)
-        return Places(x, y, self.shape).mean(values, np.ones_like(values), sigma)
+        return self._spread(values, max(0.42 * self.pitch, 0.5), 1)
 
-    def places(self, warps: Floats) -> Places:
-        """Where each site is taken by each of instants × 2 × 3 warps."""
-        y, x = self.sites
-        points = np.stack([x, y, np.ones_like(x)]).astype(np.float32)
-        return Places(warps[:, 0] @ points, warps[:, 1] @ points, self.shape)
+    def halved(self, values: Floats, sigma: float) -> Floats:
+        """A map from one value for each site. `sigma` is in the picture's pixels."""
+        return self._spread(values, sigma / 2, 2)
 
-    @cached_property
-    def _changes(self) -> Floats:
-        return self._changes_at(TIMES)
+    def _spread(self, values: Floats, sigma: float, scale: int) -> Floats:
+        def smoothed(values: Floats | float) -> Floats:
+            picture = np.zeros([side // scale for side in self.shape], np.float32)
+            picture.ravel()[self._places[scale]] = values
+            return smooth(picture, sigma)
 
-    @cached_property
-    def _log_mean(self) -> Floats:
-        return np.asarray(np.log(np.exp(self._changes).mean(axis=0)))
-
-    def _changes_at(self, times: Floats) -> Floats:
-        y, x = self.sites[0] + self.region.top, self.sites[1] + self.region.left
-        levels = self.events.levels(y, x, times)
-        if self.events.tick:
-            levels += self.events.lags(y, x, times)
-        if self.flicker:
-            levels -= self.flicker.at(y, x, times)
-        return (levels * np.float32(self.threshold)).clip(-_LARGEST_CHANGE, _LARGEST_CHANGE)
-
-
-def agreement(errors: Floats, variance: Floats) -> Floats:
-    """Near 1 for a sample that fits, and near 0 for one that saw something else."""
-    return np.asarray(np.square(variance / (variance + np.square(errors / _OUTLIER))))
+        if (scale, sigma) not in self._coverage:
+            self._coverage[scale, sigma] = 1 / (smoothed(1) + np.float32(1e-6))
+        return smoothed(values) * self._coverage[scale, sigma]
