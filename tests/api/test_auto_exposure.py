@@ -73,6 +73,12 @@ def test_flicker_at_short_times_is_averaged_and_a_change_still_followed(mains, r
     assert np.abs(exposure[60 + 12 :] - exposure[59] - 3).max() < 0.4
 
 
+def test_deep_flicker_that_beats_slowly_is_not_chased():
+    exposure = stops(film(SCENES["window"], flickering(60, 29.5, 0.9, 90)))
+    assert np.ptp(exposure[30:]) < 0.7
+    assert np.ptp(exposure[60:]) < 0.2
+
+
 def test_a_fade_is_followed():
     lights = 2 ** -np.linspace(0, 3, 60)
     errors = stops(film(GREY, lights)) + np.log2(lights) - stops([settled(GREY)])
