@@ -28,7 +28,7 @@ from isp_sdk.core.layers import Layers
 from isp_sdk.core.quad_exposures import QuadExposures
 from isp_sdk.io.photos import list_photos, read_photo
 from isp_sdk.sensor.recognise import recognise
-from isp_sdk.tools.hdr_scene import exposed, lit, uneven_light
+from isp_sdk.tools.hdr_scene import bracket, exposed, lit, uneven_light
 from isp_sdk.tools.training.scores import psnr
 
 QUAD, STOPS = FAMILIES["quad"], 7
@@ -87,6 +87,15 @@ class Bench:
 
         return self.scores(capture)
 
+    def bracket(self, exposures: Sequence[float] = (1, 4, 16)) -> str:
+        """Handheld."""
+        frames = partial(bracket, exposures=exposures, **self.exposed.keywords)
+        return self.scores(lambda photo, seed: frames(lit(photo, STOPS), seed=seed))
+
+    def bracket_from_the_middle(self) -> str:
+        """As cameras order it. The reference is clipped in the sun."""
+        return self.bracket((4, 1, 16))
+
     def companded(self) -> str:
         """Without noise."""
         return self.scores(
@@ -120,6 +129,7 @@ class Bench:
 
 def main() -> None:
     rows = ["one_exposure", "quad_exposures", "inexact_ratios", "companded", "recognised", "cost"]
+    rows += ["bracket", "bracket_from_the_middle"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path)
     parser.add_argument("--only", nargs="+", choices=rows, default=rows)

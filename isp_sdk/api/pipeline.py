@@ -155,6 +155,7 @@ class Pipeline:
         *,
         gains: Sequence[float] | str | None = None,
         exposure: float | None = None,
+        exposures: Sequence[float] | None = None,
         depth: Literal[8, 16] = 16,
         until: str | None = None,
         threads: int | None = None,
@@ -165,6 +166,7 @@ class Pipeline:
         """Never changes `frame`. Stops after the stage named `until`.
 
         A list of frames is a burst, for a pipeline that merges them into the first one's view.
+        A bracket needs their relative `exposures`, unless each states its own time and gain.
         `gains` (red, green, blue, as factors), `exposure` (stops) and the look are as in
         `Stream.process`, so that a still can match the viewfinder. A finished picture is held in
         `depth` bits; 8 halve its memory, and give the same 8-bit files. `threads` is by default
@@ -176,7 +178,9 @@ class Pipeline:
         check_type("until", until, str | None, "a stage's name")
         if not (progress is None or callable(progress)):
             raise wrong_argument("progress", progress, "a function that takes the fraction done")
-        stages = whole = controlled(self._stages, gains=gains, exposure=exposure, **look)
+        stages = whole = controlled(
+            self._stages, gains=gains, exposure=exposure, exposures=exposures, **look
+        )
         if until is not None:
             if until not in stages:
                 raise ConfigError(

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from isp_sdk.cli.console import printable, progress_bar
-from isp_sdk.cli.options import PATH, capture_options, developing_options
+from isp_sdk.cli.options import PATH, capture_options, developing_options, exposures_option
 from isp_sdk.cli.outputs import hdr_option, overwrite_option
 
 
@@ -16,6 +16,7 @@ from isp_sdk.cli.outputs import hdr_option, overwrite_option
 @click.option("-o", "--output", type=PATH, required=True, help="The folder that mirrors them.")
 @overwrite_option
 @developing_options
+@exposures_option
 @hdr_option
 @click.option("--match", metavar="GLOB", help="The names to take.  [default: raw extensions]")
 @click.option(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from pathlib import Path
@@ -159,6 +160,25 @@ def capture_options(command: Command) -> Command:
         command(read_options={"layout": layout, **stated, **shot}, **options)
 
     return _with_options(gathered, _CAPTURE_OPTIONS)
+
+
+def exposures_option(command: Command) -> Command:
+    """Adds `--exposures`, and hands it over among the `settings`. It goes above `--frame`."""
+
+    @click.option(
+        "--exposures", metavar="A,B,...", help="Of a bracket's frames, if no tag tells: 1,4,16."
+    )
+    @functools.wraps(command)
+    def with_setting(exposures: str | None, settings: dict[str, str], **options: Any) -> None:
+        if exposures is not None:
+            if not options["burst"]:
+                raise ConfigError("--exposures is for the frames of a burst. Give --burst too.")
+            words, first = re.findall(r"[^\s,;:]+", exposures), options["frame"] or 0
+            in_order = words[first : first + 1] + words[:first] + words[first + 1 :]
+            settings = settings | {"demosaic.exposures": ",".join(in_order)}
+        command(settings=settings, **options)
+
+    return with_setting
 
 
 def _with_options(command: Command, options: Sequence[Callable[[Command], Command]]) -> Command:

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from isp_sdk.cli.console import progress_bar, say
-from isp_sdk.cli.options import PATH, capture_options, developing_options
+from isp_sdk.cli.options import PATH, capture_options, developing_options, exposures_option
 from isp_sdk.cli.outputs import (
     guard_codes,
     guard_outputs,
@@ -40,6 +40,7 @@ def _without_collecting() -> Iterator[None]:
 )
 @overwrite_option
 @developing_options
+@exposures_option
 @hdr_option
 @click.option("--timing", is_flag=True, help="Print each stage's time, summed over the threads.")
 @capture_options

@@ -35,7 +35,7 @@ _LAST_EXIF_TYPE = 12
 _SEARCHED_BYTES = 1 << 20
 # A TIFF header opens the file, or follows JPEG's, CR3's or PNG's marker.
 _MAIN_MARKERS = rb"(^|Exif\0\0|CMT1|eXIf)"
-_EXPOSURE_TIME = 33434
+_EXPOSURE_TIME, _F_NUMBER, _SENSITIVITY = 33434, 33437, 34855
 _DATE_TIME_ORIGINAL, _SUBSECONDS, _BODY_SERIAL_NUMBER = 36867, 37521, 42033
 
 
@@ -78,9 +78,24 @@ def moment_of(path: Path) -> list[Tag | None] | None:
 
 
 def exposure_time_in(exif: Exif) -> float | None:
-    """In seconds. Cameras that don't know it write 0 or 0/0."""
-    tag = exif.photo.get(_EXPOSURE_TIME)
-    return (float(numbers_in(tag)[:1].sum()) or None) if tag and tag.type == RATIONAL else None
+    """In seconds."""
+    return _number_in(exif, _EXPOSURE_TIME, RATIONAL)
+
+
+def aperture_in(exif: Exif) -> float | None:
+    """The f-number."""
+    return _number_in(exif, _F_NUMBER, RATIONAL)
+
+
+def sensitivity_in(exif: Exif) -> float | None:
+    """The ISO setting."""
+    return _number_in(exif, _SENSITIVITY, SHORT)
+
+
+def _number_in(exif: Exif, code: int, kind: int) -> float | None:
+    """Cameras that don't know it write 0 or 0/0."""
+    tag = exif.photo.get(code)
+    return (float(numbers_in(tag)[:1].sum()) or None) if tag and tag.type == kind else None
 
 
 def marked_as_capture(exif: Exif) -> Exif:

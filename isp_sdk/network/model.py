@@ -89,7 +89,8 @@ class Model:
         shape, stated = self.shape, noise or SILENCE
         foot = shape.denoising.foot(stated.shot, stated.read) if shape.denoising else 0.0
         lift = SmoothGain.of(mosaic, cfa, foot, shape.level) if shape.level else None
-        for samples in (mosaic, merged.pixels) if merged and shape.merges else (mosaic,):
+        pixels = merged.pixels if merged else None
+        for samples in (mosaic,) if pixels is None else (mosaic, pixels):
             if lift:
                 lift.apply(samples)
             elif foot:
@@ -146,13 +147,12 @@ class Model:
             stated = TileNoise(values, shading, noise.lift(*inside) if noise.lift else None)
             if merged:
                 frames = merged.frames[np.ix_(*(lines // FRAMES_CELL for lines in inside))]
+                stated = stated._replace(frames=frames)
+            if merged and merged.pixels is not None and self.shape.merges:
                 below, right = np.subtract(extended.shape, kept[2:]) - 2 * TOKEN
-                lines, margins = (
-                    merged.pixels.reshape(len(mosaic), -1),
-                    ((top, below), (3 * left, 3 * right)),
-                )
-                pixels = Extended.of(lines, cfa, (1, 3), margins) if self.shape.merges else None
-                stated = stated._replace(frames=frames, merged=pixels)
+                lines = merged.pixels.reshape(len(mosaic), -1)
+                margins = (top, below), (3 * left, 3 * right)
+                stated = stated._replace(merged=Extended.of(lines, cfa, (1, 3), margins))
         return self.engine.bands(extended, cfa.shifted(-top, -left), kept, seen, stated)
 
     def _four_views(
@@ -162,16 +162,15 @@ class Model:
         total = np.zeros((*mosaic.shape, 3), np.float32)
         for number, (transposed, swapped) in enumerate(product((False, True), repeat=2)):
             colors, holes = cfa.colours(*cfa.shape), cfa.holes(*cfa.shape)
-            samples, view, average = mosaic, total, merged
+            samples, view = mosaic, total
             if swapped:
                 colors, view = 2 - colors, view[..., ::-1]
-                average = merged and merged._replace(pixels=merged.pixels[..., ::-1])
             if transposed:
                 samples, colors, holes, view = samples.T, colors.T, holes.T, view.swapaxes(0, 1)
-                average = average and Merged(*(part.swapaxes(0, 1) for part in average))
             # The network knows how red and blue usually differ, so swapped views are worse.
             top, share = 0, 1 / 6 if swapped else 1 / 3
             turned = noise.viewed(transposed, swapped)
+            average = merged and merged.viewed(transposed, swapped)
             pattern = CFA.from_arrays(colors, holes)
             for band in self._one_view(samples, pattern, seen, turned, average):
                 view[top : top + len(band)] += band * share

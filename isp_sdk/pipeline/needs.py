@@ -52,7 +52,7 @@ def _filling(cfa: CFA, metadata: Metadata) -> Step:
         return samples
 
     block = math.lcm(*block_shape(cfa))
-    return Step(metadata, apply, halo=MAX_REACH + block, alignment=block)
+    return Step(metadata, apply, halo=MAX_REACH + block, alignment=block, repairs=True)
 
 
 def _cutting(crop: Rect, metadata: Metadata) -> Step:

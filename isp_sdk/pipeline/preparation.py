@@ -72,12 +72,27 @@ class Preparation:
         if after.events_filled > self.metadata.events_filled and stage.keeps_statistics:
             self._inpainting = step
         self.metadata = replace(after, applied={**self.metadata.applied, name: step.applied})
-        if (step.apply or step.resample) and not stage.keeps_statistics:
+        widens = after.hdr_stops != source.metadata.hdr_stops  # as a bracket's merge does
+        if (step.apply or step.resample) and (widens or not stage.keeps_statistics):
             self._meter = Meter(chain, self.metadata)
         return Prepared(name, stage, source, step, seconds)
 
-    def _read(self, frame: Frame, steps: tuple[Step, ...], bounds: Rect, region: Rect) -> Samples:
+    def _read(
+        self,
+        frame: Frame,
+        steps: tuple[Step, ...],
+        bounds: Rect,
+        region: Rect,
+        repaired: bool = True,
+    ) -> Samples:
         region = Rect(*map(int, region))
         if region.is_empty or region.intersection(bounds) != region:
             raise ValueError(f"it asked to read {region}, of an input that is {bounds}")
-        return self.chain.pool.read(frame, steps, region)
+        return self.chain.pool.read(frame, steps if repaired else _without_repairs(steps), region)
+
+
+def _without_repairs(steps: tuple[Step, ...]) -> tuple[Step, ...]:
+    """Those stay after which a step would carry a wrong sample to its neighbours."""
+    spreading = (n for n, step in enumerate(steps, 1) if not (step.repairs or step.is_pointwise))
+    kept = max(spreading, default=0)
+    return steps[:kept] + tuple(step for step in steps[kept:] if not step.repairs)

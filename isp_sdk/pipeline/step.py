@@ -49,8 +49,11 @@ class Source:
     metadata: Metadata
     shape: Shape
     """The input's height and width in pixels, before any crop that is still to be cut."""
-    read: Callable[[Rect], Samples]
-    """Computes a region of the input, on this thread. It may be called from `apply` as well."""
+    read: Callable[..., Samples]
+    """Computes a region of the input, on this thread. It may be called from `apply` as well.
+
+    With `repaired=False`, it may leave out the steps that say `repairs`.
+    """
     overview: Callable[[], Samples]
     """A reduced copy of the whole input. A mosaic keeps its pattern."""
     probe: Callable[[], Samples]
@@ -108,6 +111,8 @@ class Step:
     """Whether `apply` gets a tile in strips of rows, as it makes copies of what it is given."""
     refills_holes: bool = False
     """Whether it sees to the event sites itself, so that inpainting just before is wasted."""
+    repairs: bool = False
+    """Whether it only replaces single samples that are missing or wrong."""
     resample: Callable[[Samples, Rect, Rect], Samples] | None = None
     """In place of `apply`, for another geometry: (samples, their region, the region wanted)."""
     shape: Shape | None = None

@@ -29,9 +29,11 @@ from isp_sdk.network.onnx_engine import OnnxEngine
 from isp_sdk.network.thumbnail import thumbnail_of
 from isp_sdk.pipeline.graph_step import GraphSource, GraphStep, NeedsFrameError
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
+from isp_sdk.stages.bracketing import with_bracket
+from isp_sdk.stages.burst_frames import BurstFrames, Exposures
 from isp_sdk.stages.demosaic_weights import Weights
 from isp_sdk.stages.lens_shading import gain_grid
-from isp_sdk.stages.merging import Burst, Demosaicer, over_time
+from isp_sdk.stages.merging import Demosaicer, over_time, with_burst
 from isp_sdk.stages.noise import (
     REMOVED,
     FoundNoise,
@@ -64,7 +66,7 @@ class Demosaic(Stage):
     domains: ClassVar = {Domain.MOSAIC: Domain.CAMERA_RGB}
     needs: ClassVar = {"filled_holes", "white_balance"}
     keeps_statistics: ClassVar = True
-    controls: ClassVar = {"model"}
+    controls: ClassVar = {"model", "exposures"}
     graph_on_cuda: ClassVar = True
 
     model: Annotated[str, model_name("demosaic", _NAMES)] = Field(
@@ -87,6 +89,11 @@ class Demosaic(Stage):
     )
     temporal: bool = Field(
         True, description="Merges a burst, and denoises a stream over time wherever it denoises."
+    )
+    exposures: Exposures = Field(
+        "auto",
+        description="Of a bracket's frames, as factors from the reference on: 1,4,16; "
+        "auto goes by their tags.",
     )
 
     def capture_layer(self) -> Layer:
@@ -125,15 +132,25 @@ class Demosaic(Stage):
 
     def prepare(self, source: Source) -> Step:
         values = self._values(source)
-        if self.temporal and source.others():
-            stated = stated_noise(self.noise, source.metadata)
-            burst = Burst(source, stated, is_given=self.noise != "auto")
-            values = values._replace(noise=burst.noise)
-            return burst.step(partial(self._demosaicer, source, values))
+        if self.exposures != "auto" or (self.temporal and source.others()):
+            return self._of_burst(source, values)
         demosaicer = self._demosaicer(source, values)
         if source.memory and self.temporal and values.noise_shows:
             return over_time(source, values.noise, demosaicer)
         return demosaicer.step
+
+    def _of_burst(self, source: Source, values: _Values) -> Step:
+        stated = stated_noise(self.noise, source.metadata)
+        exposures = () if self.exposures == "auto" else self.exposures
+        frames = BurstFrames(source, stated, self.noise != "auto", exposures)
+
+        def demosaicer(frame: Source, noise: FoundNoise, worth: float = 1) -> Demosaicer:
+            return self._demosaicer(frame, values._replace(noise=noise), worth)
+
+        step = with_burst(source, frames, partial(demosaicer, source, frames.noise))
+        if not frames.bracketed:
+            return step
+        return with_bracket(step, source, frames, lambda *frame: demosaicer(*frame).step)
 
     def _demosaicer(self, source: Source, values: _Values, frames: float = 1) -> Demosaicer:
         """For a mosaic that mostly holds so many frames' worth of samples."""

@@ -93,6 +93,7 @@ class EventInpaint(Stage):
             halo=MAX_REACH + (tiling_of(model.shape, cfa)[0] + block if model else 0),
             alignment=math.lcm(block, model.shape.alignment if model else 1),
             largest_tile=model.largest_tile if model else Step.largest_tile,
+            repairs=True,
             values=path,
         )
 

@@ -53,7 +53,8 @@ class StuckPixels(Stage):
                 out[where] = repaired
             return out
 
-        return Step(metadata, apply, {"certain_share": float(certain.sum())}, halo_for(cfa))
+        applied = {"certain_share": float(certain.sum())}
+        return Step(metadata, apply, applied, halo_for(cfa), repairs=True)
 
     def graph(self, source: GraphSource) -> GraphStep:
         note = (

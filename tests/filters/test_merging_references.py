@@ -51,18 +51,46 @@ def test_residuals_are_found_and_spread_as_in_the_reference(cfa):
     phases = np.random.default_rng(2).integers(-900, 900, (2, 3, 2))
     phases[0, 1] = 128, -64
     sites, residuals = blocks.Sites.of(cfa), blocks.room_for_residuals(2, 3)
-    blocks.find_residuals(evidence.base, mosaic / 2, (20, 20), 2, sites, phases, residuals)
+    limits = floats(2, 3, seed=3).repeat(4, axis=0).repeat(4, axis=1)
+    arguments = evidence.base, mosaic / 2, (20, 20), 2, sites, phases, limits, residuals
+    means = blocks.find_residuals(*arguments)
     blocks.spread_residuals(residuals, sites, phases, trust := floats(3, 8, 12), *evidence[1:])
-    expected = reference.spread_residuals(evidence.base, mosaic, (20, 20), cfa, phases)
+    *expected, cells = reference.spread_residuals(
+        evidence.base, mosaic, (20, 20), cfa, phases, limits
+    )
+    assert np.allclose(means, cells, atol=1e-5)
     found = np.array(evidence[1:])[INNER]
     assert np.allclose(found, expected * np.kron(trust, np.ones((4, 4))), atol=1e-5)
 
 
-def test_a_plane_is_moved_as_in_the_reference():
+@pytest.mark.parametrize("cfa", [HYBRID, X_TRANS], ids=str)
+def test_the_references_samples_are_taken_in_as_in_the_reference(cfa):
+    evidence, mosaic, sites = (
+        Evidence.none(16, 32),
+        floats(16, 32, seed=1),
+        blocks.Sites.of(cfa, 0.5),
+    )
+    for seed, planes in enumerate(evidence):
+        planes[INNER] = floats(3, 16, 32, seed=2 + seed)
+    evidence.repeat_edges(16, 32)
+    base, _, weights = np.array(evidence)[INNER]
+    own = (cfa.colours(16, 32) == np.arange(3)[:, None, None]) / (1 + cfa.holes(16, 32))
+    expected = reference.against(base, weights, mosaic, own)
+    assert all(map(np.allclose, evidence.against(mosaic, sites), expected, [1e-3] * 5))
+    evidence.start(mosaic, sites, trust := floats(3, 4, 8), kept := floats(4, 8, seed=9))
+    expected = reference.started(base, weights, mosaic, own, trust, kept)
+    assert np.allclose(np.array(evidence[1:])[INNER], expected, atol=1e-6)
+    totals = reference.cell_means(expected[1] * (own == 1)) * 16
+    assert np.allclose(evidence.mosaic(sites, 16, 32)[1], totals, atol=1e-5)
+
+
+@pytest.mark.parametrize("sharp", [True, False])
+def test_a_plane_is_moved_as_in_the_reference(sharp):
     plane, out = floats(30, 45), Evidence.none(32, 48).base[0]
     phases = np.random.default_rng(2).integers(-900, 900, (2, 3, 2))
-    blocks.move_plane(plane, (0, 0), phases, blocks.SHARP, 2, out)
-    assert np.allclose(out[INNER], 2 * reference.moved(plane, phases, blocks.SHARP), atol=1e-5)
+    blocks.move_plane(plane, (0, 0), phases, sharp, 2, out)
+    taps = blocks.SHARP if sharp else blocks.SMOOTH
+    assert np.allclose(out[INNER], 2 * reference.moved(plane, phases, taps), atol=1e-5)
 
 
 def test_the_base_is_corrected_as_in_the_reference_and_the_samples_stay():
@@ -75,7 +103,7 @@ def test_the_base_is_corrected_as_in_the_reference_and_the_samples_stay():
     evidence.correct(*cells)
     expected = reference.corrected(*planes, *cells).transpose(1, 2, 0)
     assert np.allclose(evidence.pixels(0, 16, 32), expected, atol=1e-5)
-    evidence.rebase(floats(16, 32, 3), 0, floats(4, 32))
+    evidence.rebase(floats(16, 32, 3), 0, floats(4, 8))
     means = planes[0] + planes[1] / planes[2]
     mosaic = evidence.mosaic(blocks.Sites.of(BAYER), 16, 32)[0]
     assert np.allclose(mosaic, sample_mosaic(means.transpose(1, 2, 0), BAYER), atol=1e-4)

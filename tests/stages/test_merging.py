@@ -257,3 +257,11 @@ def test_zooming_out_shows_no_edge_of_the_earlier_box():
         pictures.append(np.concatenate([errors.mean(axis=0), errors.mean(axis=1)]))
     assert (pictures[1] / pictures[0]).max() < 1.1
     assert (pictures[1] / pictures[0]).min() < 0.9
+
+
+def test_stuck_pixels_of_the_other_frames_are_left_out_on_a_tripod():
+    hot = tuple(np.random.default_rng(0).integers(12, 116, (2, 60)))
+    frames = [noisy_capture(SCENE // 2, HYBRID, SENSOR_GAINS["medium"], seed) for seed in range(4)]
+    for frame in frames[1:]:
+        frame.samples[hot] = 8000
+    assert gain_of(frames, SCENE // 2, hot) > 0.5

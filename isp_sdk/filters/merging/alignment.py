@@ -33,6 +33,7 @@ _ALIASING = 0.003  # of the gradients' energy: what a perfect match still costs
 _FREE = 0.3  # of the gradients' energy: what aliasing may cost where the whole picture moves
 _NOISE_IN_COST = 2.5  # of one grey's variance: from two, and a margin for chance
 _CLEARLY_BETTER = 1.3, 1.7  # the polynomial's cost over a tile's own, as the tile takes over
+_WORTH_A_STEP = 0.12  # of its cost: what a step must promise a tile, or it is not tried
 
 
 class Motion(NamedTuple):
@@ -107,30 +108,47 @@ def pyramid_of(grey: Floats) -> list[Floats]:
 def align(reference: list[Floats], other: list[Floats]) -> Alignment:
     """From the pyramids of two greys that are about as bright."""
     coarsest, size = len(reference) - 1, reference[0].shape
-    terms, local = np.zeros((len(_USUAL_TERMS), 2)), None
+    terms, departures = np.zeros((len(_USUAL_TERMS), 2)), np.empty(0, np.float32)
     for level in range(coarsest, -1, -1):
         pair, scale = (reference[level], other[level]), 2 << level
         basis = _basis(size, pair[0].shape, scale)
-        guesses: list[NDArray[np.floating]] = [basis @ terms / scale]
-        if local is None:
-            guesses.append(guesses[0] + _shift(*pair))
+        smooth = _at(basis, terms / scale)
+        if level == coarsest:
+            apart = [np.broadcast_to(_shift(*pair).astype(np.float32), smooth.shape)]
         else:
-            guesses += _inherited(local, basis.shape[:2], wide=level > 0)
-        tiles = follow(*pair, np.array(guesses, np.float32), _STEPS)
-        terms, local = _fitted(tiles, basis, scale, None if local is None else terms), tiles.shifts
+            apart = _inherited(departures[..., :2], basis.shape[:2], wide=level > 0)
+        guesses = np.array([smooth, *(smooth + each for each in apart)], np.float32)
 
-    smooth = (basis @ terms / 2).astype(np.float32)
-    floor = _ALIASING * tiles.energy + 1e-30
-    with np.errstate(invalid="ignore"):
-        better = (follow(*pair, smooth[None]).cost + floor) / (tiles.cost + floor)
-    share = np.array(
-        np.interp(np.nan_to_num(better, posinf=0), _CLEARLY_BETTER, (0, 1)), np.float32
-    )
-    departures = np.dstack([(tiles.shifts - smooth) * share[..., None], share])
+        step = max(round((smooth[..., 0].size / _FITTED_TILES) ** 0.5), 1)
+        (some := np.zeros(basis.shape[:2], np.bool_))[::step, ::step] = True
+        fitted = Tiles(*(field[some] for field in follow(*pair, guesses, _STEPS, some)))
+        terms = _fitted(fitted, basis[some], scale, None if level == coarsest else terms)
+        guesses[0] = smooth = _at(basis, terms / scale)
+        tiles = follow(*pair, smooth[None])
+        departures = _departures(pair, tiles, guesses, np.any(apart, axis=(0, 3)))
+
     departures = np.asarray(cv2.medianBlur(departures, 3), np.float32)
-    shifts = np.add(smooth, departures[..., :2], dtype=np.float32)
-    departs = _widened(departures[..., 2])
-    return Alignment(2 * shifts, follow(*pair, shifts[None]), departs)
+    shifts, departs = smooth + departures[..., :2], departures[..., 2]
+    tiles = follow(*pair, shifts[None], 0, departs > 0, tiles)
+    return Alignment(2 * shifts, tiles, _widened(departs))
+
+
+def _departures(
+    pair: tuple[Floats, Floats], smooth: Tiles, guesses: Floats, suspect: NDArray[np.bool_]
+) -> Floats:
+    """(rows, columns, 3): how far down and across from the polynomial, and how surely."""
+    floor = _ALIASING * smooth.energy + 1e-30
+    suspect = suspect | (smooth.reducible > _WORTH_A_STEP * (smooth.cost + floor))
+    own = follow(*pair, guesses, _STEPS, suspect, smooth)
+    with np.errstate(invalid="ignore"):
+        better = np.nan_to_num((smooth.cost + floor) / (own.cost + floor), posinf=0)
+    share = np.asarray(np.interp(better, _CLEARLY_BETTER, (0, 1)), np.float32)
+    return np.dstack([(own.shifts - smooth.shifts) * share[..., None], share])
+
+
+def _at(basis: Floats, terms: Matrix) -> Floats:
+    shifts = basis.reshape(-1, len(terms)) @ terms.astype(np.float32)
+    return shifts.reshape(*basis.shape[:2], 2)
 
 
 def _widened(blocks: Floats) -> Floats:
@@ -160,7 +178,7 @@ def _basis(size: tuple[int, int], shape: tuple[int, int], scale: int) -> Floats:
 
 
 def _inherited(coarser: Floats, shape: tuple[int, ...], wide: bool) -> list[Floats]:
-    """The shift of each tile's parent and, as that may straddle an edge, of those beside it."""
+    """The departure of each tile's parent and, as that may straddle an edge, of those beside it."""
     rows, columns = (np.arange(count) for count in shape)
     return [
         2 * coarser.take((rows + dy) // 2, 0, mode="clip").take((columns + dx) // 2, 1, mode="clip")
@@ -170,9 +188,7 @@ def _inherited(coarser: Floats, shape: tuple[int, ...], wide: bool) -> list[Floa
 
 def _fitted(tiles: Tiles, basis: Floats, scale: int, last: Matrix | None) -> Matrix:
     """(terms, 2), in the frame's pixels. A tile counts only across its own edges."""
-    step = max(round((tiles.cost.size / _FITTED_TILES) ** 0.5), 1)
-    some = Tiles(*(field[::step, ::step].ravel().astype(_DOUBLE) for field in tiles))
-    terms = basis[::step, ::step].reshape(len(some.cost), -1).astype(np.float64)
+    some, terms = Tiles(*(field.astype(_DOUBLE) for field in tiles)), basis.astype(np.float64)
     shifts, energy = some.shifts[0], some.energy + 1e-30
     structure = np.array(
         [[some.energy_down, some.energy_mixed], [some.energy_mixed, some.energy_across]]

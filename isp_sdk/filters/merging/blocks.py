@@ -17,6 +17,7 @@ from isp_sdk.filters.borders import Floats
 from isp_sdk.filters.merging.alignment import BLOCK
 from isp_sdk.filters.merging.merged import FRAMES_CELL as CELL
 from isp_sdk.kernels import simd
+from isp_sdk.kernels.fours import load_fours, store_fours
 from isp_sdk.kernels.simd import LANES, helper, kernel
 
 Phases = NDArray[np.intp]
@@ -44,6 +45,7 @@ def _tent(distances: NDArray[np.float64]) -> Floats:
 SHARP = _lanczos(np.arange(-2, 4) - _FRACTIONS, 3)
 """By phase, the weights that interpolate after the third of six pixels."""
 SMOOTH = _tent(np.arange(-2, 4) - _FRACTIONS)
+"""Likewise, from the middle two alone."""
 SPREAD = _tent(np.arange(-1, 1) + _FRACTIONS)
 """By phase, how much the samples before and after a pixel count for it."""
 
@@ -80,17 +82,22 @@ def find_residuals(
     gain: float,
     sites: Sites,
     phases: Phases,
+    limits: Floats,
     residuals: Floats,
 ) -> Floats:
     """What another frame's samples × `gain` have over the `base`, interpolated at their places.
 
     `corner` is where the planes' first block would lie in `mosaic`, were it not shifted. Gives
-    (4, rows of cells, columns of pixels): the residuals' sums by colour, and that of their squares.
+    the residuals' means over each cell's pixels: by colour, and that of their squares.
+
+    A square counts for no more than its cell's limit, and a residual past that is taken as 0. So
+    a stuck pixel or a raindrop is dropped alone, and only many together condemn their cell.
     """
-    sums = np.empty((4, len(phases) * BLOCK // CELL, phases.shape[1] * BLOCK), np.float32)
+    means = np.empty((4, *limits.shape), np.float32)
     room = np.empty((_LINES + _TAPS - 1, _WIDTH), np.float32)
-    _residuals(base, mosaic, *corner, float(gain), sites, phases, SHARP, room, residuals, sums)
-    return sums
+    _residuals(base, mosaic, corner, float(gain), sites, phases, SHARP, room, residuals)
+    _without_outliers(residuals, sites, phases, limits, means)
+    return means
 
 
 def spread_residuals(
@@ -98,30 +105,30 @@ def spread_residuals(
 ) -> None:
     """Adds them to the pixels that they lie between, at a `trust` that is by colour and cell."""
     room = np.empty((2, _LINES, LANES), np.float32)
-    trust = trust.repeat(CELL, axis=2)
     _spread(residuals, sites, phases, SPREAD, trust, room, sums, weights)
 
 
 def move_plane(
-    plane: Floats, corner: tuple[int, int], phases: Phases, taps: Floats, gain: float, out: Floats
+    plane: Floats, corner: tuple[int, int], phases: Phases, sharp: bool, gain: float, out: Floats
 ) -> None:
-    """Fills the blocks of `out` from a whole frame's plane, whose edge repeats."""
+    """Fills the blocks of `out` from a larger plane, whose edge repeats. They start at `corner`."""
     room = np.empty((BLOCK + _TAPS, _WIDTH), np.float32)
-    _move(plane, *corner, phases, taps, float(gain), room, out)
+    _move(plane, *corner, phases, SHARP if sharp else SMOOTH, sharp, float(gain), room, out)
 
 
 @helper
-def _along(values: Floats, y: int, x: int, taps: Floats, phase: int) -> simd.Vector:
+def _along(values: Floats, y: int, x: int, taps: Floats, phase: int, unused: int) -> simd.Vector:
+    """So many taps at either end are `unused`."""
     total = simd.floats(0)
-    for tap in range(_TAPS):
+    for tap in range(unused, _TAPS - unused):
         total = simd.multiply_add(simd.load(values, (y, x + tap)), taps[phase, tap], total)
     return total
 
 
 @helper
-def _down(values: Floats, y: int, x: int, taps: Floats, phase: int) -> simd.Vector:
+def _down(values: Floats, y: int, x: int, taps: Floats, phase: int, unused: int) -> simd.Vector:
     total = simd.floats(0)
-    for tap in range(_TAPS):
+    for tap in range(unused, _TAPS - unused):
         total = simd.multiply_add(simd.load(values, (y + tap, x)), taps[phase, tap], total)
     return total
 
@@ -136,17 +143,15 @@ def _first_sample(block: int, shift: int) -> tuple[int, int]:
 def _residuals(
     base: Floats,
     mosaic: Floats,
-    top: int,
-    left: int,
+    corner: tuple[int, int],
     gain: float,
     sites: Sites,
     phases: Phases,
     taps: Floats,
     room: Floats,
     residuals: Floats,
-    sums: Floats,
 ) -> None:
-    table, before = sites.table, MARGIN - APRON - (_TAPS // 2 - 1)
+    (top, left), table, before = corner, sites.table, MARGIN - APRON - (_TAPS // 2 - 1)
     for row in range(phases.shape[0]):
         for column in range(phases.shape[1]):
             y, lower = _first_sample(row, phases[row, column, 0])
@@ -159,29 +164,50 @@ def _residuals(
                     simd.store(out, (line, lane), simd.load(mosaic, (y + line, x + lane)) * gain)
             for color in range(3):
                 plane, start = base[color], (row * BLOCK + before, column * BLOCK + before)
-                for line in range(len(room) if lower or right else 0):
+                for line in range(len(room)):
                     for lane in range(0, _WIDTH, LANES):
-                        along = _along(plane, start[0] + line, start[1] + lane, taps, right)
+                        along = _along(plane, start[0] + line, start[1] + lane, taps, right, 0)
                         simd.store(room, (line, lane), along)
                 for line in range(_LINES):
                     for lane in range(0, _WIDTH, LANES):
-                        if lower or right:
-                            seen = _down(room, line, lane, taps, lower)
-                        else:  # the reference itself, and a tripod
-                            seen = simd.load(plane, (start[0] + line + 2, start[1] + lane + 2))
                         own = simd.load(table, (color, v + line, u + lane))
-                        seen = simd.if_at_least(own, 1e-9, seen, 0)
+                        seen = _down(room, line, lane, taps, lower, 0) * own
                         simd.store(out, (line, lane), simd.load(out, (line, lane)) - seen)
+
+
+@kernel
+def _without_outliers(
+    residuals: Floats, sites: Sites, phases: Phases, limits: Floats, means: Floats
+) -> None:
+    table = sites.table
+    for row in range(phases.shape[0]):
+        for column in range(phases.shape[1]):
+            v = _first_sample(row, phases[row, column, 0])[0] % sites.down
+            u = _first_sample(column, phases[row, column, 1])[0] % sites.across + APRON
+            block, x = residuals[row, column], column * BLOCK // CELL
             for cell in range(BLOCK // CELL):
-                place, squares = (row * BLOCK // CELL + cell, column * BLOCK), simd.floats(0)
-                for color in range(3):
-                    total = simd.floats(0)
-                    for line in range(APRON + cell * CELL, APRON + (cell + 1) * CELL):
-                        residual = simd.load(out, (line, APRON))
-                        residual = residual * simd.load(table, (color, v + line, u + APRON))
-                        total, squares = total + residual, squares + residual * residual
-                    simd.store(sums, (color, place[0], place[1]), total)
-                simd.store(sums, (3, place[0], place[1]), squares)
+                y, first = row * BLOCK // CELL + cell, APRON + cell * CELL
+                limit = load_fours(limits, (y, x))
+                red = green = blue = squares = simd.floats(0)
+                for line in range(first if cell else 0, first + CELL):
+                    residual = simd.load(block, (line, APRON))
+                    square = residual * residual
+                    residual = simd.if_at_least(limit, square, residual, 0)
+                    simd.store(block, (line, APRON), residual)
+                    if block[line, 0] ** 2 > limits[y, x]:
+                        block[line, 0] = 0
+                    if line >= first:
+                        is_red = simd.load(table, (0, v + line, u))
+                        is_green = simd.load(table, (1, v + line, u))
+                        is_blue = simd.load(table, (2, v + line, u))
+                        red, green = red + residual * is_red, green + residual * is_green
+                        blue = blue + residual * is_blue
+                        square = simd.minimum(square, limit)
+                        squares = squares + square * (is_red + is_green + is_blue)
+                store_fours(means, (0, y, x), red * CELL**-2.0)
+                store_fours(means, (1, y, x), green * CELL**-2.0)
+                store_fours(means, (2, y, x), blue * CELL**-2.0)
+                store_fours(means, (3, y, x), squares * CELL**-2.0)
 
 
 @kernel
@@ -217,10 +243,36 @@ def _spread(
                         total = total + simd.load(room, (0, line + tap, 0)) * spread[lower, tap]
                         count = count + simd.load(room, (1, line + tap, 0)) * spread[lower, tap]
                     top, left = row * BLOCK + line, column * BLOCK
-                    weight = simd.load(trust, (color, top // CELL, left))
+                    weight = load_fours(trust, (color, top // CELL, left // CELL))
                     place = color, MARGIN + top, MARGIN + left
                     simd.store(sums, place, simd.load(sums, place) + total * weight)
                     simd.store(weights, place, simd.load(weights, place) + count * weight)
+
+
+@helper
+def _move_block(
+    plane: Floats,
+    start: tuple[int, int],
+    phases: tuple[int, int],
+    taps: Floats,
+    unused: int,
+    gain: float,
+    room: Floats,
+    out: Floats,
+    place: tuple[int, int],
+) -> None:
+    (height, width), (y, x), spare = plane.shape, start, BLOCK + _TAPS - 1
+    for line in range(unused, spare - unused):
+        source = min(max(y + line, 0), height - 1)
+        if 0 <= x <= width - spare:
+            along = _along(plane, source, x, taps, phases[1], unused)
+        else:
+            for lane in range(spare):
+                room[spare, lane] = plane[source, min(max(x + lane, 0), width - 1)]
+            along = _along(room, spare, 0, taps, phases[1], unused)
+        simd.store(room, (line, 0), along * gain)
+    for line in range(BLOCK):
+        simd.store(out, (place[0] + line, place[1]), _down(room, line, 0, taps, phases[0], unused))
 
 
 @kernel
@@ -230,25 +282,19 @@ def _move(
     left: int,
     phases: Phases,
     taps: Floats,
+    sharp: bool,
     gain: float,
     room: Floats,
     out: Floats,
 ) -> None:
-    (height, width), spare = plane.shape, len(room) - 1
+    before = _TAPS // 2 - 1
     for row in range(phases.shape[0]):
         for column in range(phases.shape[1]):
-            down, across = phases[row, column, 0], phases[row, column, 1]
-            y = top + row * BLOCK + down // PHASES - (_TAPS // 2 - 1)
-            x = left + column * BLOCK + across // PHASES - (_TAPS // 2 - 1)
-            for line in range(spare):
-                source = min(max(y + line, 0), height - 1)
-                if 0 <= x <= width - spare:
-                    along = _along(plane, source, x, taps, across % PHASES)
-                else:
-                    for lane in range(spare):
-                        room[spare, lane] = plane[source, min(max(x + lane, 0), width - 1)]
-                    along = _along(room, spare, 0, taps, across % PHASES)
-                simd.store(room, (line, 0), along * gain)
-            for line in range(BLOCK):
-                place = MARGIN + row * BLOCK + line, MARGIN + column * BLOCK
-                simd.store(out, place, _down(room, line, 0, taps, down % PHASES))
+            y, lower = divmod(phases[row, column, 0], PHASES)
+            x, right = divmod(phases[row, column, 1], PHASES)
+            start = top + row * BLOCK + y - before, left + column * BLOCK + x - before
+            place = MARGIN + row * BLOCK, MARGIN + column * BLOCK
+            if sharp:  # apart, so that the loops over the taps are unrolled
+                _move_block(plane, start, (lower, right), taps, 0, gain, room, out, place)
+            else:
+                _move_block(plane, start, (lower, right), taps, 2, gain, room, out, place)

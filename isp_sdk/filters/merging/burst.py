@@ -12,7 +12,8 @@ from isp_sdk.core.geometry import Rect
 from isp_sdk.filters.borders import Floats
 from isp_sdk.filters.demosaicing.linear import demosaic_linearly, fill_linearly
 from isp_sdk.filters.merging.alignment import align, grey_of, pyramid_of
-from isp_sdk.filters.merging.merge import INTERPOLATED, CellNoise, Merge
+from isp_sdk.filters.merging.cells import CellNoise
+from isp_sdk.filters.merging.merge import INTERPOLATED, Merge
 from isp_sdk.filters.merging.merged import Merged
 from isp_sdk.kernels.bands import joined
 

@@ -11,10 +11,23 @@ from isp_sdk.filters.borders import Floats
 from isp_sdk.filters.merging.blocks import MARGIN, Sites
 from isp_sdk.filters.merging.merged import FRAMES_CELL as CELL
 from isp_sdk.kernels import simd
+from isp_sdk.kernels.fours import load_fours, store_fours
 from isp_sdk.kernels.simd import LANES, helper, kernel
 from isp_sdk.kernels.spans import load_rgb, store_rgb, store_span
 
 _TINY = 1e-12
+
+
+class Reference(NamedTuple):
+    """Means over each cell's pixels. The first three are by colour."""
+
+    residuals: Floats
+    base: Floats
+    weights: Floats
+    squares: Floats
+    """Of the residuals."""
+    detail: Floats
+    """The square of the base's green, less its neighbours'."""
 
 
 class Evidence(NamedTuple):
@@ -36,7 +49,7 @@ class Evidence(NamedTuple):
         return self.base.shape[1] - 2 * MARGIN, self.base.shape[2] - 2 * MARGIN
 
     def rebase(self, band: Floats, top: int, shares: Floats) -> None:
-        """Takes these rows of RGB as the base, at `shares` by row of cells and column of pixels.
+        """Takes these rows of RGB as the base, at these `shares` by cell.
 
         What was measured stays the same.
         """
@@ -51,6 +64,16 @@ class Evidence(NamedTuple):
         )
         base[:, :MARGIN], base[:, bottom:] = base[:, MARGIN, None], base[:, bottom - 1, None]
 
+    def against(self, mosaic: Floats, sites: Sites) -> Reference:
+        """What the reference's own samples show of the base. They are as large as that."""
+        cells = np.empty((11, *np.floor_divide(self.shape, CELL)), np.float32)
+        _against(self.base, self.weights, mosaic, sites, cells)
+        return Reference(cells[:3], cells[3:6], cells[6:9], cells[9], cells[10])
+
+    def start(self, mosaic: Floats, sites: Sites, weights: Floats, kept: Floats) -> None:
+        """With the reference's samples, and the share of the weights so far that is `kept`."""
+        _start(*self, mosaic, sites, weights, kept)
+
     def pixels(self, top: int, bottom: int, width: int) -> Floats:
         """These rows of the base, as RGB."""
         band = np.empty((bottom - top, 3 * width), np.float32)
@@ -60,20 +83,20 @@ class Evidence(NamedTuple):
     def mosaic(self, sites: Sites, height: int, width: int) -> tuple[Floats, Floats]:
         """The mean of what was measured in each site's own colour; and the sites' weights.
 
-        Those are summed by colour over each row of cells, and leave out the event sites.
+        Those are summed by colour over each cell, and leave out the event sites.
         """
         mosaic = np.empty((height, width), np.float32)
-        weights = np.zeros((3, self.shape[0] // CELL, self.shape[1]), np.float32)
+        weights = np.empty((3, *np.floor_divide(self.shape, CELL)), np.float32)
         _sample(*self, sites, mosaic, weights)
         return mosaic, weights
 
     def brightness_errors(self, feet: Floats) -> Floats:
-        """Summed over each row of cells: the mean residual² × its weight; and that weight.
+        """Summed over each cell: the mean residual² × its weight; and that weight.
 
         Errors grow with the light, so they are measured in units of √(base + the cell's foot).
         """
-        errors = np.empty((2, self.shape[0] // CELL, self.shape[1]), np.float32)
-        _errors(*self, feet.repeat(CELL, axis=1), errors)
+        errors = np.empty((2, *feet.shape), np.float32)
+        _errors(*self, feet, errors)
         return errors
 
     def correct(self, feet: Floats, brightness: Floats, color: Floats) -> None:
@@ -83,11 +106,11 @@ class Evidence(NamedTuple):
         error of colour, which neighbours share.
         """
         room = np.zeros((3, 7, self.base.shape[2]), np.float32)
-        _correct(*self, np.array([feet, brightness, color]).repeat(CELL, axis=2), room)
+        _correct(*self, np.array([feet, brightness, color]), room)
 
     def settle(self, hold: Floats) -> None:
         """Makes the base the samples' own mean, where they outweigh `hold`, by cell."""
-        _settle(*self, hold.repeat(CELL, axis=1))
+        _settle(*self, hold)
 
 
 @helper
@@ -121,7 +144,10 @@ def _rebase(
 ) -> None:
     for y in range(len(band)):
         for x in range(0, band.shape[1] // 3, LANES):
-            colors, share = load_rgb(band[y], 3 * x), simd.load(shares, ((top + y) // CELL, x))
+            colors, share = (
+                load_rgb(band[y], 3 * x),
+                load_fours(shares, ((top + y) // CELL, x // CELL)),
+            )
             for color in range(3):
                 place = color, MARGIN + top + y, MARGIN + x
                 step = (colors[color] - simd.load(base, place)) * share
@@ -137,36 +163,102 @@ def _interleave(base: Floats, top: int, band: Floats) -> None:
             store_rgb(band[y], 3 * x, red, green, simd.load(base, (2, v, u)))
 
 
+@helper
+def _across(base: Floats, y: int, x: int) -> simd.Vector:
+    sides = simd.load(base, (1, y, x - 1)) + simd.load(base, (1, y, x + 1))
+    return sides + simd.load(base, (1, y, x)) * 2
+
+
+@kernel
+def _against(base: Floats, weights: Floats, mosaic: Floats, sites: Sites, cells: Floats) -> None:
+    for row in range(cells.shape[1]):
+        for x in range(0, mosaic.shape[1], LANES):
+            squares, details, u = simd.floats(0), simd.floats(0), x % sites.across
+            for color in range(3):
+                residuals = levels = totals = simd.floats(0)
+                for y in range(row * CELL, (row + 1) * CELL):
+                    place = color, MARGIN + y, MARGIN + x
+                    level, own = simd.load(base, place), sites.table[color, y % sites.down]
+                    residual = (simd.load(mosaic, (y, x)) - level) * simd.load(own, (u,))
+                    residuals, squares = residuals + residual, squares + residual * residual
+                    levels, totals = levels + level, totals + simd.load(weights, place)
+                store_fours(cells, (color, row, x // CELL), residuals * CELL**-2.0)
+                store_fours(cells, (3 + color, row, x // CELL), levels * CELL**-2.0)
+                store_fours(cells, (6 + color, row, x // CELL), totals * CELL**-2.0)
+            top, left = MARGIN + row * CELL, MARGIN + x
+            above, middle = _across(base, top - 1, left), _across(base, top, left)
+            for y in range(top, top + CELL):
+                below = _across(base, y + 1, left)
+                detail = simd.load(base, (1, y, left)) - (above + middle * 2 + below) * (1 / 16)
+                details, above, middle = details + detail * detail, middle, below
+            store_fours(cells, (9, row, x // CELL), squares * CELL**-2.0)
+            store_fours(cells, (10, row, x // CELL), details * CELL**-2.0)
+
+
+@kernel
+def _start(
+    base: Floats,
+    sums: Floats,
+    weights: Floats,
+    mosaic: Floats,
+    sites: Sites,
+    trust: Floats,
+    kept: Floats,
+) -> None:
+    for y in range(len(mosaic)):
+        for color in range(3):
+            own = sites.table[color, y % sites.down]
+            for x in range(0, mosaic.shape[1], LANES):
+                place = color, MARGIN + y, MARGIN + x
+                weight = load_fours(trust, (color, y // CELL, x // CELL))
+                weight = weight * simd.load(own, (np.uint32(x) % np.uint32(sites.across),))
+                earlier = simd.load(weights, place) * load_fours(kept, (y // CELL, x // CELL))
+                residual = simd.load(mosaic, (y, x)) - simd.load(base, place)
+                simd.store(sums, place, residual * weight)
+                simd.store(weights, place, earlier + weight)
+
+
 @kernel
 def _sample(
     base: Floats, sums: Floats, weights: Floats, sites: Sites, mosaic: Floats, totals: Floats
 ) -> None:
-    for y in range(totals.shape[1] * CELL):
-        for x in range(0, mosaic.shape[1], LANES):
-            sample = simd.floats(0)
-            for color in range(3):
-                place, cell = (color, MARGIN + y, MARGIN + x), (color, y // CELL, x)
-                own = simd.load(sites.table, (color, y % sites.down, x % sites.across))
-                weight = simd.load(weights, place)
-                mean = simd.load(base, place) + simd.load(sums, place) / (weight + _TINY)
-                sample = simd.if_at_least(own, _TINY, mean, sample)
-                measured = simd.if_at_least(own, 1, weight, 0)
-                simd.store(totals, cell, simd.load(totals, cell) + measured)
-            if y < len(mosaic):
-                store_span(mosaic[y], x, sample)
+    for row in range(totals.shape[1]):
+        for x in range(0, totals.shape[2] * CELL, LANES):
+            red = green = blue = simd.floats(0)
+            u = x % sites.across
+            for y in range(row * CELL, (row + 1) * CELL):
+                level = total = weight = simd.floats(0)
+                v = y % sites.down
+                for color in range(3):
+                    place, own = (
+                        (color, MARGIN + y, MARGIN + x),
+                        simd.load(sites.table, (color, v, u)),
+                    )
+                    level = simd.if_at_least(own, _TINY, simd.load(base, place), level)
+                    total = simd.if_at_least(own, _TINY, simd.load(sums, place), total)
+                    weight = simd.if_at_least(own, _TINY, simd.load(weights, place), weight)
+                    measured = simd.if_at_least(own, 1, weight, 0)
+                    # The three take turns, and are back in their places after the last colour.
+                    red, green, blue = green, blue, red + measured
+                if y < len(mosaic) and x < mosaic.shape[1]:
+                    store_span(mosaic[y], x, level + total / (weight + _TINY))
+            store_fours(totals, (0, row, x // CELL), red)
+            store_fours(totals, (1, row, x // CELL), green)
+            store_fours(totals, (2, row, x // CELL), blue)
 
 
 @kernel
 def _errors(base: Floats, sums: Floats, weights: Floats, feet: Floats, errors: Floats) -> None:
     for row in range(errors.shape[1]):
-        for x in range(0, errors.shape[2], LANES):
-            squares, all_weight, foot = simd.floats(0), simd.floats(0), simd.load(feet, (row, x))
+        for x in range(0, errors.shape[2] * CELL, LANES):
+            squares, all_weight = simd.floats(0), simd.floats(0)
+            foot = load_fours(feet, (row, x // CELL))
             for y in range(MARGIN + row * CELL, MARGIN + (row + 1) * CELL):
                 total, weight = _of_all_colors(base, sums, weights, y, MARGIN + x, foot)
                 squares = squares + total * total / (weight + _TINY)
                 all_weight = all_weight + weight
-            simd.store(errors, (0, row, x), squares)
-            simd.store(errors, (1, row, x), all_weight)
+            store_fours(errors, (0, row, x // CELL), squares)
+            store_fours(errors, (1, row, x // CELL), all_weight)
 
 
 @helper
@@ -183,13 +275,13 @@ def _blurred(room: Floats, y: int, plane: int, x: int) -> simd.Vector:
 @kernel
 def _correct(base: Floats, sums: Floats, weights: Floats, cells: Floats, room: Floats) -> None:
     """`room` holds three rows: by colour what is left and its weight, and the brightness's step."""
-    height, width = cells.shape[1] * CELL, cells.shape[2]
+    height, width = cells.shape[1] * CELL, cells.shape[2] * CELL
     for y in range(height + 1):
         for x in range(MARGIN, MARGIN + width, LANES):
             row = min(y, height - 1) // CELL
-            foot = simd.load(cells, (0, row, x - MARGIN))
+            foot = load_fours(cells, (0, row, (x - MARGIN) // CELL))
             total, weight = _of_all_colors(base, sums, weights, MARGIN + y, x, foot)
-            step = total / (weight + simd.load(cells, (1, row, x - MARGIN)))
+            step = total / (weight + load_fours(cells, (1, row, (x - MARGIN) // CELL)))
             simd.store(room, (y % 3, 6, x), step)
             for color in range(3):
                 place = color, MARGIN + y, x
@@ -200,8 +292,8 @@ def _correct(base: Floats, sums: Floats, weights: Floats, cells: Floats, room: F
         for x in range(MARGIN, MARGIN + width * (y > 0), LANES):
             row, step = (y - 1) // CELL, simd.load(room, ((y - 1) % 3, 6, x))
             foot, hold = (
-                simd.load(cells, (0, row, x - MARGIN)),
-                simd.load(cells, (2, row, x - MARGIN)),
+                load_fours(cells, (0, row, (x - MARGIN) // CELL)),
+                load_fours(cells, (2, row, (x - MARGIN) // CELL)),
             )
             for color in range(3):
                 place = color, MARGIN + y - 1, x
@@ -213,7 +305,7 @@ def _correct(base: Floats, sums: Floats, weights: Floats, cells: Floats, room: F
 def _settle(base: Floats, sums: Floats, weights: Floats, hold: Floats) -> None:
     for color in range(3):
         for y in range(len(hold) * CELL):
-            for x in range(0, hold.shape[1], LANES):
+            for x in range(0, hold.shape[1] * CELL, LANES):
                 place = color, MARGIN + y, MARGIN + x
-                weight = simd.load(weights, place) + simd.load(hold, (y // CELL, x))
+                weight = simd.load(weights, place) + load_fours(hold, (y // CELL, x // CELL))
                 _step(base, sums, weights, place, simd.load(sums, place) / weight)

@@ -8,13 +8,16 @@ from numpy.typing import NDArray
 from isp_sdk.core.cfa import CFA
 from isp_sdk.filters.borders import Floats
 from isp_sdk.filters.merging.alignment import Alignment, align, grey_noise_shares, pyramid_of
-from isp_sdk.filters.merging.tiles import Tiles
+from isp_sdk.filters.merging.tiles import Tiles, follow
 from isp_sdk.filters.noise.noise_model import fit_noise
 
 Values = NDArray[np.floating]
 
-_LARGEST_GAIN = 256
+_LARGEST_GAIN = 4096
 _BLOWN, _NEARLY_BLOWN = 0.95, 0.8  # of white
+_LINEAR = 0.6  # of white: under it, few of the samples in a coarse grey have clipped
+_FOOT = 0.01  # of white: what lifts the noise in the shadows above 0
+_FEWEST_RANKS = 0.03
 _SAME_GAIN = 0.1  # how far a tile's ratio may be from the median, and still count
 _BLOWN_SHARE = 0.3  # of the frame, beyond what is blown in the reference
 _FEWEST_MATCHES = 0.25  # of the tiles
@@ -36,6 +39,10 @@ class View(NamedTuple):
     def of(grey: Floats, white: SupportsFloat) -> "View":
         return View(pyramid_of(grey), float(white))
 
+    @property
+    def coarse(self) -> Floats:
+        return self.pyramid[min(2, len(self.pyramid) - 1)]
+
 
 class Comparison(NamedTuple):
     alignment: Alignment
@@ -47,6 +54,8 @@ class Comparison(NamedTuple):
     """Their share of all tiles."""
     blown: float
     """The share of the frame by which more has clipped than in the reference."""
+    white: float
+    """The level at which the first of the two clips."""
 
     def flaw(self, cfa: CFA, shot: float, read: float) -> str | None:
         """Why the frame is of no use, given the noise of the reference's samples."""
@@ -62,6 +71,7 @@ class Comparison(NamedTuple):
         if np.mean(miss <= allowed) * self.overlap < _FEWEST_MATCHES and not self._same_layout():
             return "of another scene"
         edges = tiles.energy + tiles.other_energy > 4 * in_gradients * (own + other)
+        edges &= tiles.level < _LINEAR * self.white  # clipping flattens edges too
         sharp = (tiles.energy - in_gradients * own)[edges]
         seen = (tiles.other_energy - in_gradients * other)[edges]
         ratios = seen / sharp.clip(1e-30)
@@ -92,23 +102,51 @@ class Comparison(NamedTuple):
 
 
 def compare(reference: View, other: View) -> Comparison:
-    own, seen = (view.pyramid[min(2, len(view.pyramid) - 1)] for view in (reference, other))
-    rough = _ratio(own, seen)
+    rough = light_ratio(reference, other)
     alignment = align(reference.pyramid, [level * np.float32(rough) for level in other.pyramid])
+    return _comparison(reference, other, rough, alignment)
+
+
+def compare_in_stops(reference: View, other: View, rough: float) -> Comparison:
+    """For a bracket, whose ratio can only be measured once its frames are aligned.
+
+    Where the light falls off, a wrong ratio would pass for a shift. Logarithms are blind to it.
+    """
+    greys = reference.pyramid[0], other.pyramid[0] * np.float32(rough)
+    foot = np.float32(_FOOT * min(reference.white, other.white * rough))
+    alignment = align(*(pyramid_of(np.log(grey.clip(-foot / 2) + foot)) for grey in greys))
+    tiles = follow(*greys, np.divide(alignment.shifts[None], 2, dtype=np.float32))
+    return _comparison(reference, other, rough, alignment._replace(tiles=tiles))
+
+
+def _comparison(reference: View, other: View, rough: float, alignment: Alignment) -> Comparison:
+    own, seen = reference.coarse, other.coarse
     inside = np.isfinite(alignment.tiles.cost)
     tiles = Tiles(*(field[inside] for field in alignment.tiles))
     level, other_level = tiles.level, tiles.other_level
     usable = (level < _NEARLY_BLOWN * reference.white) & (other_level > 0) & (level > 0)
     usable &= other_level < _NEARLY_BLOWN * other.white * rough
-    exact = 1.0
+    exact, white = 1.0, min(reference.white, other.white * rough)
     if usable.any():
+        # Bright tiles may hold clipped samples, and dark ones an error in the black level.
         ratios = level / other_level.clip(1e-30)
-        usual = np.quantile(ratios[usable], 0.5, weights=level[usable], method="inverted_cdf")
+        weights = np.sqrt(level.clip(0)) * (1 - level / white).clip(0.1) ** 4
+        usual = np.quantile(ratios[usable], 0.5, weights=weights[usable], method="inverted_cdf")
         usable &= np.abs(ratios - usual) <= _SAME_GAIN * usual
-        exact = _ratio(level[usable], other_level[usable])
-    tiles = tiles._replace(other_level=other_level * np.float32(exact))
+        exact = float(np.average(ratios[usable], weights=weights[usable]))
+    tiles = tiles._replace(
+        other_level=other_level * np.float32(exact),
+        other_energy=tiles.other_energy * np.float32(exact**2),
+    )
     blown = np.mean(seen > _BLOWN * other.white) - np.mean(own > _BLOWN * reference.white)
-    return Comparison(alignment, rough * exact, tiles, float(inside.mean()), float(blown))
+    return Comparison(alignment, rough * exact, tiles, float(inside.mean()), float(blown), white)
+
+
+def light_ratio(reference: View, other: View) -> float:
+    """Roughly, without alignment: rank by rank, where neither is near its white."""
+    own, seen = (np.sort(view.coarse, axis=None) for view in (reference, other))
+    usable = (own < _LINEAR * reference.white) & (seen < _LINEAR * other.white)
+    return _ratio(own[usable], seen[usable]) if usable.mean() > _FEWEST_RANKS else _ratio(own, seen)
 
 
 def _ratio(own: Values, other: Values) -> float:

@@ -7,6 +7,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from isp_sdk.filters.borders import Floats
 from isp_sdk.kernels import simd
@@ -16,6 +17,8 @@ SIDE = LANES
 STRIDE = SIDE // 2
 DAMPING = 0.02
 """Of the gradients' energy. It keeps a tile from sliding along an edge."""
+
+_SAME_GUESS = 0.25  # pixels
 
 
 class Tiles(NamedTuple):
@@ -32,6 +35,8 @@ class Tiles(NamedTuple):
     energy_across: Floats
     energy_mixed: Floats
     other_energy: Floats
+    reducible: Floats
+    """How much of the cost one more step promises to remove."""
 
     @property
     def shifts(self) -> Floats:
@@ -42,10 +47,19 @@ class Tiles(NamedTuple):
         return self.energy_down + self.energy_across
 
 
-def follow(reference: Floats, other: Floats, guesses: Floats, steps: int = 0) -> Tiles:
+def follow(
+    reference: Floats,
+    other: Floats,
+    guesses: Floats,
+    steps: int = 0,
+    where: NDArray[np.bool_] | None = None,
+    elsewhere: Tiles | None = None,
+) -> Tiles:
     """Takes the best of each tile's `guesses`, (count, rows, columns, 2), and refines that."""
-    found = np.zeros((len(Tiles._fields), *guesses.shape[1:3]), np.float32)
-    _follow(reference, other, np.ascontiguousarray(guesses, np.float32), steps, found)
+    shape = guesses.shape[1:3]
+    found = np.array(elsewhere or np.zeros((len(Tiles._fields), *shape)), np.float32)
+    where = np.ones(shape, np.bool_) if where is None else where
+    _follow(reference, other, np.ascontiguousarray(guesses, np.float32), steps, where, found)
     return Tiles(*found)
 
 
@@ -103,27 +117,44 @@ def _measure(
     )
 
 
+@helper
+def _step(measured: tuple[float, ...]) -> tuple[float, float]:
+    damping = DAMPING * (measured[3] + measured[4]) + 1e-30
+    yy, xx, xy = measured[3] + damping, measured[4] + damping, measured[5]
+    scale, yd, xd = 1 / (yy * xx - xy * xy), measured[7], measured[8]
+    return (xy * xd - xx * yd) * scale, (xy * yd - yy * xd) * scale
+
+
 @kernel
-def _follow(reference: Floats, other: Floats, guesses: Floats, steps: int, found: Floats) -> None:
+def _follow(
+    reference: Floats,
+    other: Floats,
+    guesses: Floats,
+    steps: int,
+    where: NDArray[np.bool_],
+    found: Floats,
+) -> None:
     for row in range(found.shape[1]):
         for column in range(found.shape[2]):
-            down = across = 0.0
+            if not where[row, column]:
+                continue
+            down = across = lower = right = 0.0
             best = math.inf, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
             for attempt in range(len(guesses) + steps):
                 if attempt < len(guesses):
                     y: float = np.float64(guesses[attempt, row, column, 0])
                     x: float = np.float64(guesses[attempt, row, column, 1])
+                    if attempt and max(abs(y - down), abs(x - across)) < _SAME_GUESS:
+                        continue
                 else:
-                    damping = DAMPING * (best[3] + best[4]) + 1e-30
-                    yy, xx, xy = best[3] + damping, best[4] + damping, best[5]
-                    scale = 1 / (yy * xx - xy * xy)
-                    y = down - min(max((xx * best[7] - xy * best[8]) * scale, -2.0), 2.0)
-                    x = across - min(max((yy * best[8] - xy * best[7]) * scale, -2.0), 2.0)
+                    y, x = down + min(max(lower, -2.0), 2.0), across + min(max(right, -2.0), 2.0)
                 tried = _measure(reference, other, row, column, y, x)
                 if attempt == 0 or tried[0] < best[0]:
                     down, across, best = y, x, tried
+                    lower, right = _step(best)
                 elif attempt >= len(guesses):
                     break
             found[0, row, column], found[1, row, column] = down, across
-            for field in range(2, len(found)):
+            for field in range(2, len(found) - 1):
                 found[field, row, column] = best[field - 2]
+            found[-1, row, column] = -lower * best[7] - right * best[8]

@@ -173,17 +173,18 @@ class CropSource:
             values = shape.denoising.noise_input(noise.shot, noise.read)
         rows, columns = (np.arange(size) + MARGIN for size in scene.shape[:2])
         gains, foot = np.ones(scene.shape[:2], np.float32), float(values[FOOT])
+        pixels = merged.pixels if merged else None
         if shape.level:
             lift = SmoothGain.of(mosaic, cfa, foot, shape.level)
-            for samples in (mosaic, merged.pixels) if merged else (mosaic,):
+            for samples in (mosaic,) if pixels is None else (mosaic, pixels):
                 lift.apply(samples)
             gains = lift.at(rows, columns)
         else:
             mosaic += foot
         middles = gains[TOKEN // 2 :: TOKEN, TOKEN // 2 :: TOKEN]
         average, frames = np.zeros_like(scene), np.ones_like(middles)
-        if merged:
-            average = srgb_encode(merged.pixels[_INSIDE])
+        if merged and pixels is not None:
+            average = srgb_encode(pixels[_INSIDE])
             frames = merged.frames[
                 np.ix_(*(lines[::TOKEN] // FRAMES_CELL for lines in (rows, columns)))
             ]

@@ -40,8 +40,12 @@ def moved(plane, phases, taps):
     return out
 
 
-def spread_residuals(base, mosaic, corner, cfa, phases):
-    """Each sample, less the base at its place, goes to the pixels around that place."""
+def spread_residuals(base, mosaic, corner, cfa, phases, limits):
+    """Each sample, less the base at its place, goes to the pixels around that place.
+
+    Also gives the residuals' means by cell. The limits are the same throughout a block.
+    """
+    seen = np.zeros((4, *np.multiply(phases.shape[:2], BLOCK)))
     sums, weights = np.zeros((2, 3, *np.multiply(phases.shape[:2], BLOCK)))
     for block in np.ndindex(phases.shape[:2]):
         own = [np.arange(BLOCK) + BLOCK * each for each in block]
@@ -53,17 +57,38 @@ def spread_residuals(base, mosaic, corner, cfa, phases):
         for color in range(3):
             measured = ((cfa.colours(*cfa.shape) == color) & ~cfa.holes(*cfa.shape))[sites]
             expected = interpolated(base[color], near[0] + MARGIN, near[1] + MARGIN, fraction)
-            parts = (sums, (samples - expected) * measured), (weights, measured)
+            residuals, limit = (samples - expected) * measured, limits[4 * block[0], 4 * block[1]]
+            seen[3][np.ix_(*own)] += np.minimum(residuals**2, limit)[1:, 1:]
+            residuals[residuals**2 > limit] = 0
+            seen[color][np.ix_(*own)] = residuals[1:, 1:]
+            parts = (sums, residuals), (weights, measured)
             for total, values in parts:
                 windows = np.lib.stride_tricks.sliding_window_view(values, (2, 2))
                 total[color][np.ix_(*own)] = windows @ SPREAD[fraction[1]] @ SPREAD[fraction[0]]
-    return sums, weights
+    return sums, weights, cell_means(seen)
+
+
+def cell_means(planes):
+    *others, height, width = planes.shape
+    return planes.reshape(*others, height // CELL, CELL, width // CELL, CELL).mean(axis=(-3, -1))
+
+
+def against(base, weights, mosaic, own):
+    """`own` is by colour how much each site counts."""
+    residuals, blur = (mosaic - base) * own, np.outer([1, 2, 1], [1, 2, 1]) / 16
+    detail = base[1] - ndimage.convolve(base[1], blur, mode="nearest")
+    return map(cell_means, (residuals, base, weights, (residuals**2).sum(axis=0), detail**2))
+
+
+def started(base, weights, mosaic, own, trust, kept):
+    trust, kept = (np.kron(each, np.ones((CELL, CELL))) for each in (trust, kept))
+    return np.array([(mosaic - base) * own * trust, weights * kept + own * trust])
 
 
 def brightness_errors(base, sums, weights, feet):
     unit = np.sqrt(base.clip(0) + np.kron(feet, np.ones((CELL, CELL))))
     total, weight = (sums * unit).sum(axis=0), (weights * unit**2).sum(axis=0)
-    return np.array([total**2 / weight, weight]).reshape(2, -1, CELL, base.shape[2]).sum(axis=2)
+    return cell_means(np.array([total**2 / weight, weight])) * CELL**2
 
 
 def corrected(base, sums, weights, *cells):
