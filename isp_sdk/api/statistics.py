@@ -7,11 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from isp_sdk.color.transfer import srgb_decode
-from isp_sdk.core.cfa import CFA, repeat_tile
 from isp_sdk.core.frame import Frame, Samples
 from isp_sdk.core.geometry import Rect
-from isp_sdk.core.metadata import Metadata
-from isp_sdk.core.quad_exposures import places_in_quads
+from isp_sdk.core.quad_exposures import longest_exposure
 from isp_sdk.filters.borders import extend
 from isp_sdk.filters.demosaicing.tile_colors import tile_colors
 from isp_sdk.filters.levels import normaliser
@@ -51,9 +49,8 @@ class FrameStatistics:
         self._baseline_exposure = metadata.baseline_exposure + deep
         self._levels, self._gamma_encoded = metadata.levels, metadata.gamma_encoded
         area = metadata.crop or frame.bounds
-        self._cfa = metadata.cfa and _one_exposure(metadata.cfa, metadata).shifted(
-            area.top, area.left
-        )
+        cfa = metadata.cfa and longest_exposure(metadata.cfa, metadata.quad_exposures)
+        self._cfa = cfa and cfa.shifted(area.top, area.left)
         self._tile = self._cfa.shape if self._cfa else (1, 1)
         self._bands = [
             Rect(area.top + top, area.left, area.top + top + 2 * self._tile[0], area.right)
@@ -143,14 +140,3 @@ class FrameStatistics:
         room = max(size // side, 1)
         count = min(room, _MOST_PATCHES[axis], max(_SAMPLED[axis] // side, _GRID[axis]))
         return ((np.arange(count) + 0.5) * room / count).astype(np.intp) * side
-
-
-def _one_exposure(cfa: CFA, metadata: Metadata) -> CFA:
-    """With holes at all but the longest of a quad's exposures that measures every colour."""
-    if metadata.quad_exposures and cfa.family == "quad":
-        for level in reversed(metadata.quad_exposures.levels):
-            others = repeat_tile(~np.isin(places_in_quads(cfa), level), *cfa.shape)
-            holes = others | cfa.holes(*cfa.shape)
-            if len(np.unique(cfa.colours(*cfa.shape)[~holes])) == 3:
-                return cfa.with_holes(holes)
-    return cfa

@@ -18,6 +18,7 @@ DEEPEST = 24
 """Bits. A float32 holds so many exactly."""
 _MOST_KNEES = 256
 _MOST_CODES = 2**16
+_SEPARATORS = r"[-=]>|[\s,;:=→()\[\]{}]"
 _EXAMPLE = "Give code,linear pairs: '0,0;2048,2048;4095,1048575'."
 
 
@@ -63,6 +64,14 @@ class Companding:
                 "Check the knees and --bits, or leave them out for samples that are linear."
             )
 
+    def check_white(self, white: float) -> None:
+        """Refuses a code that was given for a linear value, and would blow most of the range."""
+        if white <= self.codes[-1] < self.linear[-1] / 2:
+            raise InputError(
+                f"its white level, {white:g}, is a code of the companding {self}. "
+                f"Give the linear value, {self.expanded(white):.8g}, or leave it out."
+            )
+
     @property
     def shot_noise(self) -> float:
         """What rounding to codes adds to the variance, for each linear unit of signal.
@@ -83,8 +92,7 @@ def parse_companding(given: Any) -> Companding | None:
         return given
     try:
         text = " ".join(map(str, np.ravel(given).tolist()))
-        words = re.findall(r"[^\s,;:()\[\]]+", text)
-        values = [float(int(word, 16) if word[:2].lower() == "0x" else word) for word in words]
+        values = [_number(word) for word in re.split(_SEPARATORS, text) if word]
     except (ValueError, OverflowError) as error:
         raise ConfigError(f"The companding's knees are not all numbers. {_EXAMPLE}") from error
     if len(values) % 2 or not 0 < len(values) <= 2 * _MOST_KNEES:
@@ -97,6 +105,13 @@ def parse_companding(given: Any) -> Companding | None:
         knees.insert(0, (0.0, 0.0))
     _check(knees)
     return Companding(tuple(int(code) for code, _ in knees), tuple(value for _, value in knees))
+
+
+def _number(word: str) -> float:
+    """As datasheets write it: 4095, 0xFFF or 2^12-1."""
+    if power := re.fullmatch(r"2(?:\^|\*\*)(\d\d?)(-1)?", word):
+        return 2.0 ** int(power[1]) - bool(power[2])
+    return float(int(word, 16) if word[:2].lower() == "0x" else word)
 
 
 def _check(knees: list[tuple[float, float]]) -> None:

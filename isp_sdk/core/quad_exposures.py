@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from isp_sdk.core.arguments import wrong_argument
-from isp_sdk.core.cfa import CFA, FAMILIES
+from isp_sdk.core.cfa import CFA, FAMILIES, repeat_tile
 
 WIDEST_RATIO = 256
 _SAME_LEVEL = 1.25  # exposures that are nearer than this count as one
@@ -76,6 +76,17 @@ def quad_numbers(cfa: CFA) -> NDArray[np.intp]:
 def event_sites_in_tile(cfa: CFA) -> NDArray[np.bool_]:
     """(4, 4): true where any repeat of the tile has an event pixel."""
     return np.asarray(cfa.holes(*cfa.shape).reshape(-1, 4, cfa.shape[1] // 4, 4).any(axis=(0, 2)))
+
+
+def longest_exposure(cfa: CFA, exposures: QuadExposures | None) -> CFA:
+    """With holes at all but the longest of a quad's exposures that measures every colour."""
+    if exposures and cfa.family == "quad":
+        for level in reversed(exposures.levels):
+            others = repeat_tile(~np.isin(places_in_quads(cfa), level), *cfa.shape)
+            holes = others | cfa.holes(*cfa.shape)
+            if len(np.unique(cfa.colours(*cfa.shape)[~holes])) == 3:
+                return cfa.with_holes(holes)
+    return cfa
 
 
 def _lines_from_red(cfa: CFA) -> NDArray[np.intp]:

@@ -52,6 +52,8 @@ class BlackLevel(Stage):
         levels = frame.metadata.levels
         if levels and levels.companding:
             levels.companding.check_codes(sampled_rows(frame.samples))
+            if frame.metadata.layers.origin("white") != "samples":
+                levels.companding.check_white(float(levels.white.max()))
         return frame.metadata
 
     def _values(self, source: Source) -> tuple[Levels, bool]:

@@ -35,6 +35,11 @@ _LEAST_STUCK, _STUCK_DEVIATIONS = 0.01, 6  # of white, and of the noise near bla
 _HALVES = [np.s_[y::2, x::2] for y, x in np.ndindex(2, 2)]
 
 
+def _with_rounding(noise: tuple[float, float] | None, code: float) -> tuple[float, float] | None:
+    """No read noise is under the rounding to codes, which shows once the shade is lifted."""
+    return (noise[0], max(noise[1], code / 12**0.5)) if noise and any(noise) else noise
+
+
 class QuadMerge(NamedTuple):
     cfa: CFA
     stated: QuadExposures
@@ -66,12 +71,13 @@ class QuadMerge(NamedTuple):
                 "Check --events, or give --quad-exposures 1,1,1,1."
             )
         span, gains = float(levels.span.min()), usual_gains(metadata).astype(np.float32)
+        code = max(1 / span, _FINEST_CODE) if span > 1 else _FINEST_CODE
         return QuadMerge(
             cfa,
             stated,
             np.array(stated),
-            metadata.layers.pipeline.noise or metadata.noise,
-            max(1 / span, _FINEST_CODE) if span > 1 else _FINEST_CODE,
+            _with_rounding(metadata.layers.pipeline.noise or metadata.noise, code),
+            code,
             (gains / gains.max())[cfa.colours(BLOCK, BLOCK).ravel()],
         )
 
@@ -96,7 +102,7 @@ class QuadMerge(NamedTuple):
         return merge if self.noise else merge._with_estimated_noise(patches, source)
 
     def _with_estimated_noise(self, patches: Patches, source: Source) -> QuadMerge:
-        found = estimate_quad_noise(patches, self.cfa, self.exposures)
+        found = _with_rounding(estimate_quad_noise(patches, self.cfa, self.exposures), self.code)
         found = found or source.previous.get("own_noise")
         if found is None:
             return self

@@ -67,7 +67,12 @@ def test_a_profile_holds_the_knees(saved):
 
 def test_knees_may_be_typed_as_datasheets_give_them():
     pairs = [[2048, 2048], [3040, 65536], [4095, 1048575]]
-    for given in (pairs, "(0, 0) (0x800, 0x800) (3040, 65536) (4095, 0xFFFFF)", KNEES + ";"):
+    for given in (
+        pairs,
+        "(0, 0) (0x800, 0x800) (3040, 65536) (4095, 0xFFFFF)",
+        "2048 -> 2^11, 3040→2**16, 4095=2^20-1",
+        KNEES + ";",
+    ):
         assert str(parse_companding(given)) == KNEES
     assert len(parse_companding("2048,2048;4096,1048576").table) == 4096
 
@@ -97,6 +102,8 @@ def test_knees_that_the_frame_contradicts_are_named(saved):
         BlackLevel()(read(path, cfa="rggb", layout=layout, companding=short))
     with pytest.raises(InputError, match="12 bits, and the companding 0,0;16383"):
         read(path, cfa="rggb", layout=layout, companding="16383,1048575")
+    with pytest.raises(InputError, match=r"4095, is a code .* the linear value, 1048575,"):
+        BlackLevel()(read(path, cfa="rggb", layout=layout, companding=KNEES, white=4095))
     with pytest.raises(ConfigError, match="past the last code of 10 bits"):
         Sensor.load(saved("sensor.yaml", PROFILE.replace("12", "10")))
 

@@ -11,7 +11,7 @@ from scenes import photo
 from isp_sdk import ConfigError, Frame, InputError, Pipeline, Sensor, read, write
 from isp_sdk.api.statistics import FrameStatistics
 from isp_sdk.core.cfa import CFA, FAMILIES
-from isp_sdk.core.layers import Layers
+from isp_sdk.core.layers import Layer, Layers
 from isp_sdk.core.quad_exposures import QuadExposures, parse_quad_exposures, places_in_quads
 from isp_sdk.filters.flaws.quad_stuck import repair_stuck
 from isp_sdk.filters.merging.quad_plan import Scales, plan_for
@@ -164,9 +164,10 @@ def test_ratios_may_be_typed_in_any_usual_way():
 
 
 def test_a_bayer_pattern_has_no_quad_exposures():
-    frame = Frame.from_array(np.zeros((8, 8), np.uint8), "rggb", quad_exposures=THREE)
+    frame = changed(exposed(SCENE, QUAD, THREE), cfa=FAMILIES["bayer"])
+    given = frame.metadata.layers.adding("caller", Layer(cfa=FAMILIES["bayer"]))
     with pytest.raises(InputError, match="need quads"):
-        BlackLevel()(frame)
+        BlackLevel()(changed(frame, layers=given))
 
 
 @pytest.mark.parametrize(

@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from isp_sdk.core.cfa import repeat_tile
 from isp_sdk.core.corrections import Shading
 from isp_sdk.core.frame import Frame
 from isp_sdk.core.layers import Layer
 from isp_sdk.core.levels import Levels
 from isp_sdk.core.metadata import Metadata
-from isp_sdk.core.quad_exposures import places_in_quads
+from isp_sdk.core.quad_exposures import longest_exposure
 from isp_sdk.sensor.recognise.finding import Finding, Search
 
 _SAMPLES = 1 << 20
@@ -124,10 +123,8 @@ def _blocks(frame: Frame, most: int) -> list[NDArray[Any]]:
     sites = bands.transpose(1, 3, 4, 0, 2).reshape(height, width, samples.shape[2], -1)
     if cfa is None:
         return [sites[:, :, plane % samples.shape[2]].reshape(4, -1) for plane in range(3)]
+    cfa = longest_exposure(cfa, frame.metadata.quad_exposures)  # which clips first
     colors = np.where(cfa.holes(height, width), 3, cfa.colours(height, width))
-    if (exposures := frame.metadata.quad_exposures) and exposures.differ:  # the longest clips first
-        is_longest = np.isin(places_in_quads(cfa), exposures.levels[-1])
-        colors = np.where(repeat_tile(is_longest, height, width), colors, 3)
     return [sites[colors == color, 0] for color in range(3)]
 
 
