@@ -90,13 +90,16 @@ class QuadMerge(NamedTuple):
         patches = np.stack([levels.normalise(source.read(region), region) for region in regions])
         ratios = Ratios.of(patches, self.cfa)
         if ratios.contradict(self.stated):
+            if not source.metadata.detect:
+                return self
             raise InputError(
                 f"its samples contradict the quad exposures {self.stated}, and look like "
                 f"{ratios.shown()}. Check their order, which is row by row, and --black. "
-                "For a single exposure, give --quad-exposures 1,1,1,1."
+                "For a single exposure, give --quad-exposures 1,1,1,1; to insist, --no-detect."
             )
         expected = np.multiply(self.stated, source.previous.get("exposure_errors", 1))
-        errors = source.smoothed("exposure_errors", ratios.exposures(expected) / self.stated)
+        shown = ratios.credible().exposures(expected)
+        errors = source.smoothed("exposure_errors", shown / self.stated)
         exposures = errors * self.stated
         merge = self._replace(exposures=exposures / exposures[list(self.stated.levels[0])].min())
         return merge if self.noise else merge._with_estimated_noise(patches, source)

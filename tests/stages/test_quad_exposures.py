@@ -136,6 +136,15 @@ def test_ratios_that_the_frame_contradicts_are_named(true):
     frame = changed(exposed(SCENE, QUAD, parse_quad_exposures(true)), quad_exposures=THREE)
     with pytest.raises(InputError, match="contradict the quad exposures 16,4,4,1"):
         BlackLevel()(frame)
+    insisted = BlackLevel()(changed(frame, detect=False))
+    assert insisted.metadata.applied["black_level"]["quad_exposures"] == THREE
+
+
+def test_fine_print_that_fakes_other_ratios_changes_none():
+    scene = np.full((128, 128, 3), 0.01)
+    scene[::2, :80] *= 4
+    merged = BlackLevel()(exposed(scene, QUAD, THREE))
+    assert merged.metadata.applied["black_level"]["quad_exposures"] == pytest.approx(THREE, 0.03)
 
 
 @pytest.mark.parametrize("level", [0, 4])
@@ -179,6 +188,19 @@ def test_unstated_exposures_are_recognised_and_are_no_event_sites(layout, tag):
     assert metadata.cfa == QUAD
     assert metadata.quad_exposures == pytest.approx(true, rel=0.05)
     assert "--quad-exposures" in metadata.notes[0]
+
+
+def test_a_dark_room_shows_the_exposures_that_its_window_hides():
+    scene = lit(photo(128, 192), 0) / 256
+    scene[:60, 100:] = 0.6
+    found = recognise(untold(exposed(scene, QUAD, THREE))).quad_exposures
+    assert found == pytest.approx(THREE, rel=0.1)
+
+
+def test_a_dark_frames_uneven_black_is_no_exposure():
+    frame = exposed(np.zeros((96, 96, 3)), QUAD)
+    frame.samples[:] += np.tile(np.uint16([[8, 2], [2, 8]]), (48, 48))
+    assert not recognise(untold(frame)).notes
 
 
 def test_event_sites_are_told_from_exposures():

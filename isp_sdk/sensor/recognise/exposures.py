@@ -12,7 +12,7 @@ from isp_sdk.core.quad_exposures import QuadExposures
 from isp_sdk.sensor.recognise.cells import Cells
 from isp_sdk.sensor.recognise.finding import Finding, Search
 from isp_sdk.sensor.recognise.patches import Patches, glance, light_in, squares
-from isp_sdk.sensor.recognise.ratios import LINEAR, PATCH, Ratios, Values
+from isp_sdk.sensor.recognise.ratios import LINEAR, LIT, PATCH, Ratios, Values
 
 _UNEVEN = 1.3  # at a glance, where clipping hides most of a ratio
 _LEAST_RATIO = 1.8
@@ -21,6 +21,7 @@ _AGREEING = 0.8
 _SHARP_LINES, _SHARP_CHESSBOARD = 0.45, 0.25
 _VARIED_LEVEL, _VARIED_COLOR = 1.8, 1.25
 _BEYOND_COLORS = 7.0  # few lights make one raw colour so many times another
+_BEYOND_SCREENS = 2.5  # a screen's pixels, seen through a lens, differ by less
 _ALIKE = 0.08
 _QUADS_SHOW = 0.08  # of the level, between the quads that a 2×2 tag would hide
 
@@ -55,16 +56,18 @@ class Exposures(Search[QuadExposures]):
         lit_unevenly = _varies(shortest[:, 1], _VARIED_LEVEL)
         colors = (shortest[:, quad] / shortest[:, 1].clip(1e-4) for quad in (0, 3))
         colorful = any(_varies(color, _VARIED_COLOR) for color in colors)
-        # On an even surface, one odd pixel in each quad may as well be an event pixel.
+        # On an even surface, one odd pixel in each quad may as well be an event pixel, and in the
+        # dark each pixel's black may differ.
         one_is_odd = max(map(len, found.levels)) == 3 and bool(differing)
-        if one_is_odd and not (colorful or lit_unevenly):
+        if (one_is_odd or np.nanmax(means) < LIT) and not (colorful or lit_unevenly):
             return None
         if not (is_tagged or (colorful and _cannot_be_bayer(found, shortest))):
             return None
         lines, chessboard = _alternation(np.array(found) if differing else means)
         is_sharp = lines > _SHARP_LINES or chessboard > _SHARP_CHESSBOARD
         votes = np.count_nonzero([is_sharp, lit_unevenly, colorful, chessboard > _SHARP_CHESSBOARD])
-        if votes >= 2 and found.differ:
+        is_strong = is_sharp or not differing or max(found) > _BEYOND_SCREENS
+        if votes >= 2 and is_strong and found.differ:
             claim = f"its quads have the exposures {found}, and are merged as such"
             evidence = "their pixels keep those ratios all over the frame"
             return Finding(found, claim, evidence, "Use --quad-exposures to say otherwise.")

@@ -19,15 +19,20 @@ from isp_sdk.sensor.recognise.patches import Patches
 Values = NDArray[np.float64]
 
 PATCH = 32
-CONTRADICTED = 1.5
-"""How many times off a stated ratio may be."""
+CONTRADICTED = 1.8
+"""How many times off a stated ratio may be. A screen that fills the frame fakes nearly as much."""
 # Levels are shares of a pixel's own white.
 LINEAR = 0.9
-_LIT, _RESOLVED = 0.04, 0.003  # for the brighter and the darker pixel
-_BLACK_ERROR = 0.02  # the level under which a slightly wrong black starts to tell
+LIT = 0.04
+_DIMMEST, _RESOLVED = 0.004, 0.0004  # for the brighter and the darker pixel
+_BLACK_ERROR = 0.0005
+_DIM = 0.02  # under it, a wrong black starts to tell
+_GRAIN = 0.003  # a range that is noise, however dark the spot
 _FEWEST_UNCLIPPED = 0.25  # of a patch
 _FEWEST_CELLS = 4
 _SMOOTH = 0.1  # of the level, from one block to the next
+_EDGE = 0.7  # the same, where a cell's light is only the fringe of something bright
+_WITNESSING = 0.7  # of the cells
 _AGREEING = 0.25  # in the logarithm
 _LEAST_SPREAD = 0.01
 _STATED_ERROR = 0.04
@@ -43,6 +48,8 @@ class Ratio(NamedTuple):
     """Its standard error."""
     agreement: float
     """The share of the cells that show it."""
+    by_black: float
+    """How fast the logarithm changes with an error in black."""
 
 
 class Ratios(NamedTuple):
@@ -61,10 +68,16 @@ class Ratios(NamedTuple):
         pairs = (_ratio(pair, level, peak, spread) for pair in combinations(range(4), 2))
         return Ratios([pair for pair in pairs if pair], level.mean(axis=-1, dtype=np.float64))
 
+    def credible(self) -> "Ratios":
+        """Without the pairs if any differs from cell to cell, as on a screen or in fine print."""
+        agree = all(pair.agreement >= _WITNESSING for pair in self.pairs)
+        return self if agree else self._replace(pairs=[])
+
     def exposures(self, expected: Values, error: float = _STATED_ERROR) -> Values:
         """On the scale of the `expected` ones, which may be off by about that `error`."""
         system, wanted = np.eye(4) / error**2, np.log(expected) / error**2
-        for (first, second), logarithm, own_error, _ in self.pairs:
+        for (first, second), logarithm, own_error, _, by_black in self.pairs:
+            own_error += _BLACK_ERROR * by_black
             step, weight = np.eye(4)[first] - np.eye(4)[second], own_error**-2
             system, wanted = (
                 system + weight * np.outer(step, step),
@@ -82,12 +95,12 @@ class Ratios(NamedTuple):
         logarithms, means = np.log(stated), self.overall()
         errors = [
             abs(logarithm - logarithms[first] + logarithms[second]) - 2 * error
-            for (first, second), logarithm, error, _ in self.pairs
+            for (first, second), logarithm, error, _, by_black in self.credible().pairs
+            if by_black < 2 / _DIM
         ]
         # Clipping hides a ratio, but not which pixel is the brighter.
         reversed_ = any(
-            stated[longer] > stated[other]
-            and means[other] > CONTRADICTED * max(means[longer], _LIT)
+            stated[longer] > stated[other] and means[other] > CONTRADICTED * max(means[longer], LIT)
             for longer, other in np.ndindex(4, 4)
         )
         return reversed_ or bool(max(errors, default=0) > np.log(CONTRADICTED))
@@ -127,21 +140,25 @@ def _ratio(places: tuple[int, int], level: Patches, peak: Patches, spread: Patch
     """Smooth spots count for most, since detail differs from one pixel to the next."""
     levels, peaks, spreads = (values[:, :, list(places)] for values in (level, peak, spread))
     unclipped = (peaks[:, :, 0] < LINEAR) & (peaks[:, :, 1] < LINEAR)
-    roughness = spreads.sum(axis=2) / (np.abs(peaks.sum(axis=2)) + _RESOLVED)
+    roughness = spreads.sum(axis=2) / (np.abs(peaks.sum(axis=2)) + _GRAIN)
     weights = unclipped / (1 + (roughness / _SMOOTH) ** 2)
     sums = weights.sum(axis=-1)
     means = (levels * weights[:, :, None]).sum(axis=-1) / (sums[..., None] + 1e-9)
     darker, brighter = means.min(axis=-1), means.max(axis=-1)
-    cells = (
-        (unclipped.mean(axis=-1) >= _FEWEST_UNCLIPPED) & (brighter > _LIT) & (darker > _RESOLVED)
-    )
+    light = weights * np.abs(levels).sum(axis=2)
+    cells = (light * roughness).sum(axis=-1) < _EDGE * light.sum(axis=-1)
+    cells &= unclipped.mean(axis=-1) >= _FEWEST_UNCLIPPED
+    cells &= (brighter > _DIMMEST) & (darker > _RESOLVED)
     if cells.sum() < _FEWEST_CELLS:
         return None
     logarithms = np.log(means[cells, 0] / means[cells, 1])
-    trust = sums[cells] / (1 + (_BLACK_ERROR / darker[cells]) ** 2)
+    clear = 1 / (1 + (_DIM / darker[cells]) ** 2)
+    trust = sums[cells] * clear
     order = logarithms.argsort()
     median = logarithms[order[np.searchsorted(trust[order].cumsum(), trust.sum() / 2)]]
     apart, trust = np.abs(logarithms - median), trust / trust.sum()
     # A cell's neighbours and the other pairs show the same scene, so the spread counts twice.
     error = 2 * (trust @ apart.clip(max=_AGREEING) + _LEAST_SPREAD) * np.linalg.norm(trust)
-    return Ratio(places, float(median), float(error), float(np.mean(apart < _AGREEING)))
+    by_black = trust @ (1 / darker[cells] - 1 / brighter[cells])
+    agreement = np.average(apart < _AGREEING, weights=clear**0.5)
+    return Ratio(places, float(median), float(error), float(agreement), float(by_black))
