@@ -23,6 +23,7 @@ from isp_sdk.color.transfer import srgb_encode
 from isp_sdk.core.cfa import CFA
 from isp_sdk.core.event_stream import Events, EventStream
 from isp_sdk.io.photos import list_photos, read_photo
+from isp_sdk.tools.event_pixel import REAL_PIXEL
 from isp_sdk.tools.moving_scene import moving_scene, record
 from isp_sdk.tools.training.simulate import SENSOR_GAINS, camera_capture, noisy_capture
 
@@ -44,6 +45,12 @@ CASES = {
     "threshold-0.12": {"threshold": 0.12},
     "threshold-0.35": {"threshold": 0.35},
     "time-0": {"instant": 0.0},
+    "real-shake": {"pixel": REAL_PIXEL},
+    "real-object": {"pixel": REAL_PIXEL, "motion": "object"},
+    "real-slight": {"pixel": REAL_PIXEL, "motion": "slight"},
+    "real-spin": {"pixel": REAL_PIXEL, "motion": "spin"},
+    "real-bend": {"pixel": REAL_PIXEL, "motion": "bend"},
+    "real-fall": {"pixel": REAL_PIXEL, "motion": "fall"},
     "eiger": {"kit": "eiger"},
     "gen2": {"kit": "gen2"},
     "inverted": {"wrong": "inverted"},
@@ -71,10 +78,35 @@ def with_hot_sites(stream, random):
     return replace(stream, read=lambda: [Events.of(t[order], x[order], y[order], p[order])])
 
 
+def scene_of(photo, motion, random, other):
+    """Besides `moving_scene`'s: a quarter of a shake, and three motions that are not its kind."""
+    if motion == "slight":
+        shake = moving_scene(photo, "shake", random)
+        return lambda time: shake(0.5 + (time - 0.5) / 4)
+    if motion not in ("spin", "bend", "fall"):
+        return moving_scene(photo, motion, random, other)
+    light, behind = (moving_scene(each, "still", random)(0) for each in (photo, other))
+    places = np.dstack(np.mgrid[:SIDE, :SIDE][::-1]) - SIDE / 2
+    angle, drop = np.radians(random.uniform(15, 40)), random.uniform(40, 70)
+    flow = cv2.resize(random.normal(0, 11, (5, 5, 2)), (SIDE, SIDE), interpolation=cv2.INTER_CUBIC)
+
+    def scene(time):
+        if motion == "spin":
+            cos, sin = np.cos(angle * (time - 0.5)), np.sin(angle * (time - 0.5))
+            seen, radius = places @ [[cos, sin], [-sin, cos]], 95
+        else:
+            shift, radius = (flow, np.inf) if motion == "bend" else (np.array([0, -drop]), 36)
+            seen = places + shift * (time - 0.5)
+        moved = cv2.remap(light, np.float32(seen + SIDE / 2), None, 1, None, cv2.BORDER_REFLECT)
+        return np.where(np.linalg.norm(seen, axis=2, keepdims=True) < radius, moved, behind)
+
+    return scene
+
+
 def simulated(photo, other, seed, motion="shake", gain=None, hot=False, instant=0.5, **sensor):
     """A capture with its events, and the sharp picture."""
     random = np.random.default_rng(seed)
-    scene = moving_scene(photo, motion, random, other)
+    scene = scene_of(photo, motion, random, other)
     blurred, stream = record(scene, HYBRID.holes(SIDE, SIDE), random, **sensor)
     sharp, delays = scene(instant), np.rint(np.linspace(0, sensor.get("readout", 0), SIDE) * 48)
     for delay in set(delays) - {0}:

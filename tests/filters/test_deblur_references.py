@@ -6,8 +6,9 @@ from references.filters.deblur import deconvolution, levels, path_blur, scatter,
 
 from isp_sdk.filters.deblur.deconvolution import Weights, _add_priors
 from isp_sdk.filters.deblur.levels import Response, integrate
+from isp_sdk.filters.deblur.maps import CELL
 from isp_sdk.filters.deblur.path_blur import Factor, PathBlur
-from isp_sdk.filters.deblur.scatter import CELL, Path, Samples, compare, gather, steadiness
+from isp_sdk.filters.deblur.scatter import Path, Samples, compare, gather, steadiness
 from isp_sdk.filters.deblur.sites import SiteEvents
 
 SHAPES = [(16, 16), (32, 48)]

@@ -68,7 +68,8 @@ def test_pixels_with_real_flaws_still_sharpen():
     assert psnr(sharpened(frame, stream), scene(0.5)) > before + 4
 
 
-def test_a_spinning_scene_is_sharpened():
+@pytest.mark.parametrize("time", [0.5, 0.1])
+def test_a_spinning_scene_is_sharpened(time):
     light, random = srgb_decode(PHOTO / np.float32(255)), np.random.default_rng(0)
 
     def scene(time):
@@ -77,7 +78,8 @@ def test_a_spinning_scene_is_sharpened():
 
     blurred, stream = record(scene, HYBRID.holes(128, 160), random, pixel=REAL_PIXEL)
     frame = capture(picture=blurred)
-    assert psnr(sharpened(frame, stream), light) > psnr(develop(frame, **LINEAR), light) + 2
+    after = psnr(sharpened(frame, stream, deblur__time=time), scene(time))
+    assert after > psnr(develop(frame, **LINEAR), scene(time)) + 3.5
 
 
 def test_a_still_scene_is_unchanged_by_strays_and_a_hot_site():

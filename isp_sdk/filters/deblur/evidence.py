@@ -24,7 +24,8 @@ from isp_sdk.filters.deblur.video import SiteVideo
 
 _CHANCE, _CONVINCING = 0.57, 0.72  # correlations of the two sides
 _SWEPT = 0.48, 0.62  # the same for `swept_shares`
-_USUAL_COVER = 0.85  # of what moved, by the layers
+_USUAL_COVER, _LEAST_COVER = 0.85, 0.4  # of what moved, by the layers
+_FLATTERY = 0.1  # what a few strong edges add to a correlation
 _BEYOND_DOUBT = 0.88
 _DISPLACED = 0.0, 0.05  # how much better they correlate when shifted
 _FARTHEST = 10  # pixels
@@ -94,12 +95,18 @@ class Evidence:
 
     @cached_property
     def agreement(self) -> float:
-        """The sides' correlation, with no part counting too much, and less if few are covered."""
+        """The sides' correlation, with no part counting too much, and less if few are covered.
+
+        A fast object hides much of what it passes, so a close fit of the rest counts as well.
+        """
         moving = self.video.moving
         sides = self._own, self.seen
         one, other = (np.tanh(side / (1.5 * np.abs(side[moving]).mean() + 1e-9)) for side in sides)
         covered = np.count_nonzero(self._weights[moving]) / np.count_nonzero(moving)
-        return correlation(one, other) * min(covered / _USUAL_COVER, 1)
+        return max(
+            correlation(one, other) * min(covered / _USUAL_COVER, 1),
+            (correlation(*sides) - _FLATTERY) * min(covered / _LEAST_COVER, 1),
+        )
 
     @cached_property
     def _own(self) -> Floats:

@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from isp_sdk.filters.deblur.maps import Floats, Lines, doubled, local_mean, smooth
+from isp_sdk.filters.deblur.flow import SMALLEST_SIDE, flowing_motion
+from isp_sdk.filters.deblur.maps import Floats, Lines, by_cell, doubled, local_mean, smooth
 from isp_sdk.filters.deblur.motion import Bends, Motion
 from isp_sdk.filters.deblur.scatter import (
-    CELL,
     STRICTNESS,
     Path,
     Samples,
@@ -25,6 +25,7 @@ _MOST_MOTIONS = 3
 _LONGEST_PATH = 160  # pixels; tracks that claim more have lost their way
 _SMALLEST_AREA = 200  # pixels
 _EXPLAINED = 0.12  # the misfit that a right motion leaves
+_UNEXPLAINED, _MUCH = 0.2, 0.3  # a misfit, and a share of what moved
 _NEAR = 0.35  # of the exposure. Near the wanted instant, a point is least likely to be hidden
 _AROUND_TRACKS = 61  # pixels of a map, in which a later motion is tried
 _MOST_BENDS = 3
@@ -94,13 +95,19 @@ class Layers:
             gather(samples, own, picture, layer.share, strictness, fine, sums, fits)
         return sums, fits
 
+    def unevenness(self) -> Floats:
+        """For each pixel: that of the motions there."""
+        parts = (layer.motion.unevenness() * by_cell(layer.share) for layer in self.moving)
+        cells = sum(parts, np.zeros_like(by_cell(self.still)))
+        return np.asarray(cv2.resize(smooth(cells, 1), self.still.shape[::-1]))
+
     def _add(self, layer: Layer) -> None:
         """Layers whose paths hardly differ are parts of one thing that bends."""
-        own = _by_cell(layer.share)
+        own = by_cell(layer.share)
         for index, other in enumerate(self.moving):
             if np.vdot(layer.motion.distance(other.motion), own) <= _SAME_PATH * own.sum():
                 share = layer.share + other.share
-                part = smooth(own, 1) / (smooth(_by_cell(share), 1) + np.float32(1e-6))
+                part = smooth(own, 1) / (smooth(by_cell(share), 1) + np.float32(1e-6))
                 self.moving[index] = Layer(other.motion.towards(layer.motion, part), share)
                 return
         self.moving.append(layer)
@@ -119,34 +126,47 @@ class _Search:
         motion = Motion.affine(np.zeros((1, 2, 3)), video.shape, video.time)
         self.still = _Trial(motion, plain, 1 - video.halved(steady, 2))
         """Its picture is the double integral's."""
+        self._found: list[_Trial] = []
+        self._still = smooth(self.still.misfit, 1.7)
+        self._best: Floats = np.ones_like(self._still)
 
     def motions(self) -> list[_Trial]:
-        """Each is looked for in what the earlier ones don't explain."""
-        video, found = self._video, []
-        tracks, best = follow_points(video), np.ones(video.moving.shape, np.float32)
-        still, explained = smooth(self.still.misfit, 1.7), _EXPLAINED
+        """Each is looked for in what the earlier ones don't explain: affine ones, and then flow."""
+        video, clip = self._video, self._video.clip()
+        tracks, explained = follow_points(clip, video.moving), _EXPLAINED
         for _ in range(_MOST_MOTIONS):
-            if not (group := largest_group(video, tracks)):
+            if not (group := largest_group(tracks, clip.times)):
                 break
             (curves, members), (x, y) = group, tracks.starts.astype(np.intp).T // 2
-            motion = Motion.affine(curves, video.shape, video.time)
-            if motion.reach <= _LONGEST_PATH * max(video.time, 1 - video.time):
-                area = video.moving & (best > explained)
-                if found:
-                    seeds = np.zeros(area.shape, np.uint8)
-                    seeds[y[members], x[members]] = 1
-                    area &= cv2.dilate(seeds, _square(_AROUND_TRACKS)).view(np.bool_)
-                chosen = video.sites_near(area, motion.reach + 8)
-                trial = self._bent(motion, chosen[video.enough[chosen]])
-                misfit = smooth(trial.misfit, 1.7)
-                wins = (misfit < np.minimum(best, still) - 0.03) & video.moving
-                if 4 * np.count_nonzero(wins) >= _SMALLEST_AREA:
-                    if not found:  # fine texture fits no motion well
-                        explained = max(explained, 1.4 * float(np.median(misfit[y, x][members])))
-                    found.append(trial)
-                    best = np.minimum(best, misfit)
-            tracks = tracks.keeping(~members & (best[y, x] > explained))
-        return found
+            area = video.moving & (self._best > explained)
+            if self._found:
+                seeds = np.zeros(area.shape, np.uint8)
+                seeds[y[members], x[members]] = 1
+                area &= cv2.dilate(seeds, _square(_AROUND_TRACKS)).view(np.bool_)
+            if self._keeps(Motion.affine(curves, video.shape, video.time), area) == 1:
+                # Fine texture fits no motion well.
+                explained = max(explained, 1.4 * float(np.median(self._best[y, x][members])))
+            tracks = tracks.keeping(~members & (self._best[y, x] > explained))
+        area = video.moving & (np.minimum(self._best, self._still) > _UNEXPLAINED)
+        is_rigid = len(self._found) == 1 and area.sum() < _MUCH * video.moving.sum()
+        if not is_rigid and min(video.shape) >= SMALLEST_SIDE:
+            self._keeps(flowing_motion(clip), video.moving)
+        return self._found
+
+    def _keeps(self, motion: Motion, area: NDArray[np.bool_]) -> int:
+        """If it is the best somewhere, its number from 1; otherwise 0."""
+        video = self._video
+        if motion.reach > _LONGEST_PATH * max(video.time, 1 - video.time):
+            return 0
+        chosen = video.sites_near(area, motion.reach + 8)
+        trial = self._bent(motion, chosen[video.enough[chosen]])
+        misfit = smooth(trial.misfit, 1.7)
+        wins = (misfit < np.minimum(self._best, self._still) - 0.03) & video.moving
+        if 4 * np.count_nonzero(wins) < _SMALLEST_AREA:
+            return 0
+        self._found.append(trial)
+        self._best = np.minimum(self._best, misfit)
+        return len(self._found)
 
     def _bent(self, motion: Motion, chosen: Lines) -> _Trial:
         """For as long as that fits these sites clearly better, where they fit at all."""
@@ -194,8 +214,3 @@ def _shares(misfits: list[Floats]) -> list[Floats]:
 
 def _square(side: int) -> NDArray[np.uint8]:
     return np.ones((side, side), np.uint8)
-
-
-def _by_cell(picture: Floats) -> Floats:
-    size = picture.shape[1] // CELL, picture.shape[0] // CELL
-    return np.asarray(cv2.resize(picture, size, interpolation=cv2.INTER_AREA))

@@ -6,6 +6,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+CELL = 8
+"""The side of the squares of pixels that share a path."""
+
 Floats = NDArray[Any]
 """float32. NumPy's stubs would take its arithmetic with plain numbers for float64."""
 Lines = NDArray[np.intp]
@@ -32,6 +35,12 @@ def halved(picture: Floats) -> Floats:
 
 def doubled(picture: Floats) -> Floats:
     return np.asarray(cv2.resize(picture, None, fx=2, fy=2))
+
+
+def by_cell(picture: Floats, scale: int = 1) -> Floats:
+    """The mean in each cell. The `scale` is 2 for a map."""
+    size = picture.shape[1] * scale // CELL, picture.shape[0] * scale // CELL
+    return np.asarray(cv2.resize(picture, size, interpolation=cv2.INTER_AREA))
 
 
 def correlation(one: Floats, other: Floats) -> float:

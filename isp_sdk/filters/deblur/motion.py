@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from isp_sdk.filters.deblur.maps import Floats, halved, smooth
+from isp_sdk.filters.deblur.maps import CELL, Floats, halved, smooth
 from isp_sdk.filters.deblur.path_blur import PathBlur
-from isp_sdk.filters.deblur.scatter import CELL
 
 _POWERS = np.arange(1, 6)[:, None]
 _STIFFNESS = 20  # the precision of a path as it is, in 1 / pixels²
@@ -24,6 +23,12 @@ class Motion:
     """Rows × columns of cells × 2 × powers of the time since `time`: x and y, from a pixel to
     where the point that it sees lies at `time`."""
     time: float
+
+    @classmethod
+    def of(cls, curves: NDArray[Any], time: float) -> "Motion":
+        """From the first few powers."""
+        margins = (0, 0), (0, 0), (0, 0), (0, len(_POWERS) - curves.shape[3])
+        return cls(np.pad(curves, margins).astype(np.float32), time)
 
     @classmethod
     def affine(cls, curves: NDArray[Any], shape: tuple[int, ...], time: float) -> "Motion":
@@ -45,6 +50,12 @@ class Motion:
     def reach(self) -> int:
         """The longest shift, in pixels."""
         return int(np.abs(self.shifts(np.linspace(0, 1, 5))).max()) + 1
+
+    def unevenness(self) -> Floats:
+        """For each cell, how far the ends of its path lie from its neighbours', in pixels."""
+        ends = self.shifts(np.arange(2))
+        squares = sum(np.square(np.gradient(ends, axis=axis)) for axis in (0, 1))
+        return np.asarray(np.sqrt(np.mean(squares, axis=(2, 3))))
 
     def blur(self) -> PathBlur:
         """What turns the picture at `time` into the frame."""

@@ -14,10 +14,11 @@ from isp_sdk.filters.deblur.video import DARK, SiteVideo, padded
 _REACH = 24  # pixels from any event, beyond which nothing changes
 _ROUNDS = 4, 5  # of conjugate gradients, before and after the events are weighed again
 _MODEL_ERROR = 0.016  # of the frame, as a share of its light: demosaicing, and the motion's own
+_UNEVEN_ERROR = 0.07  # more for each pixel by which neighbouring paths differ
 _OUTLINE_ERROR = 0.6  # as a share of the difference between the layers that mix in a pixel
 _EVENT_WEIGHT = 24  # how many independent samples a site's exposure is worth
 _USABLE = 300  # the precision, relative to its light, at which the frame starts to count
-_SITE_ERROR = 0.2  # of a site's change, as its threshold is not known
+_SITE_ERROR = 0.3  # of a site's change, as its threshold is not known
 _DIFFERENCES = np.array([[-1, 1]], np.float32), np.array([[-1], [1]], np.float32)
 _BEND = np.array([1, -2, 1], np.float32)
 
@@ -50,7 +51,8 @@ def _sharp_luminance(
 ) -> tuple[Floats, Weights]:
     """Plus `DARK`, and the weights that gave it."""
     video, picture, blurred = layers.video, layers.picture, layers.video.blurred
-    variance = np.square(_MODEL_ERROR * blurred) + np.square(_OUTLINE_ERROR * blur.mixing)
+    error = _MODEL_ERROR + _UNEVEN_ERROR * layers.unevenness()
+    variance = np.square(error * blurred) + np.square(_OUTLINE_ERROR * blur.mixing)
     variance += max(noise[0], _shot_noise(blurred)) * blurred + noise[1] ** 2
     # Where no motion was found, the frame is as wrong as the events say.
     variance += np.square(smooth(layers.still * (np.exp(picture) - blurred), 1))

@@ -25,6 +25,8 @@ _PLAUSIBLE = 0.6  # an agreement. Under it, fitting would only flatter wrong eve
 _SHORTFALLS = 0.8, 1.7
 _REACHES = 2, 5.5  # pixels from mid-exposure
 _SPREAD = 0.2  # the error, as a share of the usual threshold, at which an estimate counts half
+_RAISE, _HIGHEST_RAISED = 1.25, 0.28
+_SETTLED, _CLEARLY_BETTER = 0.9, 0.015  # in agreement
 _BLOCK = 64
 _FADE = 40  # pixels at a region's edge, where contrast comes and goes
 
@@ -41,7 +43,22 @@ def estimate_response(videos: Sequence[SiteVideo], threshold: float | None) -> R
         response = flawed._replace(threshold=flawed.threshold * factor)
         if settled:
             break
-    return response
+    return response if threshold else _with_lost_contrast(videos[-1], response)
+
+
+def _with_lost_contrast(video: SiteVideo, response: Response) -> Response:
+    """Slow pixels miss a part of fast changes, so an event may stand for more than it seems to.
+
+    The blur that too small a threshold leaves in shortens the tracks as well, and `_shortfall`
+    is then content. So the motions are found again.
+    """
+    if response.threshold > _HIGHEST_RAISED or not video.moving.any():
+        return response
+    if (own := Evidence(video.under(response)).agreement) > _SETTLED:
+        return response
+    # A trial twice as far, so that chance in the tracking does not decide.
+    trial, raised = (response._replace(threshold=response.threshold * _RAISE**n) for n in (2, 1))
+    return raised if Evidence(video.under(trial)).agreement > own + _CLEARLY_BETTER else response
 
 
 def _explaining(videos: Sequence[SiteVideo], response: Response) -> list[Evidence]:

@@ -7,13 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from isp_sdk.filters.deblur.maps import Floats, Lines
+from isp_sdk.filters.deblur.maps import CELL, Floats, Lines
 from isp_sdk.kernels import simd
 from isp_sdk.kernels.indexed import add_pairs, take
 from isp_sdk.kernels.simd import LANES, Vector, floats, helper, kernel, load
 
-CELL = 8
-"""The side of the squares of pixels that share a path."""
 STRICTNESS = 1 / 16
 """A sample that lies 4 deviations from the picture counts for a quarter: it saw something else."""
 

@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from isp_sdk.filters.deblur.maps import Floats
-from isp_sdk.filters.deblur.video import SiteVideo
+from isp_sdk.filters.deblur.video import Clip
 
 _SPACING = 10  # pixels, at least
 _MOST_POINTS = 220
 _FEWEST_POINTS = 5
-_FOLLOWED = 9  # instants
 _WINDOW = 20  # pixels of a map
 _GUESSES = 120
 _DEGREE = 4
@@ -30,16 +29,15 @@ class Tracks(NamedTuple):
         return Tracks(*(part[chosen] for part in self))
 
 
-def follow_points(video: SiteVideo) -> Tracks:
+def follow_points(clip: Clip, moving: NDArray[np.bool_]) -> Tracks:
     """Lucas-Kanade at half size, wherever the scene changed, from mid-exposure outwards."""
-    moving = video.moving
+    frames, middle = clip.frames, len(clip.frames) // 2
     spacing = max(_SPACING // 2, int(np.sqrt(moving.sum() / _MOST_POINTS)))
     grid = np.argwhere(moving[spacing // 2 :: spacing, spacing // 2 :: spacing])[:, ::-1]
     starts = np.ascontiguousarray(2 * (grid * spacing + spacing // 2), np.float32)
-    shifts = np.zeros((len(starts), _FOLLOWED, 2), np.float32)
+    shifts = np.zeros((len(starts), len(frames), 2), np.float32)
     if len(starts) < _FEWEST_POINTS:
         return Tracks(starts, shifts, np.zeros((len(starts), 2, 2)))
-    frames, middle = _half_size_frames(video), _FOLLOWED // 2
     for way in (-1, 1):
         for index in range(middle + way, len(frames) if way > 0 else -1, way):
             first = index == middle + way
@@ -68,20 +66,7 @@ def _certainty(frame: NDArray[Any], points: Floats) -> Floats:
     return np.asarray(axes * shares.clip(0.01, 1)[:, None] @ axes.transpose(0, 2, 1))
 
 
-def _half_size_frames(video: SiteVideo) -> list[NDArray[Any]]:
-    light = video.samples.changes.T[_instants(video)] + video.samples.base
-    light -= light.min()
-    light *= 255 / max(light.max(), 1)
-    return [cv2.convertScaleAbs(video.halved(frame, 0.6 * video.pitch)) for frame in light]
-
-
-def _instants(video: SiteVideo) -> NDArray[np.intp]:
-    return np.rint(np.linspace(0, len(video.times) - 2, _FOLLOWED)).astype(np.intp)
-
-
-def largest_group(
-    video: SiteVideo, tracks: Tracks
-) -> tuple[NDArray[Any], NDArray[np.bool_]] | None:
+def largest_group(tracks: Tracks, times: Floats) -> tuple[NDArray[Any], NDArray[np.bool_]] | None:
     """The affine motion that most tracks share, and which they are.
 
     The motion is terms × 2 × 3: the shift of a point (x, y, 1), as a polynomial in time.
@@ -91,7 +76,7 @@ def largest_group(
     shifts, certainty = tracks.shifts.astype(np.float64), tracks.certainty
     pulls = shifts @ certainty
     lengths = np.einsum("pti,pti->p", pulls, shifts)
-    tolerances = 2 * _FOLLOWED * (0.35 + 0.12 * np.sqrt(lengths / (2 * _FOLLOWED))) ** 2
+    tolerances = 2 * len(times) * (0.35 + 0.12 * np.sqrt(lengths / (2 * len(times)))) ** 2
 
     # Two edges tell a shift, so each guess comes from a pair of tracks.
     first = np.linspace(0, len(shifts) - 1, _GUESSES).astype(np.intp)
@@ -111,7 +96,7 @@ def largest_group(
         weighted = terms * weights[:, None]
         products = weighted[:, :, None] * terms[:, None]
         normal = np.tensordot(certainty, products, (0, 0)).transpose(0, 2, 1, 3)
-        wanted = np.tensordot(pulls, weighted, (0, 0)).reshape(_FOLLOWED, 6)
+        wanted = np.tensordot(pulls, weighted, (0, 0)).reshape(len(times), 6)
         fit = np.linalg.solve(normal.reshape(6, 6) + stiffness, wanted.T).T.reshape(-1, 2, 3)
         errors = shifts - np.tensordot(terms, fit, (1, 2))
         distances = np.einsum("pti,pti->p", errors @ certainty, errors)
@@ -119,6 +104,6 @@ def largest_group(
     if np.count_nonzero(weights) < _FEWEST_POINTS:
         return None
     fit[..., 2] -= fit[..., :2] @ centre
-    by_instant = fit.reshape(_FOLLOWED, 6)
-    curves = np.polynomial.polynomial.polyfit(video.times[_instants(video)], by_instant, _DEGREE)
+    by_instant = fit.reshape(len(times), 6)
+    curves = np.polynomial.polynomial.polyfit(times, by_instant, _DEGREE)
     return curves.reshape(-1, 2, 3), weights > 0

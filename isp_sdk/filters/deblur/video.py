@@ -6,6 +6,7 @@ light changed, so together they give the light at every instant (Pan et al., CVP
 
 from copy import copy
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -23,7 +24,17 @@ DARK = np.float32(0.01)
 """An event pixel sees log(luminance + DARK), with white at 1."""
 _DIM = np.float32(0.07)  # of white: the light in which a pixel is twice as quick as in the dark
 _DENSE = 2.4  # a pitch, below which half as many instants give samples enough
+_CLIP_FRAMES = 9
 _ACTIVITY_AREA = 250  # pixels: what a spread of 4 averages over
+
+
+class Clip(NamedTuple):
+    """A few 8-bit maps of the log light, for finding motion in."""
+
+    frames: list[NDArray[Any]]
+    times: Floats
+    wanted: NDArray[Any]
+    time: float
 
 
 def padded(picture: Floats) -> Floats:
@@ -113,6 +124,16 @@ class SiteVideo:
     @cached_property
     def moving(self) -> NDArray[np.bool_]:
         return self.activity > 0.9
+
+    def clip(self) -> Clip:
+        instants = np.rint(np.linspace(0, len(self.times) - 2, _CLIP_FRAMES)).astype(np.intp)
+        light = self.samples.changes.T[[*instants, -1]] + self.samples.base
+        light -= light.min()
+        light *= 255 / max(light.max(), 1)
+        *frames, wanted = (
+            cv2.convertScaleAbs(self.halved(each, 0.6 * self.pitch)) for each in light
+        )
+        return Clip(frames, self.times[instants], wanted, self.time)
 
     def at_sites(self, picture: Floats) -> Floats:
         """Of a picture or a map."""

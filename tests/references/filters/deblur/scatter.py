@@ -1,7 +1,8 @@
 import numpy as np
 from scipy import ndimage
 
-from isp_sdk.filters.deblur.scatter import CELL, STRICTNESS
+from isp_sdk.filters.deblur.maps import CELL
+from isp_sdk.filters.deblur.scatter import STRICTNESS
 
 
 def _landed(samples, path, shape):
