@@ -2,11 +2,11 @@
 
 python benchmarks/hdr.py PHOTOS [--only ROW...] [--every N] [--camera] [--set KEY=VALUE]
 
-Captures are simulated from the middle 384×320 of each photo, whose left third is sunlit and whose
-right third is 7 stops darker. The sensor is plain Quad Bayer of 10 bits, with 6,000 electrons at
-white and 2 of read noise. The pipeline stops before `tone`. The lighting is divided out, and each
-third is scored as an sRGB picture. The filters pass sRGB's primaries or, with `--camera`, overlap
-as a real camera's do.
+Captures are simulated from 384×320 of each photo, 64 pixels from its top and left. The left third
+is sunlit, and the right third 7 stops darker. The sensor is plain Quad Bayer of 10 bits, with 6,000
+electrons at white and 2 of read noise. The pipeline stops before `tone`. The lighting is divided
+out, and each third is scored as an sRGB picture. The filters pass sRGB's primaries or, with
+`--camera`, overlap as a real camera's do.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from bursts import Photo, middle, ratios, seconds
+from bursts import Photo, ratios, seconds
 
 import isp_sdk
 from isp_sdk.color.transfer import srgb_encode
@@ -38,15 +38,19 @@ Capture = Callable[[Photo, int], isp_sdk.Frame | Sequence[isp_sdk.Frame]]
 """From a photo and a seed."""
 
 
+def cropped(photo: Photo) -> Photo:
+    return np.ascontiguousarray(photo[: 64 + 320, : 64 + 384][-320:, -384:])
+
+
 def before_tone(name: str, settings: dict[str, str]) -> isp_sdk.Pipeline:
     stages = isp_sdk.Pipeline.load(name, settings).stages
     return isp_sdk.Pipeline(list(stages.values())[: list(stages).index("tone")])
 
 
-def sun_and_shade(light: np.ndarray, photo: Photo) -> tuple[float, float]:
+def sun_and_shade(light: np.ndarray, photo: Photo, stops: float = STOPS) -> tuple[float, float]:
     """The scores of a linear result, in dB."""
     width = photo.shape[1]
-    even = (light / uneven_light(width, STOPS)).clip(0, 1)
+    even = (light / uneven_light(width, stops)).clip(0, 1)
     shown = np.rint(255 * srgb_encode(even)).astype(np.uint8)
     sun, shade = np.s_[:, : width // 3], np.s_[:, -(width // 3) :]
     return psnr(shown[sun], photo[sun]), psnr(shown[shade], photo[shade])
@@ -54,7 +58,9 @@ def sun_and_shade(light: np.ndarray, photo: Photo) -> tuple[float, float]:
 
 class Bench:
     def __init__(self, options: argparse.Namespace) -> None:
-        self.photos = [middle(read_photo(p)) for p in list_photos(options.photos)[:: options.every]]
+        self.photos = [
+            cropped(read_photo(p)) for p in list_photos(options.photos)[:: options.every]
+        ]
         self.settings = dict(text.split("=", 1) for text in options.set)
         self.exposed = partial(exposed, cfa=QUAD, camera=options.camera)
         self.pipeline = before_tone("quad_bayer", self.settings)
@@ -65,6 +71,14 @@ class Bench:
             for seed, photo in enumerate(self.photos)
         ]
         return "{:.2f} dB in the sun, {:.2f} in the shade".format(*np.mean(each, axis=0))
+
+    def evenly_lit(self) -> str:
+        """Without noise, and with each third at full scale: the most that the network can give."""
+        runs = (
+            self.pipeline.run(self.exposed(lit(p, 0), bits=14, noise=None)) for p in self.photos
+        )
+        each = [sun_and_shade(r.samples, p, 0) for r, p in zip(runs, self.photos, strict=True)]
+        return "{:.2f} dB in the left third, {:.2f} in the right".format(*np.mean(each, axis=0))
 
     def one_exposure(self) -> str:
         return self.scores(lambda photo, seed: self.exposed(lit(photo, STOPS), seed=seed))
@@ -129,7 +143,7 @@ class Bench:
 
 def main() -> None:
     rows = ["one_exposure", "quad_exposures", "inexact_ratios", "companded", "recognised", "cost"]
-    rows += ["bracket", "bracket_from_the_middle"]
+    rows += ["evenly_lit", "bracket", "bracket_from_the_middle"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path)
     parser.add_argument("--only", nargs="+", choices=rows, default=rows)
