@@ -34,7 +34,7 @@ from isp_sdk.pipeline.graph_step import GraphSource
 from isp_sdk.pipeline.sampling import overview_factor
 from isp_sdk.pipeline.step import SMOOTHING, Source, Statistics
 
-_INVISIBLE = 0.005  # stops
+_INVISIBLE, _BLACK = 0.005, 2  # stops; the second are over the noise
 
 
 class LocalGains(NamedTuple):
@@ -69,10 +69,14 @@ def measured_gains(
         earlier.apply(means, cells, Rect(0, 0, *means.shape[:2]))
     scene, scale = brightness(means), _scale(source.metadata, exposure, 0)
     brightening, curve = needed_tone(scene, amount, scale, np.log2)
-    if last := source.previous:
+    last = source.previous
+    is_settled = bool(last) and "provisional" not in last
+    if is_settled:
         brightening = eased(brightening, last.get("brightening", 0), SMOOTHING)
         curve = eased(curve, np.array(last.get("local_curve", np.zeros(len(LEVELS)))), SMOOTHING)
     applied = {"brightening": brightening.item(), "lift": curve[0].item()}
+    if not is_settled and scene.max() < max(scale.noise + _BLACK, 1 - DEPTH):
+        applied["provisional"] = True  # a camera's first frames are often black
     if np.abs(curve).max() < _INVISIBLE:
         return None, applied
     stops = curve.astype(np.float32)

@@ -85,3 +85,12 @@ def test_a_stream_follows_a_curtain_slowly_and_settles():
         walls.append(int(out[0, 0, 1]))
     assert np.abs(np.diff(walls)).max() <= 4
     assert walls[-1] == pytest.approx(codes(opened)[0, 0], abs=1)
+
+
+def test_a_stream_that_starts_black_shows_its_first_scene_at_once():
+    black, opened = frame_of(room() * 0), frame_of(room())
+    stream = Pipeline([Tone(local=0.8)]).stream(black)
+    out = np.empty(stream.shape, np.uint8)
+    for frame in (black, black, opened):
+        stream.process(frame, out)
+    assert np.array_equal(out, codes(opened))
