@@ -77,13 +77,18 @@ def deviation_at_grey(shot: Any, read: Any) -> Any:
 
 
 def network_graph(
-    mosaic: Tensor, cfa: CFA, path: Path, noise: GraphNoise | None = None
+    mosaic: Tensor,
+    cfa: CFA,
+    path: Path,
+    noise: GraphNoise | None = None,
+    level: float | None = None,
 ) -> GraphStep:
     """An inpainter's mosaic or a demosaicer's RGB, from a mosaic whose holes hold estimates.
 
-    Only a denoising network takes `noise`. Without it, measured samples pass through.
+    Only a denoising network takes `noise`. Without it, measured samples pass through. `level` is
+    for one that has none of its own.
     """
-    model = path, path.stat().st_mtime_ns, cfa
+    model = path, path.stat().st_mtime_ns, cfa, level
     shape = _network(*model).shape
     size = 1, shape.channels, *mosaic.shape[2:]
     halo, alignment = tiling_of(shape, cfa, refills=bool(noise or shape.level))
@@ -93,12 +98,18 @@ def network_graph(
 
 
 @lru_cache(maxsize=8)
-def _network(path: Path, _modified: int, cfa: CFA) -> "NetworkGraph":
-    return NetworkGraph.of(ModelFile.load(path), cfa)
+def _network(path: Path, _modified: int, cfa: CFA, level: float | None) -> "NetworkGraph":
+    file = ModelFile.load(path)
+    return NetworkGraph(with_level(file.contract.architecture, level), Weights(file.weights), cfa)
 
 
-def _nodes(mosaic: Tensor, noise: GraphNoise | None, path: Path, modified: int, cfa: CFA) -> Tensor:
-    return _network(path, modified, cfa)(mosaic, noise)
+def with_level(shape: AnyArchitecture, level: float | None) -> AnyArchitecture:
+    """Behind a smooth gain to that level, unless it has its own."""
+    return shape.model_copy(update={"level": level}) if level and not shape.level else shape
+
+
+def _nodes(mosaic: Tensor, noise: GraphNoise | None, *model: Any) -> Tensor:
+    return _network(*model)(mosaic, noise)
 
 
 class NetworkGraph:
@@ -124,6 +135,9 @@ class NetworkGraph:
     def __call__(self, mosaic: Tensor, noise: GraphNoise | None = None) -> Tensor:
         """From and to linear light."""
         cfa, level, constants = self._cfa, self.shape.level, self.shape.denoising
+        if not constants and level:
+            codes, gain = self._lifted(mosaic, level)
+            return self._developed(codes, None) / gain
         if not constants:
             return self._developed(srgb_encoded(mosaic), None)
         zero = mosaic[:, :, :1, :1].reshape(1, 1, 1) * 0
@@ -137,10 +151,8 @@ class NetworkGraph:
             stated = TokenNoise(shot * raised / frames, read * raised / frames**0.5, foot)
             mosaic = mosaic + foot
         if level:
-            gain = smooth_gain(mosaic, cfa, level)
+            codes, gain = self._lifted(mosaic, level)
             lift = self._by_token(gain)
-            codes = srgb_encoded(mosaic * gain)
-            codes = filled_codes(codes, cfa) if cfa.events else codes
             lifted = TokenNoise(*(part * lift for part in stated))
             return self._developed(codes, lifted) / gain - stated.foot
         codes = srgb_encoded(mosaic)
@@ -152,6 +164,12 @@ class NetworkGraph:
         measured = measured_sites(cfa, *cfa.shape)
         planes = concatenate([repeated(tile, mosaic).reshape(*mosaic.shape) for tile in measured])
         return blend(pixels, given, planes)
+
+    def _lifted(self, mosaic: Tensor, level: float) -> tuple[Tensor, Tensor]:
+        """Gamma-encoded after the smooth gain, with its holes filled; and that gain."""
+        gain = smooth_gain(mosaic, self._cfa, level)
+        codes = srgb_encoded(mosaic * gain)
+        return filled_codes(codes, self._cfa) if self._cfa.events else codes, gain
 
     def _developed(self, codes: Tensor, noise: TokenNoise | None) -> Tensor:
         """Linear light, from a gamma-encoded mosaic."""

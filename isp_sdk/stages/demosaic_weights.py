@@ -1,24 +1,27 @@
 """The choice among a model's weights for no noise, for faint noise and for strong noise."""
 
+import copy
 import math
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from isp_sdk.core.cfa import CFA
-from isp_sdk.graph.network import GraphNoise
+from isp_sdk.graph.network import GraphNoise, deviation_at_grey, with_level
 from isp_sdk.graph.operators import at_least
 from isp_sdk.graph.step import GraphStep
 from isp_sdk.graph.tensor import Tensor
 from isp_sdk.network.architecture import AnyArchitecture
 from isp_sdk.network.catalogue import denoising_weights, weights_for, weights_for_other_sites
 from isp_sdk.network.denoising import FAINT_NOISE, Noise
+from isp_sdk.network.model import Model
 from isp_sdk.stages.noise import NEGLIGIBLE_NOISE
 
 _FAINT, _STRONG = (Noise(np.zeros(3), np.full(3, FAINT_NOISE * share)) for share in (0.5, 2))
+_HDR_LEVEL = 0.06
 
 
 class Weights(NamedTuple):
@@ -28,6 +31,8 @@ class Weights(NamedTuple):
     strong: Path | None = None
     negligible: float = NEGLIGIBLE_NOISE
     """The deviation up to which no noise is stated. A network with a level takes any."""
+    hdr_stops: float = 0.0
+    """An HDR capture's subject lies so far under its white, and the noise is judged there."""
 
     @staticmethod
     @lru_cache
@@ -46,8 +51,25 @@ class Weights(NamedTuple):
     def denoises(self) -> bool:
         return self.strong is not None
 
+    @property
+    def level(self) -> float | None:
+        """To which an HDR capture's shade is lifted, for a network that has no level of its own."""
+        return _HDR_LEVEL if self.hdr_stops else None
+
+    def with_level(self, model: Model) -> Model:
+        model = copy.copy(model)
+        model.shape = with_level(model.shape, self.level)
+        return model
+
+    def deviation(self, shot: Any, read: Any) -> Any:
+        """At an ordinary exposure's grey: of numbers or of tensors."""
+        return deviation_at_grey(shot * 2**self.hdr_stops, read * 2**self.hdr_stops)
+
     def for_noise(self, noise: Noise | None) -> Path | None:
-        return self.clean if noise is None else self.faint if noise.is_faint else self.strong
+        if noise is None:
+            return self.clean
+        is_faint = self.deviation(noise.shot[1], noise.read[1]) < FAINT_NOISE
+        return self.faint if is_faint else self.strong
 
     def branches(
         self,
@@ -66,7 +88,7 @@ class Weights(NamedTuple):
             if self.faint == self.strong:
                 return branch(self.strong, noise)
             return graph.choose(
-                noise.is_strong(),
+                at_least(self.deviation(noise.shot[:, 1:2], noise.read[:, 1:2]), FAINT_NOISE),
                 lambda: branch(self.strong, noise),
                 lambda: branch(self.faint, noise),
             )
