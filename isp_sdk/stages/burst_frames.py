@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from fractions import Fraction
 from typing import Annotated, Any, Literal, NamedTuple
@@ -28,6 +29,7 @@ _MOST_OVER_ONE_FRAME = 1.5  # differences also hold whatever moved, so one frame
 # In stops: the least that a bracket spans, and that another exposure is from the reference.
 _BRACKET, _OTHER_EXPOSURE = 0.85, 0.5
 _FRAMES_WORTH = 0.3  # what a handheld frame usually adds to `Merged.frames`
+_MOST_THREADS = 3  # each holds about 14 bytes a pixel
 _MISSTATED = 0.7  # stops; a shutter and a flickering lamp explain less
 
 
@@ -53,6 +55,13 @@ class Other(NamedTuple):
     noise: FoundNoise
 
 
+class _LeftOut(NamedTuple):
+    name: str
+    flaw: str
+    gain: float
+    """As in `Other`, or 1 where that can't be told."""
+
+
 class BurstFrames:
     """The other frames, aligned and judged. Those of no use are left out, with a note."""
 
@@ -76,24 +85,25 @@ class BurstFrames:
         stated = exposures or _tagged([metadata, *(other.metadata for other in others)])
         is_bracket = math.log2(max(stated) / min(stated)) > _BRACKET
         view, bound = view_of(source, metadata.gains), noise or estimated_noise(source)
-        used, flaws, apart = list[Other](), dict[str, list[str]](), 0.0
-        for number, other in enumerate(others, 1):
+
+        def judged(number: int) -> Other | _LeftOut:
+            other = others[number - 1]
             seen = _compared(source, view, other, is_bracket or bool(exposures))
             own = noise or _from_differences(seen, source, bound)
-            flaw, name = seen.flaw(cfa, *in_grey(own, metadata)), _name_of(other, source, number)
-            if flaw in (None, "blown out"):
-                apart = max(apart, abs(math.log2(seen.gain)))
-            if flaw:
-                flaws.setdefault(flaw, []).append(name)
-                continue
+            name = _name_of(other, source, number)
+            if flaw := seen.flaw(cfa, *in_grey(own, metadata)):
+                return _LeftOut(name, flaw, seen.gain if flaw == "blown out" else 1)
             if exposures:
                 _check_exposure(exposures, number, name, seen.gain)
             if noise and not is_given and other.metadata.noise:
                 own = FoundNoise(*other.metadata.noise, noise.origin)
             (shot, read), gain = in_grey(own, metadata), max(seen.gain, 1)
-            used.append(
-                Other(other, seen.alignment.motion(cfa, shot * gain, read * gain), seen.gain, own)
-            )
+            motion = seen.alignment.motion(cfa, shot * gain, read * gain)
+            return Other(other, motion, seen.gain, own)
+
+        with ThreadPoolExecutor(min(source.threads, _MOST_THREADS)) as pool:
+            frames = list(pool.map(judged, range(1, 1 + len(others))))
+        used = [each for each in frames if isinstance(each, Other)]
 
         self.noise = noise or bound
         if not noise and used:
@@ -105,19 +115,27 @@ class BurstFrames:
             differs = is_bracket and abs(math.log2(each.gain)) > _OTHER_EXPOSURE
             (self.bracketed if differs else self.alike).append(each)
         self.bracketed.sort(key=lambda other: -other.gain)
-        self.notes = [
-            f"left out of the burst as {flaw}: {', '.join(names)}." for flaw, names in flaws.items()
-        ]
-        if not is_bracket and apart > 2 * _BRACKET:
-            self.notes.append(
-                f"the frames' light differs by {apart:.1f} stops. If they are a bracket, give "
-                "--exposures to keep its whole range."
-            )
+        self.notes = _notes_on(frames, is_bracket)
 
     @property
     def worth(self) -> float:
         """How many frames' worth of samples the merge of those `alike` will mostly hold."""
         return 1 + _FRAMES_WORTH * len(self.alike)
+
+
+def _notes_on(frames: Sequence[Other | _LeftOut], is_bracket: bool) -> list[str]:
+    flaws = dict[str, list[str]]()
+    for each in frames:
+        if isinstance(each, _LeftOut):
+            flaws.setdefault(each.flaw, []).append(each.name)
+    notes = [f"left out of the burst as {flaw}: {', '.join(own)}." for flaw, own in flaws.items()]
+    apart = max((abs(math.log2(each.gain)) for each in frames), default=0)
+    if not is_bracket and apart > 2 * _BRACKET:
+        notes.append(
+            f"the frames' light differs by {apart:.1f} stops. If they are a bracket, give "
+            "--exposures to keep its whole range."
+        )
+    return notes
 
 
 def view_of(source: Source, balance: Any, share: float = 1) -> View:

@@ -1,5 +1,6 @@
 """Finds and removes the flaws of a sensor that no tag tells of."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
@@ -35,6 +36,11 @@ class SensorFlaws(Stage):
     row_noise: Switch = Field(
         True, description="Removes the offset that the readout adds to a row." + _ALWAYS
     )
+
+    def for_burst(self, applied: Mapping[str, Any]) -> Stage:
+        """They come from one sensor, so what the first frame does not show is not sought again."""
+        found = {"imbalance": "gains" in applied, "row_noise": "row_noise" in applied}
+        return self.model_copy(update={name: False for name in found if not found[name]})
 
     def prepare(self, source: Source) -> Step:
         metadata, cfa = source.metadata, source.metadata.cfa
