@@ -4,42 +4,43 @@
 HOSTS := build/hosts
 # ONNX Runtime's headers and library. Name an unpacked release, or micromamba fetches conda-forge's.
 ONNXRUNTIME ?= $(HOSTS)/onnxruntime
-export HOST_OPTIONS := --pipeline hybridevs.yaml --sensor simulated-hybridevs --size 600x400
-HOST_INPUTS := $(HOSTS)/camera.onnx $(HOSTS)/frame.raw
+CAMERA := --pipeline photo.yaml --sensor examples/camera_loop.yaml
 CHECK_HOSTS := $(BIN)/pytest -q -rP --show-capture stdout tests/hosts/check_hosts.py
 
 .PHONY: cpp-demo web-demo test-cpp test-web
 
-cpp-demo: $(HOSTS)/develop $(HOST_INPUTS)
-	$^ $(HOSTS)/frame.ppm
-	@echo "Wrote $(HOSTS)/frame.ppm"
+cpp-demo: $(HOSTS)/loop $(HOSTS)/camera.onnx
+	$(BIN)/python examples/camera_loop_cpp.py $^ - $(HOSTS)/live.y4m
+	@echo "Wrote $(HOSTS)/live.y4m"
 
-web-demo: examples/web/node_modules $(HOST_INPUTS)
-	@echo "Open http://127.0.0.1:8000 and drop $(HOST_INPUTS) on it."
+web-demo: examples/web/node_modules $(HOSTS)/for-gpu.onnx $(HOSTS)/clip.raw
+	@echo "Open http://127.0.0.1:8000 and drop $(wordlist 2,3,$^) on it."
 	$(BIN)/python -m http.server --bind 127.0.0.1 --directory examples/web 8000
 
-test-cpp: $(HOSTS)/develop $(HOST_INPUTS) .venv/.dev
-	$(CHECK_HOSTS)::test_the_cpp_program
+test-cpp: $(HOSTS)/loop .venv/.dev
+	$(CHECK_HOSTS) -k cpp
 
-test-web: examples/web/node_modules $(HOST_INPUTS) .venv/.dev
-	$(CHECK_HOSTS)::test_the_web_page
+test-web: examples/web/node_modules .venv/.dev
+	$(CHECK_HOSTS) -k web
 
 .venv/.export: setup.cfg | $(BIN)/pip
 	$(BIN)/pip install -q -e '.[export]'
 	touch $@
 
-$(HOSTS)/camera.onnx: .venv/.export $(wildcard models/*.onnx pipelines/*.yaml isp_sdk/graph/*.py isp_sdk/api/graphs/*.py isp_sdk/tools/export/*.py)
-	$(BIN)/isp export $(HOST_OPTIONS) --tile 512 -o $@
-
-$(HOSTS)/frame.raw: examples/raw.dng | .venv/.export
+$(HOSTS)/for-gpu.onnx: CAMERA += --accelerator
+$(HOSTS)/camera.onnx $(HOSTS)/for-gpu.onnx: .venv/.export $(wildcard models/*.onnx pipelines/*.yaml isp_sdk/graph/*.py isp_sdk/stages/*.py isp_sdk/tools/export/*.py)
 	mkdir -p $(HOSTS)
-	$(BIN)/python -c "import isp_sdk; isp_sdk.read('$<').samples.tofile('$@')"
+	$(BIN)/isp export $(CAMERA) --camera nv12 --temporal -o $@
+
+$(HOSTS)/clip.raw: examples/camera_loop.py | .venv/.export
+	mkdir -p $(HOSTS)
+	PYTHONPATH=examples $(BIN)/python -c "import camera_loop; camera_loop.record('$@', 16)"
 
 $(HOSTS)/onnxruntime:
 	micromamba create -q -y -p $(abspath $@) -c conda-forge 'onnxruntime-cpp=*=*cpu'
 
 # A release keeps its headers in include/, and conda-forge further down.
-$(HOSTS)/develop: examples/cpp/develop.cpp | $(ONNXRUNTIME)
+$(HOSTS)/loop: examples/cpp/loop.cpp examples/cpp/camera.hpp | $(ONNXRUNTIME)
 	mkdir -p $(HOSTS)
 	$(CXX) -std=c++17 -O1 -Wall -Wextra $< -o $@ \
 		-isystem $(ONNXRUNTIME)/include -isystem $(ONNXRUNTIME)/include/onnxruntime/core/session \

@@ -1,149 +1,208 @@
 """Measures graphs from `isp export --pipeline`, for docs/graph.md.
 
-python benchmarks/graph.py pieces camera.onnx        nodes, and pieces by the usability checker
-python benchmarks/graph.py cost camera.onnx          CPU time and peak memory for one frame
-python benchmarks/graph.py agreement PHOTO...        PSNR against `isp run`, also with TF32 rounding
+python benchmarks/graph.py speed PHOTOS --against ISP   1280×720 on one thread, against that `isp`
+python benchmarks/graph.py agreement PHOTOS             PSNR against `isp run`, also in float16
+python benchmarks/graph.py int8 PHOTOS                  what --int8 costs in PSNR
+python benchmarks/graph.py temporal PHOTOS              what --temporal gains, beside a stream
+python benchmarks/graph.py tiles camera.onnx            CPU time and peak memory for one frame
+
+Captures are simulated HybridEVS ones. --set KEY=VALUE goes to every pipeline of this checkout.
 """
 
 import argparse
 import resource
+import subprocess
+import sys
 import tempfile
 import time
-from itertools import product
+from itertools import cycle
 from pathlib import Path
 
+import cv2
 import numpy as np
+from bursts import INNER, handheld, middle
 
-NOISES = {"none": (0, 0), "low": (5e-5, 1e-4), "medium": (8e-4, 1.2e-3), "high": (5e-3, 8e-3)}
-CAMERAS = {
-    "hybridevs": "RRGG/REGG/GGBB/GGBE",
-    "quad_bayer": "quad-rggb",
-    "bayer": "rggb",
-    "preview": "RRGG/REGG/GGBB/GGBE",
-}
-SIDE = 256
+from isp_sdk import Pipeline, Sensor
+from isp_sdk.color.yuv import yuv420
+from isp_sdk.core.cfa import CFA
+from isp_sdk.graph.tiling import TiledGraph
+from isp_sdk.io.photos import list_photos, read_photo
+from isp_sdk.network.cuda import open_session
+from isp_sdk.tools.export.camera import Driver, blank_frame, driver_layout, export_camera
+from isp_sdk.tools.training.simulate import SENSOR_GAINS, noisy_capture
+
+ROOT = Path(__file__).parents[1]
+sys.path.append(str(ROOT / "tests"))
+from camera_app import App, raw10  # noqa: E402
+from half_precision import in_float16  # noqa: E402
+
+NOISES = {"none": (0, 0), **SENSOR_GAINS}
+HYBRID = CFA.parse("hybridevs")
 
 
-def pieces(paths):
-    """As `onnxruntime.tools.check_onnx_model_mobile_usability` counts them."""
-    import onnx
-    from onnxruntime.tools.mobile_helpers import usability_checker as checker
-    from onnxruntime.tools.onnx_model_utils import optimize_model
+class Bench:
+    def __init__(self, options, folder):
+        self.options, self.profile = options, Path(folder, "sensor.yaml")
+        self.settings = dict(text.split("=", 1) for text in options.set)
 
-    for path in paths:
-        with tempfile.TemporaryDirectory() as folder:
-            optimize_model(path, optimised := Path(folder, "optimised.onnx"))
-            model = onnx.shape_inference.infer_shapes(onnx.load(optimised))
-        core_ml = "coreml_supported_mlprogram_ops.md"
-        for name, found in {
-            "NNAPI": checker.check_nnapi_partitions(model, True),
-            "Core ML": checker.check_coreml_partitions(model, True, core_ml),
-        }.items():
+    def photos(self):
+        return [read_photo(path) for path in list_photos(self.options.path)[:: self.options.every]]
+
+    def sensor(self, shape, noise=(0, 0), packed=False):
+        text = (ROOT / "calibration/simulated-hybridevs.yaml").read_text()
+        levels = "format: raw10\nblack: 64" if packed else "bits: 14\nblack: 1024"
+        text = text.replace("bits: 14\n", "").replace("black: 512\nwhite: 16383", levels)
+        text += f"size: {shape[1]}x{shape[0]}\n"
+        text += "shot_noise: {:f}\nread_noise: {:f}\n".format(*noise) * any(noise)
+        self.profile.write_text(text)
+        return Sensor.load(self.profile)
+
+    def pipeline(self, name, **settings):
+        return Pipeline.load(name, self.settings | settings, device="cpu")
+
+    def model(self, pipeline, sensor, camera=None, temporal=False, **form):
+        frame = blank_frame(sensor)
+        driver = camera and Driver(driver_layout(sensor, frame), camera, temporal)
+        return export_camera(pipeline.stages, frame, driver=driver, **form).model
+
+    def speed(self):
+        photos, noise, shape = cycle(map(middle, self.photos())), NOISES["medium"], (720, 1280)
+        rows = [np.hstack([next(photos) for _ in range(5)])[:, :1280] for _ in range(3)]
+        codes = codes_of(np.vstack(rows)[:720], noise)
+        sensor, runs = self.sensor(shape, noise), {}
+        if self.options.against:
+            export = "export", "-p", "hybridevs", "--sensor", self.profile
+            theirs = self.profile.with_name("theirs.onnx")
+            subprocess.run([self.options.against, *export, "-o", theirs], check=True)
+            runs["the other"] = (
+                TiledGraph(theirs.read_bytes()).develop,
+                codes,
+                theirs.stat().st_size,
+            )
+        for form in ({}, {"int8": True}, {"accelerator": True}):
+            model = self.model(self.pipeline("hybridevs"), sensor, **form)
+            runs[f"hybridevs {form}"] = plain(model).develop, codes, model.ByteSize()
+        sensor = self.sensor(shape, noise, packed=True)
+        for name, temporal in (("photo", False), ("photo", True), ("preview", False)):
+            model = self.model(self.pipeline(name), sensor, "nv12", temporal)
+            runs[f"{name} to NV12, {temporal=}"] = App(model), as_raw10(codes), model.ByteSize()
+        seconds = np.array([[cpu_time(*run[:2]) for run in runs.values()] for _ in range(7)])[2:]
+        ratios = np.median(seconds / seconds[:, :1], axis=0)
+        for (name, run), own, ratio in zip(runs.items(), seconds.T, ratios, strict=True):
             print(
-                f"{path.name}, {name}: {found.num_supported_nodes} of {found.num_nodes} nodes in "
-                f"{found.num_partitions} pieces; unsupported: {sorted(found.unsupported_ops)}"
+                f"{name}: {np.median(own):.3f} s, {ratio:.2f} of the first, {run[2] / 1e6:.2f} MB"
             )
 
+    def agreement(self):
+        """The worst photo's, on its middle 256×256."""
+        photos, shape = [middle(photo)[32:288, 64:320] for photo in self.photos()], (256, 256)
+        first, finished = self.pipeline("hybridevs"), self.pipeline("photo")
+        model = self.model(first, self.sensor(shape))
+        camera = self.model(finished, self.sensor(shape, packed=True), "nv12")
+        graphs, apps = (
+            (plain(model), plain(in_float16(model))),
+            (App(camera), App(in_float16(camera))),
+        )
+        print("gain: hybridevs.yaml, in float16; photo.yaml's luma from RAW10, in float16")
+        for gain, noise in NOISES.items():
+            scores, sensors = [], [self.sensor(shape, noise, packed) for packed in (False, True)]
+            for photo in photos:
+                raw = as_raw10(codes := codes_of(photo, noise))
+                pixels = first.run(sensors[0].frame(codes), threads=1).to_uint8()
+                luma = yuv420(finished.run(sensors[1].frame(raw), threads=1).to_uint8())[0]
+                scores.append(
+                    [cv2.PSNR(graph.develop(codes, {"noise": noise}), pixels) for graph in graphs]
+                    + [cv2.PSNR(app(raw, noise=noise)["pixels"][:256], luma) for app in apps]
+                )
+            print(f"{gain}: worst", np.min(scores, 0).round(1), "mean", np.mean(scores, 0).round(1))
 
-def cost(paths):
-    """On one thread. Two tiles are run, and the second's time is multiplied by their number.
-
-    The peak is the process's, with Python and the whole frame's codes and pixels.
-    """
-    import onnxruntime
-
-    (path,) = paths
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.enable_mem_pattern = 1, False
-    session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-    stated = session.get_modelmeta().custom_metadata_map
-    frame, picture, (height, width), tops, lefts, (halo,) = (
-        [int(number) for number in stated[f"isp_sdk.{name}"].split()]
-        for name in ("frame", "picture", "tile", "tops", "lefts", "halo")
-    )
-    codes = np.random.default_rng(0).integers(512, 4096, frame, np.uint16)
-    pixels, count = np.ones((*picture, 3), np.uint8), len(tops) * len(lefts)
-    inputs = {"raw": codes[:height, :width].copy()} | ({"origin": [0, 0]} if count > 1 else {})
-    for _ in range(2):
-        started = time.process_time()
-        (tile,) = session.run(None, inputs)
-        pixels[: len(tile), : tile.shape[1]] = tile
-        seconds = time.process_time() - started
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(
-        f"{path.name}: {count} tiles of {width}x{height} with a halo of {halo}, "
-        f"{count * seconds:.1f} s, {peak:.0f} MiB"
-    )
-
-
-def with_tf32(graph):
-    """Rounds what enters each product to TF32's 11 significant bits, by Veltkamp's splitting."""
-    from onnx import helper
-
-    nodes = []
-    for node in graph.node:
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                with_tf32(attribute.g)
-        for place, value in enumerate(node.input[:2] if node.op_type in ("Conv", "MatMul") else ()):
-            factor, big, rest, short = (f"{node.name}.{place}.{part}" for part in range(4))
-            nodes += [
-                helper.make_node("Constant", [], [factor], value_float=2.0**13 + 1),
-                helper.make_node("Mul", [value, factor], [big]),
-                helper.make_node("Sub", [big, value], [rest]),
-                helper.make_node("Sub", [big, rest], [short]),
+    def int8(self):
+        photos, pipeline = list(map(middle, self.photos())), self.colorimetric()
+        sensor = self.sensor(photos[0].shape)
+        graphs = [plain(self.model(pipeline, sensor, int8=int8)) for int8 in (False, True)]
+        for gain, noise in NOISES.items():
+            scores = [
+                [cv2.PSNR(graph.develop(codes, {"noise": noise}), photo) for graph in graphs]
+                for photo in photos
+                for codes in [codes_of(photo, noise)]
             ]
-            node.input[place] = short
-        nodes.append(node)
-    rounded = helper.make_graph(nodes, graph.name, [], []).node
-    del graph.node[:]
-    graph.node.extend(rounded)
+            losses = -np.diff(scores)
+            print(f"{gain}: loses {losses.mean():.3f} dB, and {losses.max():.3f} at most")
+
+    def temporal(self):
+        """The twelfth handheld frame against that frame alone, at high gain."""
+        photos, pipeline, noise = (
+            list(map(middle, self.photos())),
+            self.colorimetric(),
+            NOISES["high"],
+        )
+        sensor, gains = self.sensor(photos[0].shape, noise, packed=True), []
+        model = self.model(pipeline, sensor, "rgb", temporal=True)
+        for seed, photo in enumerate(photos):
+            views = list(handheld([photo] * 12, seed))[::-1]
+            dumps = [as_raw10(codes_of(view, noise, number)) for number, view in enumerate(views)]
+            app, stream = App(model), pipeline.stream(sensor.frame(dumps[0]), threads=1)
+            streamed = np.empty(stream.shape, np.uint8)
+            for raw in dumps:
+                stream.process(sensor.frame(raw), streamed)
+                pixels = app(raw)["pixels"]
+            alone = pipeline.run(sensor.frame(raw), threads=1).to_uint8()
+            scores = [cv2.PSNR(each[INNER], photo[INNER]) for each in (pixels, streamed, alone)]
+            gains.append(np.subtract(scores[:2], scores[2]))
+        print(
+            "the graph, a stream: mean",
+            np.mean(gains, 0).round(2),
+            "least",
+            np.min(gains, 0).round(2),
+        )
+
+    def colorimetric(self):
+        return self.pipeline("hybridevs", **{"tone.curve": "none"})
+
+    def tiles(self):
+        """One tile of noise, in which every window is picked, times the number of tiles."""
+        session = open_session(self.options.path.read_bytes(), cuda=False)
+        stated = session.get_modelmeta().custom_metadata_map
+        tile, tops, lefts = (
+            stated[f"isp_sdk.{name}"].split() for name in ("tile", "tops", "lefts")
+        )
+        codes, count = (
+            np.random.default_rng(0).integers(512, 4096, list(map(int, tile)), np.uint16),
+            len(tops) * len(lefts),
+        )
+        inputs = {"raw": codes} | ({"origin": [0, 0]} if count > 1 else {})
+        seconds = [cpu_time(session.run, None, inputs) for _ in range(3)][-1]
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        print(f"{count} tiles of {'×'.join(tile)}: {count * seconds:.1f} s, {peak:.0f} MiB")
 
 
-def agreement(paths):
-    """The worst photo's PSNR, on its middle, with the whole built-in as the reference."""
-    import cv2
+def codes_of(photo, noise, seed=1):
+    return noisy_capture(np.ascontiguousarray(photo), HYBRID, noise, seed).samples
 
-    from isp_sdk import Pipeline, Sensor
-    from isp_sdk.core.cfa import CFA
-    from isp_sdk.graph.tiling import TiledGraph
-    from isp_sdk.tools.export.camera import blank_frame, export_camera
-    from isp_sdk.tools.training.simulate import noisy_capture
 
-    def sensor_of(cfa, shot=0, read=0):
-        text = (Path(__file__).parents[1] / "calibration/simulated-hybridevs.yaml").read_text()
-        text = text.replace(CAMERAS["hybridevs"], cfa).replace("black: 512", "black: 1024")
-        noise = f"shot_noise: {shot:f}\nread_noise: {read:f}\n" if shot else ""
-        with tempfile.TemporaryDirectory() as folder:
-            (profile := Path(folder, "sensor.yaml")).write_text(text + noise)
-            return Sensor.load(profile)
+def as_raw10(codes):
+    return raw10(np.rint(codes / 16).clip(0, 1023).astype(np.uint16))
 
-    photos = [cv2.imread(str(path))[..., ::-1] for path in paths]
-    photos = [p[(len(p) - SIDE) // 2 :, (p.shape[1] - SIDE) // 2 :][:SIDE, :SIDE] for p in photos]
-    for name, cfa in CAMERAS.items():
-        pipeline = Pipeline.load(name, device="cpu")
-        model = export_camera(pipeline.stages, blank_frame(sensor_of(cfa), (SIDE, SIDE))).model
-        graphs = {name: TiledGraph(model.SerializeToString())}
-        if name == "hybridevs":
-            with_tf32(model.graph)
-            graphs[f"{name} in TF32"] = TiledGraph(model.SerializeToString())
-        scores = {label: dict.fromkeys(NOISES, np.inf) for label in graphs}
-        for (gain, noise), photo in product(NOISES.items(), photos):
-            codes = noisy_capture(np.ascontiguousarray(photo), CFA.parse(cfa), noise).samples
-            expected = pipeline.run(sensor_of(cfa, *noise).frame(codes), threads=1).to_uint8()
-            for label, graph in graphs.items():
-                score = cv2.PSNR(graph.develop(codes, {"noise": noise}), expected)
-                scores[label][gain] = min(scores[label][gain], score)
-        for label, row in scores.items():
-            print(label, *(f"{gain} {score:.1f}" for gain, score in row.items()), sep=" | ")
+
+def plain(model):
+    return TiledGraph(model.SerializeToString())
+
+
+def cpu_time(function, *arguments):
+    started = time.process_time()
+    function(*arguments)
+    return time.process_time() - started
 
 
 if __name__ == "__main__":
-    measures = {measure.__name__: measure for measure in (pieces, cost, agreement)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("measure", choices=measures)
-    parser.add_argument("paths", nargs="+", type=Path)
+    parser.add_argument("measure", choices=["speed", "agreement", "int8", "temporal", "tiles"])
+    parser.add_argument("path", type=Path)
+    parser.add_argument("--against", type=Path, help="another release's isp")
+    parser.add_argument("--every", type=int, default=3, help="takes every so-manyth photo")
+    parser.add_argument("--set", action="append", default=[])
     arguments = parser.parse_args()
-    measures[arguments.measure](arguments.paths)
+    with tempfile.TemporaryDirectory() as scratch:
+        getattr(Bench(arguments, scratch), arguments.measure)()

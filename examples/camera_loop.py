@@ -25,7 +25,7 @@ class SimulatedSensor:
         codes = isp_sdk.read(Path(__file__).with_name("raw.dng")).samples
         self._electrons_a_second = (codes - 512.0).clip(0) * 100
         self._settings = deque([(0.001, 1.0)] * 3, maxlen=3)
-        self._buffer = np.zeros((HEIGHT, STRIDE), np.uint8)
+        self.buffer = np.zeros((HEIGHT, STRIDE), np.uint8)
         self._random = np.random.default_rng(0)
 
     def ask(self, exposure_time: float, analogue_gain: float) -> None:
@@ -41,13 +41,22 @@ class SimulatedSensor:
         codes = np.rint(BLACK + electrons * gain / 8).clip(0, WHITE).astype(np.uint16)
 
         codes = codes.reshape(HEIGHT, -1, 4)
-        groups = self._buffer[:, : WIDTH * 5 // 4].reshape(HEIGHT, -1, 5)
+        groups = self.buffer[:, : WIDTH * 5 // 4].reshape(HEIGHT, -1, 5)
         groups[..., :4] = codes >> 2
         groups[..., 4] = ((codes & 3) << [0, 2, 4, 6]).sum(axis=2)
         # The frame states what it was exposed with, which is not what was last asked for.
         return isp_sdk.Frame.from_array(
-            self._buffer, "hybridevs", BLACK, layout=LAYOUT, exposure_time=time, analogue_gain=gain
+            self.buffer, "hybridevs", BLACK, layout=LAYOUT, exposure_time=time, analogue_gain=gain
         )
+
+
+def record(path: str | Path, count: int) -> None:
+    """Saves so many of the driver's buffers as one dump, for camera_loop.yaml."""
+    sensor = SimulatedSensor()
+    with Path(path).open("wb") as dump:
+        for _ in range(count):
+            sensor.capture(5, 1)
+            dump.write(sensor.buffer)
 
 
 def main(still: str | None = None) -> None:

@@ -1,85 +1,95 @@
-// Runs a graph from `isp export --pipeline` on onnxruntime-web.
+// Runs a graph from `isp export --camera` on onnxruntime-web.
 
-const CONTROL_SHAPES = { gains: [3], matrix: [3, 3], exposure: [], noise: [2] };
-
-// The fields of onnx.proto that the graph uses. Those that pass through unread are bytes.
-const schema = protobuf.parse(`
+// That runtime does not show a model's metadata, so this one field of onnx.proto is read here.
+const Model = protobuf.parse(`
   syntax = "proto2";
   message Entry { optional string key = 1; optional string value = 2; }
-  message Tensor { optional string name = 8; }
-  message Graph {
-    repeated bytes node = 1; optional string name = 2; repeated bytes initializer = 5;
-    repeated bytes input = 11; repeated bytes output = 12; repeated bytes valueInfo = 13;
-  }
-  message Model {
-    optional int32 irVersion = 1; optional Graph graph = 7; repeated bytes opsetImport = 8;
-    repeated Entry metadata = 14;
-  }`).root;
-const [Model, Tensor] = ["Model", "Tensor"].map((name) => schema.lookupType(name));
+  message Model { repeated Entry metadata = 14; }`).root.lookupType("Model");
+
+const COLORS = { primaries: "bt709", transfer: "iec61966-2-1", matrix: "bt709", fullRange: false };
+const product = (shape) => shape.reduce((count, side) => count * side, 1);
 
 export class Camera {
-  /** From the bytes of an .onnx file. */
+  #session;
+  #shapes;
+  #remembered = {};
+
+  /** From the bytes of an .onnx file. One for an accelerator runs on WebGPU where there is one. */
   static async load(bytes) {
-    const model = Model.decode(bytes);
-    const stated = Object.fromEntries(model.metadata.map(({ key, value }) => [key, value]));
-    if (!stated["isp_sdk.frame"]) throw new Error("not a camera's graph");
-    // onnxruntime-web refuses a value for an input that has a default, so the defaults are taken
-    // out, and `develop` gives every control.
-    model.graph.initializer = model.graph.initializer.filter(
-      (tensor) => !Object.hasOwn(CONTROL_SHAPES, Tensor.decode(tensor).name),
-    );
-    return new Camera(await ort.InferenceSession.create(Model.encode(model).finish()), stated);
+    const entries = Model.decode(bytes).metadata;
+    const stated = Object.fromEntries(entries.map(({ key, value }) => [key.split(".")[1], value]));
+    if (stated.version !== "1") throw new Error("not a graph of this release");
+    const hasGpu = stated.target === "accelerator" && (await navigator.gpu?.requestAdapter());
+    const provider = hasGpu ? "webgpu" : "wasm";
+    const options = { executionProviders: [provider], logSeverityLevel: 3 };
+    return new Camera(await ort.InferenceSession.create(bytes, options), stated, provider);
   }
 
-  constructor(session, stated) {
-    const numbers = (name) => stated[`isp_sdk.${name}`].split(" ").map(Number);
-    this.session = session;
-    this.defaults = JSON.parse(stated["isp_sdk.defaults"]);
-    for (const name of ["frame", "picture", "tile", "tops", "lefts"]) this[name] = numbers(name);
-    [this.halo] = numbers("halo");
-    [this.reduction] = numbers("reduction");
+  constructor(session, stated, provider) {
+    const inputs = session.inputMetadata;
+    if (inputs.find(({ name }) => name === "raw").type !== "uint8") throw new Error("not a camera");
+    this.#session = session;
+    this.#shapes = Object.fromEntries(inputs.map(({ name, shape }) => [name, shape]));
+    this.provider = provider;
+    this.defaults = JSON.parse(stated.defaults);
+    this.pixelFormat = stated.pixels;
+    [this.height, this.width] = stated.picture.split(" ").map(Number);
+    this.frameBytes = product(this.#shapes.raw);
   }
 
-  /** From a Uint16Array of codes to an ImageData. A control is an array of numbers. */
-  async develop(codes, controls) {
-    const inputs = {};
-    for (const [name, values] of Object.entries(this.defaults)) {
-      inputs[name] = new ort.Tensor("float32", controls[name] ?? values, CONTROL_SHAPES[name]);
+  /** From a Uint8Array to the graph's outputs. A control is a number or an array of them. */
+  async process(bytes, controls = {}) {
+    if (bytes.length !== this.frameBytes) {
+      const [rows, stride] = this.#shapes.raw;
+      throw new Error(
+        `A frame is ${rows} rows of ${stride} bytes, and this buffer has ${bytes.length}. ` +
+          "Export the graph for its size, format and stride.",
+      );
     }
-    const image = new ImageData(this.picture[1], this.picture[0]);
-    for (const top of this.tops) {
-      for (const left of this.lefts) {
-        inputs.raw = this.#cut(codes, top, left);
-        if (this.session.inputNames.includes("origin")) {
-          inputs.origin = new ort.Tensor("float32", [top, left], [2]);
-        }
-        this.#paste(image, (await this.session.run(inputs)).pixels, top, left);
-        await new Promise((resume) => setTimeout(resume)); // lets the page answer between tiles
-      }
+    const inputs = { raw: new ort.Tensor("uint8", bytes, this.#shapes.raw) };
+    for (const [name, value] of Object.entries({ ...this.defaults, ...controls })) {
+      inputs[name] = this.#control(name, [value].flat(2));
     }
-    return image;
+    for (const [name, shape] of Object.entries(this.#shapes)) {
+      inputs[name] ??=
+        this.#remembered[`next_${name}`] ?? new ort.Tensor(new Float32Array(product(shape)), shape);
+    }
+    return (this.#remembered = await this.#session.run(inputs));
   }
 
-  #cut(codes, top, left) {
-    const [height, width] = this.tile;
-    const raw = new Uint16Array(height * width);
-    for (let y = 0; y < height; y++) {
-      const start = (top + y) * this.frame[1] + left;
-      raw.set(codes.subarray(start, start + width), y * width);
-    }
-    return new ort.Tensor("uint16", raw, this.tile);
+  /** For a new clip. */
+  forget() {
+    this.#remembered = {};
   }
 
-  /** The near halo is skipped. The far one is overwritten by the next tile. */
-  #paste(image, { data, dims: [height, width] }, top, left) {
-    const [down, across, halo] = [top, left, this.halo].map((n) => n / this.reduction);
-    for (let y = top ? halo : 0; y < height; y++) {
-      for (let x = left ? halo : 0; x < width; x++) {
-        const from = 3 * (y * width + x);
-        const to = 4 * ((down + y) * image.width + across + x);
-        for (let colour = 0; colour < 3; colour++) image.data[to + colour] = data[from + colour];
-        image.data[to + 3] = 255;
-      }
+  /** What a canvas draws and an encoder takes. Close it afterwards. */
+  videoFrame({ data }) {
+    const size = { codedWidth: this.width, codedHeight: this.height, timestamp: 0 };
+    if (this.pixelFormat === "nv12") {
+      return new VideoFrame(data, { format: "NV12", colorSpace: COLORS, ...size });
     }
+    const padded = new Uint8Array((data.length / 3) * 4);
+    for (let i = 0; i < data.length; i++) padded[i + Math.floor(i / 3)] = data[i];
+    return new VideoFrame(padded, { format: "RGBX", ...size });
+  }
+
+  release() {
+    return this.#session.release();
+  }
+
+  #control(name, numbers) {
+    if (!Object.hasOwn(this.defaults, name)) {
+      throw new Error(`There is no control '${name}'. This graph has: ${Object.keys(this.defaults)}`);
+    }
+    const count = product(this.#shapes[name]);
+    const values = Float32Array.from(numbers, (each) => (typeof each === "number" ? each : NaN));
+    if (values.length !== count || !values.every(Number.isFinite)) {
+      throw new Error(`${name} takes ${count} finite number${count > 1 ? "s" : ""}.`);
+    }
+    const least = Math.min(...values);
+    if ((name === "gains" && least <= 0) || (name === "noise" && least < 0)) {
+      throw new Error(`${name} takes positive numbers.`);
+    }
+    return new ort.Tensor(values, this.#shapes[name]);
   }
 }

@@ -1,13 +1,17 @@
 """Joins a run's steps around the network into one graph, so a frame crosses the bus once each way.
 
-The stages that study the frame have done so on the CPU by then, so the picture is the same.
+The stages have taken their statistics on the CPU by then. The graph starts at the raw codes, or
+else after the last step ahead of the network that has no graph for the frame.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from importlib.util import find_spec
-from itertools import takewhile
+from typing import Any
+
+import numpy as np
 
 from isp_sdk.core.errors import ConfigError
 from isp_sdk.core.frame import Domain, Samples
@@ -20,7 +24,7 @@ from isp_sdk.pipeline.chain import Chain
 from isp_sdk.pipeline.graph_builder import SMALLEST_SIDE, GraphBuilder
 from isp_sdk.pipeline.guard import guarded
 from isp_sdk.pipeline.runner import Prepared
-from isp_sdk.pipeline.step import Step
+from isp_sdk.pipeline.step import Source, Step
 
 TILE = 1536
 """The graph keeps whole feature maps, so this bounds the device's memory."""
@@ -32,62 +36,85 @@ def fuse_on_cuda(chain: Chain, prepared: Sequence[Prepared]) -> None:
     # Steps are told apart by identity: those that were computed early have left the chain.
     by_step = {id(each.step): each for each in working}
     pending = [by_step.get(id(step)) for step in chain.steps]
-    start = next((place for place, each in enumerate(pending) if each and each.step.on_cuda), None)
-    if start is None or not (network := pending[start]):
+    network = next((each for each in pending if each and each.step.on_cuda), None)
+    if not (network and find_spec("onnx") and min(network.source.shape) >= SMALLEST_SIDE):
         return
     # Inpainting joins even where this frame can do without it, so that a stream keeps one graph.
-    earlier = list(takewhile(lambda each: each is not network, working))
-    inpainting = [each for each in earlier[-1:] if _fills_holes(each) and each.stage.graph_on_cuda]
-    run, outline = _outlined([*inpainting, *filter(None, takewhile(bool, pending[start:]))])
-    if not outline or outline.source.domain.is_mosaic:
-        return
-    stop = start + len(run) - len(inpainting)
-    if inpainting and start and pending[start - 1] is inpainting[0]:
-        start -= 1
-    step = guarded(
-        network.name, network.stage, _fused(run, outline), network.source, network.seconds
-    )
-    chain.replace_steps(start, stop, step)
+    places, before = list(range(len(pending))), working[_place(network, working) - 1]
+    if (
+        _fills_holes(before)
+        and before.stage.graph_on_cuda
+        and id(before.step) not in map(id, chain.steps)
+    ):
+        pending.insert(place := _place(network, pending), before)
+        places.insert(place, place)
+    start, stop = _joined(pending, _place(network, pending), chain.frame.samples.dtype)
+    if run := list(filter(None, pending[start:stop])):
+        step = guarded(network.name, network.stage, _fused(run), network.source, network.seconds)
+        chain.replace_steps(places[start], places[stop - 1] + 1, step)
+
+
+def _place(wanted: Prepared, steps: Sequence[Prepared | None]) -> int:
+    return next(place for place, each in enumerate(steps) if each is wanted)
 
 
 def _fills_holes(each: Prepared) -> bool:
     return each.step.metadata.events_filled > each.source.metadata.events_filled
 
 
-def _outlined(run: Sequence[Prepared]) -> tuple[Sequence[Prepared], GraphBuilder | None]:
-    """As many of the first stages as have graphs for this frame, and the outline of those."""
-    first, run = run[0].source, list(takewhile(lambda each: each.stage.graph_on_cuda, run))
-    fits = first.domain is Domain.MOSAIC and first.metadata.placement == Placement()
-    while run and fits and min(first.shape) >= SMALLEST_SIDE and find_spec("onnx"):
-        try:
-            return run, _built(
-                run, Graph(live=True, outline=True), Tiling(first.shape, first.shape)
-            )
-        except ConfigError:
-            run = run[:-1]
-    return run, None
+def _joined(
+    steps: Sequence[Prepared | None], network: int, codes: np.dtype[Any]
+) -> tuple[int, int]:
+    """The span of steps around the network that have graphs for this frame. It may be empty."""
+    start, builder = 0, None
+    for place, each in enumerate(steps):
+        with suppress(ConfigError):
+            if each and each.stage.graph_on_cuda and (builder or _can_start(each.source, codes)):
+                builder = builder or _started(each.source, Graph(live=True, outline=True))
+                _add(builder, each)
+                continue
+        if place >= network:
+            return (start, place) if place > network else (0, 0)
+        start, builder = place + 1, None
+    return start, len(steps)
 
 
-def _fused(run: Sequence[Prepared], outline: GraphBuilder) -> Step:
-    if not (opened := _opened(repr((outline.source.graph.body, outline.source.graph.constants)))):
-        tiling = Tiling.of(run[0].source.shape, outline.reaches, TILE)
-        builder = _built(run, Graph(live=True), tiling)
+def _can_start(source: Source, codes: np.dtype[Any]) -> bool:
+    if source.domain is Domain.RAW_MOSAIC:
+        return codes.kind == "u" and codes.itemsize <= 2
+    return source.domain is Domain.MOSAIC and source.metadata.placement == Placement()
+
+
+def _fused(run: Sequence[Prepared]) -> Step:
+    first, outline = run[0].source, _built(run, Graph(live=True, outline=True))
+    nodes = outline.source.graph
+    if not (opened := _opened(repr((nodes.body, nodes.constants)))):
+        builder = _built(run, Graph(live=True), Tiling.of(first.shape, outline.reaches, TILE))
         model = builder.model(interleaved(builder.source.samples))
         opened.append(TiledGraph(model.SerializeToString(), cuda=True))
-    graph, values = opened[0], outline.source.graph.defaults
+    graph, kind = opened[0], np.uint16 if first.domain.is_raw else np.float32
 
     def resample(mosaic: Samples, region: Rect, wanted: Rect) -> Samples:
-        return graph.develop(mosaic, values, wanted)
+        return graph.develop(np.asarray(mosaic, kind), nodes.defaults, wanted)
 
     # As a resampling of the whole input, it is told which part is wanted, and skips other tiles.
     return Step(run[-1].step.metadata, resample=resample)
 
 
-def _built(run: Sequence[Prepared], graph: Graph, tiling: Tiling) -> GraphBuilder:
-    builder = GraphBuilder(graph, Domain.MOSAIC, run[0].source.metadata, tiling)
+def _started(first: Source, graph: Graph, tiling: Tiling | None = None) -> GraphBuilder:
+    tiling = tiling or Tiling(first.shape, first.shape)
+    return GraphBuilder(graph, first.domain, first.metadata, tiling)
+
+
+def _add(builder: GraphBuilder, each: Prepared) -> None:
+    builder.source = replace(builder.source, metadata=each.source.metadata)
+    builder.add_stage(each.name, each.stage, each.step)
+
+
+def _built(run: Sequence[Prepared], graph: Graph, tiling: Tiling | None = None) -> GraphBuilder:
+    builder = _started(run[0].source, graph, tiling)
     for each in run:
-        builder.source = replace(builder.source, metadata=each.source.metadata)
-        builder.add_stage(each.name, each.stage, each.step)
+        _add(builder, each)
     return builder
 
 

@@ -16,8 +16,8 @@ from isp_sdk.filters.levels import normaliser
 
 CLIPPED = 0.98  # of white: many sensors stop just short of it
 
-_GRID = (12, 16)
-_BINS = 256
+GRID = (12, 16)
+BINS = 256
 _SAMPLED = (288, 1024)  # rows and columns, at most; in patches of 2×2 tiles of the pattern
 _MOST_PATCHES = (48, 128)
 _DARKEST = 1e-3  # of white; keeps a black frame's focus measure finite
@@ -54,7 +54,7 @@ class FrameStatistics:
         self._tile = self._cfa.shape if self._cfa else (1, 1)
         self._bands = [
             Rect(area.top + top, area.left, area.top + top + 2 * self._tile[0], area.right)
-            for top in self._patch_starts(area.shape[0], axis=0).tolist()
+            for top in patch_starts(area.shape[0], 2 * self._tile[0], axis=0).tolist()
         ]
         self._bands = [band.intersection(area) for band in self._bands]
         # The caller's buffer is soon filled again, so it is copied now. The rest is done on demand.
@@ -63,13 +63,13 @@ class FrameStatistics:
     @cached_property
     def histogram(self) -> NDArray[np.float64]:
         """(3, 256): the share of the red, green and blue samples in each 256th of the range."""
-        bins = ((own * _BINS).clip(0, _BINS - 1).astype(np.intp) for own in self._by_color)
-        return np.array([np.bincount(own, minlength=_BINS) / len(own) for own in bins])
+        bins = ((own * BINS).clip(0, BINS - 1).astype(np.intp) for own in self._by_color)
+        return np.array([np.bincount(own, minlength=BINS) / len(own) for own in bins])
 
     @cached_property
     def means(self) -> Samples:
         """(12, 16, 3): the mean red, green and blue in each cell of a grid over the frame."""
-        cells = cv2.resize(self._patches.mean(axis=0), _GRID[::-1], interpolation=cv2.INTER_AREA)
+        cells = cv2.resize(self._patches.mean(axis=0), GRID[::-1], interpolation=cv2.INTER_AREA)
         return np.asarray(cells, np.float32)
 
     @cached_property
@@ -117,7 +117,7 @@ class FrameStatistics:
     def _light(self) -> Samples:
         """The patches side by side, with the pattern unbroken."""
         (height, width), patch = self._bands[0].shape, np.multiply(self._tile, 2)
-        columns = (self._patch_starts(width, axis=1)[:, None] + np.arange(patch[1])).ravel()
+        columns = (patch_starts(width, patch[1], axis=1)[:, None] + np.arange(patch[1])).ravel()
         normalise = normaliser(self._levels) if self._levels else lambda samples, _: samples
         light = np.concatenate(
             [
@@ -134,9 +134,9 @@ class FrameStatistics:
                 light = np.pad(light, (*margins, (0, 0)), mode="edge")
         return srgb_decode(light) if self._gamma_encoded else light
 
-    def _patch_starts(self, size: int, axis: int) -> NDArray[np.intp]:
-        """In pixels, one in the middle of each equal share of `size`."""
-        side = 2 * self._tile[axis]
-        room = max(size // side, 1)
-        count = min(room, _MOST_PATCHES[axis], max(_SAMPLED[axis] // side, _GRID[axis]))
-        return ((np.arange(count) + 0.5) * room / count).astype(np.intp) * side
+
+def patch_starts(size: int, side: int, axis: int) -> NDArray[np.intp]:
+    """In pixels, one in the middle of each equal share of `size`."""
+    room = max(size // side, 1)
+    count = min(room, _MOST_PATCHES[axis], max(_SAMPLED[axis] // side, GRID[axis]))
+    return ((np.arange(count) + 0.5) * room / count).astype(np.intp) * side

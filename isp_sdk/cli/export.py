@@ -8,7 +8,7 @@ import click
 from isp_sdk.cli.console import say
 from isp_sdk.cli.options import PATH, set_option
 from isp_sdk.cli.outputs import guard_outputs, overwrite_option
-from isp_sdk.core.buffers.layout import Layout, parse_size
+from isp_sdk.core.buffers.layout import parse_size
 from isp_sdk.core.errors import ConfigError, needing_extra
 
 
@@ -103,7 +103,7 @@ def _export_camera(
     guard_outputs([output], Content.GRAPH, overwrite, files_of_stages([loaded]))
     frame, driver = blank_frame(profile := Sensor.load(sensor), size, window, analogue_gain), None
     if camera:
-        layout = driver_layout(profile, frame, Layout(format=sample_format, stride=stride))
+        layout = driver_layout(profile, frame, sample_format, stride)
         driver = Driver(layout, camera, temporal)
     model, notes = export_camera(loaded.stages, frame, driver=driver, **form)
     with replacing(output) as stream:

@@ -41,8 +41,8 @@ def bmtnet(
     `holes` has a channel for each site of a token, which is 1 at event sites.
     """
     unit, around = weights.of("deviation").item(), Neighbours(samples, has_margin=True)
-    analysed = around.filtered(on_tokens(weights.whole("analysis").transpose(0, 2, 3, 1)))
-    detail, means = analysed[:, :, :-3], analysed[:, :, -3:]
+    analysis = on_tokens(weights.whole("analysis").transpose(0, 2, 3, 1))
+    detail, means = around.filtered(analysis[:-3]), around.filtered(analysis[-3:])
     context = weights.of("context.weight")[:, 0, 0]
     start = _through(holes, context[:, 3:]) - 2 * context[:, :3].sum(axis=1)
     trunk = dense(means, 4 * context[:, :3], start)
@@ -56,7 +56,11 @@ def bmtnet(
         )
         if constants.fading:
             doubt = relative / (relative + constants.fading)
-            free = maximum(dense(doubt, np.tile(np.eye(3), (_SITES, 1))), free)
+            by_site = np.tile(np.eye(3), (_SITES, 1))
+            if isinstance(free, Tensor):
+                free = maximum(dense(doubt, by_site), free)
+            else:
+                free = dense(doubt, by_site * (1 - free[:, None]), free)
         elif constants.corrects_measured:
             free = np.ones(1)
     else:
@@ -72,7 +76,7 @@ def bmtnet(
         shared = _responses(news, own.matrix("respond.weight"), shape.filters, *shared)
         trunk = dense(concatenate([share, log(merged.frames)], 2), own.of("context"), trunk)
         correction = dense(news, own.matrix("start.weight"))
-    passes = _Passes.of(shape, weights, shared, contrast)
+    passes = _Passes(shape, weights, shared, contrast)
     for index, spacing in enumerate(shape.smoothing[: shape.full_passes]):
         trunk, normed, correction = passes.run(index, trunk, correction, embedding)
         if spacing:
@@ -94,16 +98,9 @@ class _Passes(NamedTuple):
     shared: list[Tensor]
     """The bank's responses and its probes or, without a bank, the detail."""
     contrast: Tensor
-    log_contrast: Tensor
     framing_bits: Tensor | None = None
     framing_correction: Tensor | None = None
     """These two lie around picked windows."""
-
-    @staticmethod
-    def of(
-        shape: Architecture, weights: Weights, shared: list[Tensor], contrast: Tensor
-    ) -> "_Passes":
-        return _Passes(shape, weights, shared, contrast, log(contrast))
 
     def run(
         self, index: int, trunk: Tensor, correction: Tensor | None, embedding: Tensor | None
@@ -127,7 +124,7 @@ class _Passes(NamedTuple):
 
         skips_flat = shape.flat_contrast and index >= FULL_PASSES
         busy = at_least(self.contrast, shape.flat_contrast) if skips_flat else 1.0
-        trunk = dense(self.log_contrast, own.of("contrast_weight")[:, None], trunk)
+        trunk = dense(log(self.contrast), own.of("contrast_weight")[:, None], trunk)
         scale = (busy / self.contrast) @ np.ones((1, shape.probes))
         trunk = coarse_dense(abs(respond(1)) * scale, own.matrix("sense.weight"), trunk)
         for position, kind in enumerate(shape.passes[index]):
@@ -146,9 +143,7 @@ class _Passes(NamedTuple):
 
         def passes(bits: Tensor, frames: Tensor, trunk: Tensor, *windows: Tensor) -> Tensor:
             before, contrast, *shared = windows
-            windowed = _Passes.of(self.shape, self.weights, shared, contrast)._replace(
-                framing_bits=bits, framing_correction=frames
-            )
+            windowed = _Passes(self.shape, self.weights, shared, contrast, bits, frames)
             after = before
             for index in range(self.shape.full_passes, len(self.shape.passes)):
                 trunk, _, after = windowed.run(index, trunk, after, None)

@@ -9,10 +9,10 @@ from isp_sdk.color import chroma_histograms as chromas
 from isp_sdk.color import light_estimate as estimate
 from isp_sdk.color.chroma_histograms import BIN_CHROMAS, BIN_WIDTH, BINS, FIRST_BIN, NEARLY_BLOWN
 from isp_sdk.color.light_model import LightModel
+from isp_sdk.graph.flow import mean_of
 from isp_sdk.graph.operators import at_least, blend, concatenate, convolve, log, maximum, mix
-from isp_sdk.graph.tensor import Array, Tensor, indices
+from isp_sdk.graph.tensor import SMALLEST_HALF, Array, Tensor, indices
 
-_TINY = 2.0**-14  # the smallest that float16 holds in full
 _TO_CHROMA = np.array([[-1.0, 1, 0], [0, 1, -1]])
 
 
@@ -30,7 +30,7 @@ def area_weights(count: int, cells: int) -> Array:
 
 def grey_world(means: Tensor) -> GraphLight:
     unblown = _unblown(means)
-    light = _mean(means * unblown) / _mean(unblown).clip(_TINY)
+    light = mean_of(means * unblown) / mean_of(unblown).clip(SMALLEST_HALF)
     return GraphLight(_limited(light), at_least(light.max(1), estimate.NEARLY_BLACK))
 
 
@@ -47,9 +47,13 @@ def shades_of_grey(means: Tensor) -> GraphLight:
 def learned_light(means: Tensor, to_common: Array, model: LightModel) -> GraphLight:
     cells, usable = _usable_cells(means)
     seen = at_least(_norms(cells, usable).max(1), estimate.NEARLY_BLACK)
-    cells = cells / (_mean(cells).mean(1) / _mean(usable).clip(_TINY)).clip(_TINY)
+    cells = cells / (mean_of(cells).mean(1) / mean_of(usable).clip(SMALLEST_HALF)).clip(
+        SMALLEST_HALF
+    )
     colors = mix(cells, to_common)
-    colors = colors / (3 * _mean(colors).mean(1) / _mean(usable).clip(_TINY)).clip(_TINY)
+    colors = colors / (3 * mean_of(colors).mean(1) / mean_of(usable).clip(SMALLEST_HALF)).clip(
+        SMALLEST_HALF
+    )
 
     # The histograms' circular convolution with the filters, as one matrix product.
     back = (np.arange(BINS)[:, None] - np.arange(BINS)) % BINS
@@ -65,22 +69,18 @@ def learned_light(means: Tensor, to_common: Array, model: LightModel) -> GraphLi
     return GraphLight(_limited(neutral), seen)
 
 
-def _mean(planes: Tensor) -> Tensor:
-    return planes.mean(3).mean(2)
-
-
 def _unblown(means: Tensor) -> Tensor:
     return 1 - at_least(means.max(1), NEARLY_BLOWN)
 
 
 def _limited(neutral: Tensor) -> Tensor:
-    return (neutral / neutral.max(1).clip(_TINY)).clip(1 / estimate.LARGEST_GAIN)
+    return (neutral / neutral.max(1).clip(SMALLEST_HALF)).clip(1 / estimate.LARGEST_GAIN)
 
 
 def _norms(colors: Tensor, counted: Tensor) -> Tensor:
     """The fourth root of the mean fourth power, on a scale that float16 holds."""
-    unit = colors.max(3).max(2).clip(_TINY) * 0.25
-    powers = _mean(((colors / unit) ** 2) ** 2) / _mean(counted).clip(_TINY)
+    unit = colors.max(3).max(2).clip(SMALLEST_HALF) * 0.25
+    powers = mean_of(((colors / unit) ** 2) ** 2) / mean_of(counted).clip(SMALLEST_HALF)
     return (powers**0.5) ** 0.5 * unit
 
 
@@ -96,7 +96,7 @@ def _usable_cells(means: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _chroma(colors: Tensor) -> Tensor:
-    shares = colors / colors.max(1).clip(_TINY)
+    shares = colors / colors.max(1).clip(SMALLEST_HALF)
     return mix(log(shares.clip(chromas.LEAST_RATIO)), _TO_CHROMA)
 
 
@@ -133,7 +133,7 @@ def _histograms(colors: Tensor, usable: Tensor) -> Tensor:
     greyness = _blurred(abs(shared)) / (_blurred(differing) + 0.01) * inner
 
     def relative(weights: Tensor) -> Tensor:
-        return weights / weights.max(3).max(2).clip(_TINY)
+        return weights / weights.max(3).max(2).clip(SMALLEST_HALF)
 
     weightings = [
         above_noise,
@@ -163,7 +163,7 @@ def _without_blue_whites(light: Tensor, colors: Tensor, usable: Tensor) -> Tenso
     most = int(estimate.BRIGHTEST * lines.shape[1]) + 2
     brightest, places = (graph.fresh("TopK", (3, most), kind) for kind in (np.float32, np.int64))
     graph.add("TopK", [lines, indices(most)], [brightest, places])
-    wanted = _mean(usable).reshape(1, 1) * (estimate.BRIGHTEST * lines.shape[1]) + 1.5
+    wanted = mean_of(usable).reshape(1, 1) * (estimate.BRIGHTEST * lines.shape[1]) + 1.5
     counted = (wanted - np.arange(float(most))).clip(0, 1)
     white = ((brightest * counted).mean(1) / counted.mean(1)).reshape(1, 3, 1, 1)
     warmth = np.array([[-1.0, 1]])
@@ -175,12 +175,12 @@ def _infrared(cells: Tensor, colors: Tensor, usable: Tensor, prior: Array) -> Te
     def sign(value: Tensor, limits: tuple[float, float]) -> Tensor:
         return ((value - limits[0]) * (1 / (limits[1] - limits[0]))).clip(0, 1)
 
-    mean, tint = _mean(cells), _chroma(_mean(colors))
+    mean, tint = mean_of(cells), _chroma(mean_of(colors))
     tinted = sign(tint[:, :1], estimate.MORE_RED) * sign(tint[:, 1:], estimate.MORE_BLUE)
-    evenness = -(-mean).max(1) / maximum(mean.max(1), _TINY)
-    weights = cells.mean(1) / mean.mean(1).clip(_TINY)
+    evenness = -(-mean).max(1) / maximum(mean.max(1), SMALLEST_HALF)
+    weights = cells.mean(1) / mean.mean(1).clip(SMALLEST_HALF)
     (counts,) = _counts(colors, [weights * (1 / np.prod(usable.shape))])
     known = counts.reshape(1, -1) @ (prior > prior.max() + estimate.KNOWN_LIGHT).reshape(-1, 1)
-    variety = (2 * _mean((_chroma(cells) - _chroma(mean)) ** 2 * weights).mean(1)) ** 0.5
+    variety = (2 * mean_of((_chroma(cells) - _chroma(mean)) ** 2 * weights).mean(1)) ** 0.5
     varied = sign(known, estimate.KNOWN_SHARE) * sign(variety, estimate.VARIETY)
     return tinted * sign(evenness, estimate.EVENNESS) * varied

@@ -1,6 +1,6 @@
 """From a `Graph` to an ONNX model. This alone needs the onnx package."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,9 +8,10 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from isp_sdk.graph.flattening import flatten
 from isp_sdk.graph.products import spell_out_products
 from isp_sdk.graph.strips import in_strips
-from isp_sdk.graph.tensor import UNKNOWN, Body, Graph, Node, Tensor
+from isp_sdk.graph.tensor import UNKNOWN, Array, Body, Graph, Tensor
 
 OPSET = 17
 
@@ -21,17 +22,18 @@ def to_model(graph: Graph, output: str, properties: Mapping[str, str]) -> onnx.M
     body.outputs = [replace(result, name=name) for name, result in results.items()]
     for result, named in zip(results.values(), body.outputs, strict=True):
         graph.add("Identity", [result], [named])
-    body.inputs, body.nodes = list(graph.inputs.values()), _needed(body.nodes, results)
+    body.inputs = list(graph.inputs.values())
+    body.prune()
     if graph.for_cpu:
-        in_strips(graph, body)
+        for rewrite in (flatten, in_strips):
+            rewrite(
+                graph, body, {n: graph.constant(v, v.dtype) for n, v in _constants(graph).items()}
+            )
+            body.prune()
         spell_out_products(graph)
 
     main, read = _to_proto(body, "camera"), set[str]().union(*(node.reads for node in body.nodes))
-    constants = {
-        name: np.frombuffer(data, kind).reshape(shape)
-        for (kind, shape, data), name in graph.constants.items()
-        if name in read
-    }
+    constants = {name: value for name, value in _constants(graph).items() if name in read}
     # An input that is also an initializer may be left out.
     named_values = constants | graph.stored | ({} if graph.for_camera else graph.defaults)
     main.initializer.extend(numpy_helper.from_array(v, name) for name, v in named_values.items())
@@ -52,13 +54,9 @@ def to_model(graph: Graph, output: str, properties: Mapping[str, str]) -> onnx.M
     return model
 
 
-def _needed(nodes: list[Node], outputs: Iterable[str]) -> list[Node]:
-    wanted, kept = set(outputs), []
-    for node in reversed(nodes):
-        if any(each.name in wanted for each in node.outputs):
-            wanted |= node.reads
-            kept.append(node)
-    return kept[::-1]
+def _constants(graph: Graph) -> dict[str, Array]:
+    stored = graph.constants.items()
+    return {name: np.frombuffer(data, kind).reshape(shape) for (kind, shape, data), name in stored}
 
 
 def _to_proto(body: Body, name: str) -> onnx.GraphProto:

@@ -13,7 +13,7 @@ from isp_sdk.graph.tensor import UNKNOWN, Tensor, indices
 from isp_sdk.graph.weights import Weights
 from isp_sdk.network.architecture import PICKING_RAMP, PREDICTOR_WIDTH
 
-_BATCH = 48  # windows, whose tokens stay in the cache through all of their passes
+_BATCH = 32  # windows, whose tokens stay in the cache through all of their passes
 
 
 def picking_weights(weights: Weights, normed_trunk: Tensor, contrast: Tensor) -> Tensor:

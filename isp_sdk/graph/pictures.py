@@ -14,17 +14,19 @@ _LINEAR_KNEE, _ENCODED_KNEE, _TOE_SLOPE = 0.0031308, 0.04045, 12.92
 
 
 def srgb_encoded(light: Tensor) -> Tensor:
-    """The toe and the curve are each held level past the knee, so their sum needs no choice."""
-    curve: Tensor = (
-        light.clip(_LINEAR_KNEE, LARGEST_HALF) ** (1 / 2.4) - _LINEAR_KNEE ** (1 / 2.4)
-    ) * 1.055
-    return light.clip(high=_LINEAR_KNEE) * _TOE_SLOPE + curve
+    curve: Tensor = light.clip(_LINEAR_KNEE, LARGEST_HALF) ** (1 / 2.4) * 1.055 - 0.055
+    return _past_knee(light, _LINEAR_KNEE, light.clip(high=1) * _TOE_SLOPE, curve)
 
 
 def srgb_decoded(codes: Tensor) -> Tensor:
-    curve = ((codes.clip(_ENCODED_KNEE) + 0.055) * (1 / 1.055)) ** 2.4
-    at_knee: float = ((_ENCODED_KNEE + 0.055) / 1.055) ** 2.4
-    return codes.clip(high=_ENCODED_KNEE) * (1 / _TOE_SLOPE) + (curve - at_knee)
+    curve = (codes.clip(_ENCODED_KNEE) * (1 / 1.055) + 0.055 / 1.055) ** 2.4
+    return _past_knee(codes, _ENCODED_KNEE, codes * (1 / _TOE_SLOPE), curve)
+
+
+def _past_knee(values: Tensor, knee: float, toe: Tensor, curve: Tensor) -> Tensor:
+    """The two meet there, so a steep ramp will do for a choice. Black stays exact in float16."""
+    share = values.map("HardSigmoid", alpha=100 / knee, beta=-100.0)
+    return toe * (1 - share) + curve * share
 
 
 def phases(length: int, period: int) -> Array:

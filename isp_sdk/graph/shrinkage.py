@@ -61,7 +61,9 @@ def shrunk(
 
     # Within this paragraph, variances are in units of the usual contrast's.
     usual = constants.usual_contrast**2
-    expected = dense(variance, gains / usual).clip(high=LARGEST_HALF)
+    expected = dense(
+        variance.clip(high=LARGEST_HALF * usual / gains.sum(axis=1).max()), gains / usual
+    )
     trust = _TRUST_SCALE / (1 + expected) ** 2
     trusted = trust * expected
     excess = (trust * detail * detail).mean(2) * (1 / usual) - trusted.mean(2)

@@ -14,11 +14,11 @@ import numpy as np
 from isp_sdk.graph.products import INTEGER_PRODUCT
 from isp_sdk.graph.tensor import UNKNOWN, Body, Graph, Node, Shape, Tensor, indices
 
-STRIP_BYTES = 800_000
+STRIP_BYTES = 600_000
 """Of the largest tensor in a strip."""
 _FEWEST_NODES, _FEWEST_STRIPS = 4, 4
 
-_BROADCASTING = {
+BROADCASTING = {
     "Abs", "Add", "Cast", "Ceil", "Clip", "Div", "Exp", "Floor", "GreaterOrEqual", "HardSigmoid",
     "LayerNormalization", "LeakyRelu", "Log", "Max", "Min", "Mul", "Pow", "Relu", "Round",
     "Sigmoid", "Sqrt", "Sub", "Tanh", "Where",
@@ -32,18 +32,10 @@ class _Local(NamedTuple):
     split: list[Tensor]
 
 
-def in_strips(graph: Graph, body: Body) -> None:
-    """In place, for the body and its branches."""
-    tensors = {
-        name: Tensor(graph, name, shape, np.dtype(kind))
-        for (kind, shape, _), name in graph.constants.items()
-    }
-    _rewrite(graph, body, tensors | graph.inputs)
-
-
-def _rewrite(graph: Graph, body: Body, known: Mapping[str, Tensor]) -> None:
+def in_strips(graph: Graph, body: Body, known: Mapping[str, Tensor]) -> None:
+    """In place, for the body and its branches. `known` are the tensors from outside it."""
     nodes, outer = body.nodes, graph.body
-    tensors = {**known, **{each.name: each for node in nodes for each in node.outputs}}
+    tensors = {**known, **body.tensors}
     last_read = {name: place for place, node in enumerate(nodes) for name in node.reads}
     last_read |= {each.name: len(nodes) for each in body.outputs}
     fixed = set(graph.constants.values())
@@ -58,7 +50,7 @@ def _rewrite(graph: Graph, body: Body, known: Mapping[str, Tensor]) -> None:
 
     for place, node in enumerate(nodes):
         for branch in node.bodies if node.operator == "If" else ():
-            _rewrite(graph, branch, tensors)
+            in_strips(graph, branch, tensors)
         if is_fixed := node.reads <= fixed:  # the runtime folds it
             fixed.update(each.name for each in node.outputs)
         split = None if is_fixed else _split_inputs(node, tensors)
@@ -102,7 +94,7 @@ def _split_inputs(node: Node, tensors: Mapping[str, Tensor]) -> list[Tensor] | N
         split = [t for t in candidates if len(t.shape) >= -from_end and t.shape[from_end] > 1]
         return split if all(_axis(t.shape) - len(t.shape) == from_end for t in split) else None
 
-    if operator in _BROADCASTING:
+    if operator in BROADCASTING:
         return broadcast(inputs)
     if operator in ("MatMul", INTEGER_PRODUCT):
         return broadcast(inputs if from_end < -2 else [first])
@@ -125,6 +117,10 @@ def _split_inputs(node: Node, tensors: Mapping[str, Tensor]) -> list[Tensor] | N
 
 def _emit(graph: Graph, run: list[_Local], common: int, wanted: set[str]) -> None:
     """As one Scan, where that is worth its cost."""
+    # Inside the loop, reshaping a result would copy it.
+    later = [
+        node for node, _ in run if node.operator == "Reshape" and node.outputs[0].name in wanted
+    ]
     results = [local.node.outputs[0] for local in run]
     size = max((math.prod(each.shape) * each.dtype.itemsize for each in results), default=0)
     counts = [n for n in range(1, common + 1) if common % n == 0]
@@ -147,8 +143,10 @@ def _emit(graph: Graph, run: list[_Local], common: int, wanted: set[str]) -> Non
         if node.operator == "Reshape":
             inputs[1] = graph.constant(indices(*own.shape), np.int64).name
         body.nodes.append(node._replace(inputs=tuple(inputs), outputs=(own,)))
+    wanted = wanted.union(*(node.reads for node in later)) - {n.outputs[0].name for n in later}
     kept = [each for each in results if each.name in wanted]
     body.outputs = [strips[each.name] for each in kept]
+    body.prune()
 
     stacks = [graph.fresh("strips", (count, *each.shape), each.dtype) for each in body.outputs]
     stacked = [_stacked(whole, count, strips[name].shape) for name, whole in given.items()]
@@ -157,6 +155,7 @@ def _emit(graph: Graph, run: list[_Local], common: int, wanted: set[str]) -> Non
         if (planes := _planes(whole)) > 1:
             stack = stack.reshape(count, planes, -1).transpose(1, 0, 2)
         graph.add("Reshape", [stack, indices(*whole.shape)], [whole])
+    graph.body.nodes += later
 
 
 def _planes(tensor: Tensor) -> int:

@@ -20,7 +20,8 @@ Shape = tuple[int, ...]
 
 UNKNOWN = -1
 """The length of an axis that depends on the samples."""
-LARGEST_HALF = float(np.finfo(np.float16).max)
+SMALLEST_HALF, LARGEST_HALF = 2.0**-14, 65504.0
+"""The range that float16 holds in full."""
 _END = 2**31 - 1  # of any axis
 
 
@@ -48,6 +49,22 @@ class Body:
     nodes: list[Node] = field(default_factory=list)
     inputs: Sequence[Tensor] = ()
     outputs: Sequence[Tensor] = ()
+
+    @property
+    def tensors(self) -> dict[str, Tensor]:
+        results = (each for node in self.nodes for each in node.outputs)
+        return {each.name: each for each in (*self.inputs, *results)}
+
+    def prune(self) -> None:
+        """Drops the nodes that no output needs."""
+        wanted, kept = {each.name for each in self.outputs}, []
+        for node in reversed(self.nodes):
+            if any(each.name in wanted for each in node.outputs):
+                for inner in node.bodies:
+                    inner.prune()
+                wanted |= node.reads
+                kept.append(node)
+        self.nodes = kept[::-1]
 
 
 class Graph:

@@ -35,12 +35,8 @@ _MASKED = -1e4
 
 
 def layer_norm(features: Tensor, *bias: Array) -> Tensor:
-    graph, width = features.graph, features.shape[-1]
-    # On three axes, ONNX Runtime's CPU provider fuses it with a sum before it into a slow kernel.
-    rows = features.reshape(-1, width) if graph.for_cpu and not bias else features
-    inputs = [rows, np.ones(width), *bias]
-    normed = graph.node("LayerNormalization", inputs, rows.shape, epsilon=NORM_EPSILON)
-    return normed.reshape(*features.shape)
+    inputs = [features, np.ones(features.shape[-1]), *bias]
+    return features.graph.node("LayerNormalization", inputs, features.shape, epsilon=NORM_EPSILON)
 
 
 def bits_of(values: Tensor, threshold: Array | float = 0) -> Tensor:

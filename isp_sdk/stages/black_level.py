@@ -13,7 +13,7 @@ from isp_sdk.color.transfer import srgb_decode
 from isp_sdk.core.buffers.layout_checks import sampled_rows
 from isp_sdk.core.companding import Companding
 from isp_sdk.core.corrections import Opcode, Shading
-from isp_sdk.core.errors import InputError
+from isp_sdk.core.errors import ConfigError, InputError
 from isp_sdk.core.fixed_pattern import FixedPattern
 from isp_sdk.core.frame import Domain, Frame
 from isp_sdk.core.geometry import Rect
@@ -25,7 +25,7 @@ from isp_sdk.filters.levels import normaliser
 from isp_sdk.graph.defects import repaired
 from isp_sdk.graph.operators import at_least
 from isp_sdk.graph.pictures import repeated, srgb_decoded
-from isp_sdk.graph.tensor import Tensor, Value
+from isp_sdk.graph.tensor import SMALLEST_HALF, Tensor, Value
 from isp_sdk.pipeline.graph_step import GraphSource, GraphStep
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
 from isp_sdk.stages.quad_exposures import QuadMerge
@@ -35,6 +35,7 @@ class BlackLevel(Stage):
     """Puts black at 0 and white at 1, applies curves, repairs bad pixels, merges quad exposures."""
 
     domains: ClassVar = {Domain.RAW_MOSAIC: Domain.MOSAIC, Domain.RAW_RGB: Domain.CAMERA_RGB}
+    graph_on_cuda: ClassVar = True
 
     black: Literal["auto"] | float = Field("auto", description="In codes; auto is the capture's.")
     white: Literal["auto"] | float = Field("auto", description="In codes; auto is the capture's.")
@@ -109,17 +110,24 @@ class BlackLevel(Stage):
     def graph(self, source: GraphSource) -> GraphStep:
         (levels, encoded), metadata = source.values(self._values), source.metadata
         assert metadata.cfa
+        if source.graph.live and not _is_plain(levels, metadata):
+            raise ConfigError("this capture's levels need more than its graph has.")
         # Linear values would overflow half precision, so a curve gives shares of the span at once.
         unit, samples = 1.0, source.samples
         if levels.companding:
             unit = float(1 / levels.span[0])
             samples = _expanded(samples, levels.companding, unit)
         tile = levels.black[..., 0] * unit
-        black = repeated(tile, source.samples) if np.ptp(tile) else float(tile[0, 0])
+        black = source.graph.variable(tile if np.ptp(tile) else tile[:1, :1])
+        black = repeated(black, samples) if np.ptp(tile) else black
         if levels.fixed_pattern:
             unclipped = 1 - at_least(samples, float(levels.white[0] * unit))
             samples = samples - unclipped * _pattern_in(source, levels.fixed_pattern) * unit
-        samples = (samples - black) * (float(1 / levels.span[0]) / unit)
+        samples, scale = samples - black, 1 / (levels.span[:1] * unit)
+        if scale < SMALLEST_HALF:  # in float16 that is coarse, and the top codes are infinite
+            samples = (samples * 2.0**-8).clip(high=2 * float(levels.white[0]) * 2.0**-8)
+            scale = scale * 2**8
+        samples = samples * source.graph.variable(scale)
         if encoded:
             samples = srgb_decoded(samples)
         if metadata.has_quad_exposures:
@@ -134,6 +142,13 @@ class BlackLevel(Stage):
         if metadata.defects is not None:
             samples = repaired(samples, source.origin, metadata.defects, metadata.cfa)
         return GraphStep(samples, alignment=math.lcm(*tile.shape, *metadata.cfa.shape))
+
+
+def _is_plain(levels: Levels, metadata: Metadata) -> bool:
+    """Whether a tile of black levels and a white level say it all."""
+    tables = levels.table, levels.row_deltas, levels.column_deltas, levels.fixed_pattern
+    curves = (_precedes_shading(opcode) for opcode in metadata.opcodes if opcode.correction)
+    return all(each is None for each in tables) and not (metadata.has_quad_exposures or any(curves))
 
 
 def _with_range(metadata: Metadata, levels: Levels) -> Metadata:

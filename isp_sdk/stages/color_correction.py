@@ -14,7 +14,7 @@ from isp_sdk.core.errors import ConfigError, InputError
 from isp_sdk.core.frame import Domain
 from isp_sdk.core.geometry import Rect
 from isp_sdk.core.metadata import ColorSpace
-from isp_sdk.graph.operators import at_least, log
+from isp_sdk.graph.operators import at_least, log, mix
 from isp_sdk.graph.pictures import tents
 from isp_sdk.graph.tensor import Tensor
 from isp_sdk.pipeline.graph_step import GraphSource, GraphStep
@@ -118,7 +118,7 @@ class ColorCorrection(Stage):
             matrix = self._from_srgb @ graph.control(
                 "matrix", np.linalg.solve(self._from_srgb, own)
             )
-        return GraphStep((matrix @ source.samples.transpose(0, 2, 1, 3)).transpose(0, 2, 1, 3))
+        return GraphStep(mix(source.samples, matrix))
 
     def _for_light(self, source: Source, relative_gains: Tensor) -> Tensor:
         """The matrix, interpolated in a table, for gains that many times the source's."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import astuple, replace
 from functools import reduce
 from operator import mul
 from typing import ClassVar
@@ -32,6 +32,7 @@ class LensShading(Stage):
 
     domains: ClassVar = {Domain.MOSAIC: Domain.MOSAIC, Domain.CAMERA_RGB: Domain.CAMERA_RGB}
     keeps_statistics: ClassVar = True
+    graph_on_cuda: ClassVar = True
 
     def _values(self, source: Source) -> tuple[Opcode, ...]:
         return tuple(opcode for opcode in source.metadata.opcodes if opcode.correction)
@@ -131,13 +132,22 @@ def _for_the_light(
 
 
 def _map(opcode: Opcode) -> GainMap:
-    assert isinstance(opcode.correction, GainMap)  # a profile gives no other kind
-    return opcode.correction
+    """A profile's are all of this kind, and a DNG's need not be."""
+    gains = opcode.correction
+    if not isinstance(gains, GainMap):
+        raise ConfigError(f"its graph has no {opcode.name}.")
+    (rect, planes, pitch), count = astuple(gains.area), 3 if opcode.after_demosaic else 1
+    covers = np.less(rect[:2], pitch).all() and np.greater_equal(rect[2:], gains.frame_shape).all()
+    if not (covers and planes[:count] == range(count) and gains.grid.shape[2] >= count):
+        raise ConfigError("its graph is for gain maps that cover the frame.")
+    return gains
 
 
 def _mosaic_gains(kind: tuple[Opcode, ...], cfa: CFA, period: int, source: GraphSource) -> Tensor:
     """Each site of the period has a grid of its own, and each line reads those of its phase."""
     gains, weights = _map(kind[0]), []
+    if len({(each.grid.shape, each.origin, each.spacing) for each in map(_map, kind)}) > 1:
+        raise ConfigError("its graph is for gain maps on one grid.")
     for axis, length in enumerate(source.samples.shape[2:]):
         lines = source.origin[axis : axis + 1] + (np.arange(length) + 0.5)
         places = (lines / gains.frame_shape[axis] - gains.origin[axis]) / gains.spacing[axis]

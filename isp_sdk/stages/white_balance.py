@@ -52,6 +52,7 @@ class WhiteBalance(Stage):
 
     domains: ClassVar = {Domain.MOSAIC: Domain.MOSAIC, Domain.CAMERA_RGB: Domain.CAMERA_RGB}
     keeps_statistics: ClassVar = True
+    graph_on_cuda: ClassVar = True
     controls: ClassVar = {"gains", "kelvin", "tint"}
 
     gains: Literal["auto", "estimate", "grey_world"] | tuple[Gain, Gain, Gain] = Field(
@@ -172,7 +173,7 @@ class WhiteBalance(Stage):
             metadata = fixed.prepare(source.frameless()).metadata
         gains: Any = default * 2 ** (self.tint * _TINT_STOPS)
         if isinstance(source.gains, Tensor):  # the controls are for the first such stage
-            gains = gains / gains.min()
+            gains = source.graph.variable(gains / gains.min())
         else:
             given = self._controlled_gains(source, default / default.min())
             gains = given * (1 / given).max(0)

@@ -43,6 +43,7 @@ class Device:
 
         def counted(outputs, inputs):
             self.runs += 1
+            self.sent = inputs["raw"].dtype
             return run(outputs, inputs)
 
         session.run = counted
@@ -192,6 +193,16 @@ def test_patterns_of_one_shape_do_not_share_a_session(device, frame_of):
     device.switch_on()
     for frame, picture in zip(frames, expected, strict=True):
         assert psnr(pipeline.run(frame).to_uint8(), picture) > 45
+
+
+@pytest.mark.parametrize(("stuck", "sent"), [(0, np.uint16), (12, np.float32)])
+def test_the_graph_starts_at_the_codes_unless_the_cpu_has_repairs_to_make(
+    device, frame_of, stuck, sent
+):
+    frame = frame_of("rggb", SENSOR_GAINS["medium"])
+    frame.samples[5 : 5 + 5 * stuck : 5, 41] = 2**14 - 1
+    assert_same_picture(device, Pipeline.load("bayer", FAST), frame)
+    assert device.sent == sent
 
 
 def test_a_model_without_a_graph_runs_by_itself(device, frame_of):

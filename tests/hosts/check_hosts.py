@@ -1,58 +1,117 @@
-"""The two example hosts against `isp run`. They need more than Python, so `hosts.mk` runs this."""
+"""The example hosts against `isp video`. They need more than Python, so `hosts.mk` runs this."""
 
 import os
 import shutil
 import subprocess
+import sys
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
+import cv2
+import numpy as np
 import pytest
-import skimage.io
-import skimage.metrics
 from scenes import ROOT
 
-FOLDER = ROOT / "build/hosts"
+from isp_sdk.color.yuv import yuv420
+
+sys.path.append(str(ROOT / "examples"))
+import camera_loop
+import camera_loop_cpp
+
+LOOP = ROOT / "build/hosts/loop"
+SENSOR = "--sensor", ROOT / "examples/camera_loop.yaml"
+PHOTO = "--pipeline", "photo", *SENSOR, "--set", "demosaic.model=bmtnet-fast"
 MOVED = "--set", "white_balance.gains=2,1,1.8", "--set", "tone.exposure=0.75"
+FRAMES = 3
 
 
-@pytest.fixture
-def assert_agrees(isp):
-    def check(name, *settings):
-        options = os.environ["HOST_OPTIONS"].split()
-        isp("run", FOLDER / "frame.raw", *options, "--format", "u16", *settings, "-o", "run.png")
-        picture, expected = (
-            skimage.io.imread(path)[..., :3] for path in (FOLDER / name, "run.png")
-        )
-        decibels = skimage.metrics.peak_signal_noise_ratio(expected, picture)
-        print(f"{name}: {decibels:.1f} dB")
-        assert decibels > 45
-
-    return check
+def planes_of(path):
+    """frames × rows × columns: the rows of luma, and then the chroma."""
+    header, frames = Path(path).read_bytes().split(b"\n", 1)
+    width, height = (int(word[1:]) for word in header.split()[1:3])
+    frames = np.frombuffer(frames, np.uint8).reshape(-1, len("FRAME\n") + width * height * 3 // 2)
+    return frames[:, len("FRAME\n") :].reshape(len(frames), -1, width)
 
 
-def develop(dump, *arguments):
-    command = [FOLDER / "develop", "camera.onnx", dump, *arguments]
-    return subprocess.run(command, cwd=FOLDER, capture_output=True, text=True)
+def expected_video(isp, temporal):
+    camera_loop.record("clip.raw", FRAMES)
+    setting = f"demosaic.temporal={temporal}"
+    isp("video", "clip.raw", *PHOTO, *MOVED, "--set", setting, "-o", "expected.y4m")
+    return planes_of("expected.y4m")
 
 
-def test_the_cpp_program(assert_agrees):
-    develop("frame.raw", "cpp.ppm").check_returncode()
-    assert_agrees("cpp.ppm")
-    develop("frame.raw", "cpp-moved.ppm", "gains=2,1,1.8", "exposure=0.75").check_returncode()
-    assert_agrees("cpp-moved.ppm", *MOVED)
-    assert "Export it for this dump" in develop("cpp.ppm", "wrong.ppm").stderr
-    assert "give 3 numbers" in develop("frame.raw", "wrong.ppm", "gains=2").stderr
+def assert_agrees(label, planes, expected, decibels=42):
+    print(f"{label}: {(found := cv2.PSNR(planes.ravel(), expected.ravel())):.1f} dB")
+    assert found > decibels
 
 
-def test_the_web_page(assert_agrees):
+def loop(*arguments, **options):
+    return subprocess.run([LOOP, "camera.onnx", *arguments], capture_output=True, **options)
+
+
+@pytest.mark.parametrize("temporal", [False, True])
+def test_the_cpp_program_gives_the_video(isp, temporal):
+    expected = expected_video(isp, temporal)
+    isp("export", *PHOTO, "--camera", "nv12", *["--temporal"] * temporal, "-o", "camera.onnx")
+    loop("clip.raw", "cpp.y4m", "gains=2,1,1.8", "exposure=0.75", check=True)
+    planes = planes_of("cpp.y4m")
+    assert_agrees("luma", planes[:, :400], expected[:, :400], 40 if temporal else 42)
+    assert_agrees("chroma", planes[:, 400:], expected[:, 400:])
+
+
+def test_the_cpp_program_names_each_mistake(isp):
+    isp("export", "--pipeline", "preview", *SENSOR, "--camera", "nv12", "-o", "camera.onnx")
+    camera_loop.record("clip.raw", 1)
+    Path("short.raw").write_bytes(bytes(1000))
+    for arguments, message in [
+        (["short.raw"], "whole frames, each of 307200 bytes"),
+        (["-"], "400 rows of 768 bytes, and this buffer has 1000"),
+        (["clip.raw", "gains=2"], "gains takes 3 numbers"),
+        (["clip.raw", "gains=2,0,1"], "gains takes positive"),
+        (["clip.raw", "exposure=nan"], "not a finite number"),
+        (["clip.raw", "exposure=1e39"], "not a finite number"),
+        (["clip.raw", "shutter=1"], "no control 'shutter'"),
+    ]:
+        ended = loop(arguments[0], "wrong.y4m", *arguments[1:], input=bytes(1000))
+        assert (ended.returncode, message in ended.stderr.decode()) == (1, True), ended.stderr
+
+
+def test_the_cpp_loop_settles_within_12_frames_of_each_change(isp):
+    isp("export", "--pipeline", "preview", *SENSOR, "--camera", "nv12", "-o", "camera.onnx")
+    changes, held = [(1, 1), (1 / 64, 1), (1, 0.6), (8, 1), (1 / 8, 0.5), (1 / 8, 1)], 20
+    lights = [light for light in changes for _ in range(held)]
+    command = [LOOP, "camera.onnx", "-", "live.y4m"]
+    answers = np.array(list(camera_loop_cpp.answers(command, lights))).reshape(-1, held, 5)
+    luma = planes_of("live.y4m")[:, :200].mean(axis=(1, 2)).reshape(-1, held)
+    balance = answers[..., [2, 4]] / answers[..., 3:4]
+    # A line states the gains of the frame after it.
+    off = abs(luma / luma[:, -1:] - 1) > 0.03
+    off[:, 1:] |= (abs(balance / balance[:, -1:] - 1) > 0.03).any(axis=2)[:, :-1]
+    print("frames to settle:", settled := (off * np.arange(1, held + 1)).max(axis=1))
+    assert settled.max() <= 12
+    # It ends where it should: as bright in each light, with the missing blue made up for.
+    assert np.ptp(luma[:, -1]) < 10
+    blues = balance[:, -1, 1] * np.array(changes)[:, 1]
+    assert np.ptp(blues) < 0.25 * blues.mean()
+
+
+@pytest.mark.parametrize(
+    ("provider", "options"),
+    [("wasm", "--camera nv12 --temporal"), ("webgpu", "--camera rgb --accelerator")],
+)
+def test_the_web_page_plays_the_video(isp, provider, options):
     chromium = shutil.which(os.environ.get("CHROMIUM", "chromium"))
     assert chromium, "Install Chromium, or name it in CHROMIUM."
+    expected = expected_video(isp, "--temporal" in options)
+    isp("export", *PHOTO, *options.split(), "-o", "camera.onnx")
     handler = partial(SimpleHTTPRequestHandler, directory=ROOT / "examples/web")
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}/"
-        subprocess.run(["node", ROOT / "examples/web/drive.js", url, chromium, FOLDER], check=True)
+        page = f"http://127.0.0.1:{server.server_port}/", chromium
+        files = "camera.onnx", "clip.raw", provider, "web.png"
+        subprocess.run(["node", ROOT / "examples/web/drive.js", *page, *files], check=True)
         server.shutdown()
-    assert_agrees("web.png")
-    assert_agrees("web-moved.png", *MOVED)
+    luma, _, _ = yuv420(cv2.imread("web.png")[..., ::-1])
+    assert_agrees(provider, luma, expected[-1, :400], 40)

@@ -1,6 +1,5 @@
 """`isp export --camera`, as an app uses it: a driver's bytes in, pixels and statistics out."""
 
-import json
 
 import cv2
 import numpy as np
@@ -8,6 +7,7 @@ import onnx
 import pytest
 import skimage.data
 import yaml
+from camera_app import App, raw10
 from half_precision import in_float16
 from scenes import HYBRID, photo
 
@@ -30,24 +30,6 @@ LIGHT = {
 }
 
 
-class App:
-    """Gives every input, and hands back what the graph remembers."""
-
-    def __init__(self, model):
-        self.session = open_session(model.SerializeToString(), cuda=False)
-        stated = json.loads(self.session.get_modelmeta().custom_metadata_map["isp_sdk.defaults"])
-        self.inputs = {
-            each.name: np.zeros(each.shape) for each in self.session.get_inputs()
-        } | stated
-
-    def __call__(self, raw, **controls):
-        given = {name: np.array(v, np.float32) for name, v in (self.inputs | controls).items()}
-        names = [each.name for each in self.session.get_outputs()]
-        results = dict(zip(names, self.session.run(None, given | {"raw": raw}), strict=True))
-        self.inputs |= {name[5:]: v for name, v in results.items() if name.startswith("next_")}
-        return results
-
-
 @pytest.fixture
 def sensor_of(tmp_path):
     def load(size=(128, 96), noise=(0, 0), **parts):
@@ -60,22 +42,18 @@ def sensor_of(tmp_path):
     return load
 
 
-def raw10(codes):
-    groups = codes.reshape(len(codes), -1, 4)
-    packed = np.dstack([groups >> 2, ((groups & 3) << [0, 2, 4, 6]).sum(axis=2)])
-    return np.pad(packed.reshape(len(codes), -1), ((0, 0), (0, 12)), constant_values=99).astype(
-        "u1"
-    )
+def padded(codes):
+    return np.pad(raw10(codes), ((0, 0), (0, 12)), constant_values=99)
 
 
 def bytes_of(picture, noise=(0, 0), seed=0):
     codes = noisy_capture(np.ascontiguousarray(picture), HYBRID, noise, seed=seed).samples
-    return raw10(np.rint(codes / 16).clip(0, 1023).astype(np.uint16))
+    return padded(np.rint(codes / 16).clip(0, 1023).astype(np.uint16))
 
 
 def camera_of(sensor, pipeline, settings=None, pixels="nv12", temporal=False, **form):
     frame = blank_frame(sensor)
-    driver = Driver(driver_layout(sensor, frame, Layout()), pixels, temporal)
+    driver = Driver(driver_layout(sensor, frame), pixels, temporal)
     stages = Pipeline.load(pipeline, settings).stages
     return export_camera(stages, frame, driver=driver, **form).model
 
@@ -126,7 +104,7 @@ def test_flat_fields_stay_flat_in_float16(sensor_of, accelerator):
         codes = np.rint(64 + 959 * level / np.array(LIGHT["gains"])[colors]).clip(0, 1023)
         for noise in ((0, 0), (1e-6, 1e-5), (5e-5, 1e-4), NOISE):
             pixels, expected = (
-                app(raw10(codes.astype(int)), noise=noise)["pixels"] for app in (half, exact)
+                app(padded(codes.astype(int)), noise=noise)["pixels"] for app in (half, exact)
             )
             assert np.ptp(pixels, axis=(0, 1)).max() <= 2, (level, noise)
             assert np.abs(pixels - expected.astype(int)).max() <= 2, (level, noise)
@@ -158,8 +136,31 @@ def test_the_estimated_gains_are_the_stages(sensor_of, method, color):
         assert np.allclose(half(raw)["estimated_gains"], gains, rtol=0.03)
     for code in (64, 1023):  # a black or blown frame leaves the balance as it is
         for app in (exact, half):
-            results = app(raw10(np.full((240, 320), code)), gains=(2, 1, 3))
+            results = app(padded(np.full((240, 320), code)), gains=(2, 1, 3))
             assert np.allclose(results["estimated_gains"], (2, 1, 3), rtol=0.01)
+
+
+def panned(step, light=1.0):
+    """A view that moves 3 pixels right and 1 down a frame."""
+    scene = skimage.data.chelsea()[60 + step :, 100 + 3 * step :][:96, :128]
+    return (scene * light).astype(np.uint8)
+
+
+@pytest.mark.parametrize("form", [lambda model: model, in_float16])
+def test_the_past_lowers_the_noise_and_is_dropped_at_a_cut(sensor_of, form):
+    sensor, settings = sensor_of(noise=NOISE), FAST | {"tone.curve": "none"}
+    alone = App(camera_of(sensor, "hybridevs", settings, "rgb"))
+    merging = App(form(camera_of(sensor, "hybridevs", settings, "rgb", temporal=True)))
+
+    def gain(view, seed):
+        raw = bytes_of(view, NOISE, seed)
+        return np.subtract(*(cv2.PSNR(app(raw)["pixels"], view) for app in (merging, alone)))
+
+    gains = [gain(panned(step), step) for step in range(6)]
+    assert abs(gains[0]) < 0.1
+    assert gains[-1] > 1
+    assert gain(panned(6, light=0.7), 6) > 1
+    assert gain(np.ascontiguousarray(skimage.data.coffee()[100:196, 200:328]), 7) > -0.3
 
 
 def test_the_command_makes_every_control_a_plain_input(isp):

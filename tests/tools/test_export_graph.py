@@ -13,6 +13,7 @@ from scenes import photo
 
 from isp_sdk import ConfigError, Domain, Pipeline, Sensor, Stage, Step
 from isp_sdk.core.cfa import CFA
+from isp_sdk.graph import strips
 from isp_sdk.graph.tiling import Reach, TiledGraph, Tiling
 from isp_sdk.pipeline.graph_step import GraphStep
 from isp_sdk.stages import Crop, Tone, WhiteBalance
@@ -175,6 +176,27 @@ def test_for_an_accelerator_it_is_one_piece_by_core_mls_list(sensor_of):
         model, True, "coreml_supported_mlprogram_ops.md"
     )
     assert (found.num_partitions, found.unsupported_ops) == (1, set())
+
+
+def test_int8_makes_a_smaller_file_of_nearly_the_same_picture(sensor_of):
+    frame = blank_frame(sensor_of(flawed(shot_noise=STRONG[0], read_noise=STRONG[1])))
+    stages, codes = (
+        Pipeline.load("hybridevs", {"demosaic.model": "bmtnet-fast"}).stages,
+        codes_of(noise=STRONG),
+    )
+    files = [
+        export_camera(stages, frame, int8=int8).model.SerializeToString() for int8 in (False, True)
+    ]
+    assert len(files[1]) < 0.8 * len(files[0])
+    assert psnr(*(TiledGraph(file).develop(codes) for file in files)) > 42
+
+
+def test_strips_change_no_pixel(sensor_of, monkeypatch):
+    sensor = sensor_of(flawed(size=(96, 128), shot_noise=STRONG[0], read_noise=STRONG[1]))
+    settings, codes = {"demosaic.model": "bmtnet-fast"}, codes_of(size=(96, 128), noise=STRONG)
+    whole = graph_of("photo", sensor, settings).develop(codes)
+    monkeypatch.setattr(strips, "STRIP_BYTES", 5000)
+    assert psnr(graph_of("photo", sensor, settings).develop(codes), whole) > 60
 
 
 def test_glints_are_whitened_as_the_stage_does(sensor_of):

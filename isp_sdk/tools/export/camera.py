@@ -66,9 +66,14 @@ def blank_frame(
     return replace(frame, metadata=replace(frame.metadata, source=sensor.name))
 
 
-def driver_layout(sensor: Sensor, frame: Frame, given: Layout) -> Layout:
+def driver_layout(
+    sensor: Sensor, frame: Frame, name: str | None = None, stride: int | None = None
+) -> Layout:
     """How the frame's bytes lie: as given, or else as the profile says, or else in 16-bit words."""
-    profile, given = profile_of(sensor), replace(given, size=frame.bounds.shape[::-1])
+    profile, given = (
+        profile_of(sensor),
+        Layout(size=frame.bounds.shape[::-1], format=name, stride=stride),
+    )
     if not (given.format or profile.format):
         given = replace(given, format="u16" if (profile.depth or 16) <= 16 else "u32")
     layout = profile.layout_under(given)
@@ -157,7 +162,8 @@ def _built(
             builder.add(name, _meeting(needed, builder.source), needed, domain)
         builder.add_stage(name, stage)
         if graph.for_camera and domain.is_raw and not builder.source.domain.is_raw:
-            graph.outputs |= frame_statistics(builder.source.samples, frame)
+            assert frame.metadata.cfa
+            graph.outputs |= frame_statistics(builder.source.samples, frame.metadata.cfa)
     last = builder.source
     builder.add("crop", _cut(last), Step(last.metadata.cut()), last.domain)
     return builder

@@ -2,46 +2,42 @@
 
 import numpy as np
 
-from isp_sdk.api.statistics import FrameStatistics
+from isp_sdk.api.statistics import BINS, GRID, patch_starts
 from isp_sdk.core.cfa import CFA
-from isp_sdk.core.frame import Frame
 from isp_sdk.graph.light import area_weights
 from isp_sdk.graph.pictures import cell_colors
 from isp_sdk.graph.tensor import Tensor
 
 
-def frame_statistics(mosaic: Tensor, frame: Frame) -> dict[str, Tensor]:
+def frame_statistics(mosaic: Tensor, cfa: CFA) -> dict[str, Tensor]:
     """`histogram` and `means`, of linear samples that have had no gain."""
-    cfa, like = frame.metadata.cfa, FrameStatistics(frame)
-    assert cfa
     patch = 2 * cfa.shape[0], 2 * cfa.shape[1]
     for axis, side in enumerate(patch):
-        starts = like._patch_starts(mosaic.shape[2 + axis], axis)
+        starts = patch_starts(mosaic.shape[2 + axis], side, axis)
         mosaic = mosaic.take((starts[:, None] + np.arange(side)).ravel(), 2 + axis)
     patches = cell_colors(mosaic, cfa, patch)
-    grid = like.means.shape[:2]
-    down, across = (area_weights(*sizes) for sizes in zip(patches.shape[2:], grid, strict=True))
-    means = (down @ (patches @ across.T)).reshape(3, *grid).transpose(1, 2, 0)
-    return {"histogram": _histogram(mosaic, cfa, like.histogram.shape[1]), "means": means}
+    down, across = (area_weights(*sizes) for sizes in zip(patches.shape[2:], GRID, strict=True))
+    means = (down @ (patches @ across.T)).reshape(3, *GRID).transpose(1, 2, 0)
+    return {"histogram": _histogram(mosaic, cfa), "means": means}
 
 
-def _histogram(mosaic: Tensor, cfa: CFA, count: int) -> Tensor:
+def _histogram(mosaic: Tensor, cfa: CFA) -> Tensor:
     """It counts in integers, as float16 stops at 2,048."""
     graph, (height, width), measured = mosaic.graph, mosaic.shape[2:], ~cfa.holes(*cfa.shape)
     colors = np.where(
         measured, cfa.colours(*cfa.shape).astype(int), 3
     )  # event sites go to a fourth row
-    firsts = graph.constant(np.tile(count * colors, width // cfa.shape[1]).ravel(), np.int32)
-    bins = (mosaic * count).clip(0, count - 1).astype(np.int32).reshape(-1, firsts.shape[0])
+    firsts = graph.constant(np.tile(BINS * colors, width // cfa.shape[1]).ravel(), np.int32)
+    bins = (mosaic * BINS).clip(0, BINS - 1).astype(np.int32).reshape(-1, firsts.shape[0])
     bins = graph.node("Add", [bins, firsts], bins.shape, np.int32).reshape(-1)
     one = graph.constant(1, np.int32)
     ones = graph.node("Expand", [one, np.array(bins.shape)], bins.shape, np.int32)
-    inputs = graph.constant(np.zeros(4 * count), np.int32), bins, ones
-    counts = graph.node("ScatterElements", inputs, (4 * count,), np.int32, reduction="add")
+    inputs = graph.constant(np.zeros(4 * BINS), np.int32), bins, ones
+    counts = graph.node("ScatterElements", inputs, (4 * BINS,), np.int32, reduction="add")
     high, low = (
         graph.node(operator, [counts, graph.constant(256, np.int32)], counts.shape, np.int32)
         for operator in ("Div", "Mod")
     )
     totals = np.bincount(colors[measured])[:, None] * height * width / colors.size
-    in_256s = (high.astype(np.float32) + low.astype(np.float32) * (1 / 256)).reshape(4, count)
+    in_256s = (high.astype(np.float32) + low.astype(np.float32) * (1 / 256)).reshape(4, BINS)
     return in_256s[:3] * (256 / totals)
