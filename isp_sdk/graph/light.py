@@ -47,13 +47,10 @@ def shades_of_grey(means: Tensor) -> GraphLight:
 def learned_light(means: Tensor, to_common: Array, model: LightModel) -> GraphLight:
     cells, usable = _usable_cells(means)
     seen = at_least(_norms(cells, usable).max(1), estimate.NEARLY_BLACK)
-    cells = cells / (mean_of(cells).mean(1) / mean_of(usable).clip(SMALLEST_HALF)).clip(
-        SMALLEST_HALF
-    )
+    share = mean_of(usable).clip(SMALLEST_HALF)
+    cells = cells / (mean_of(cells).mean(1) / share).clip(SMALLEST_HALF)
     colors = mix(cells, to_common)
-    colors = colors / (3 * mean_of(colors).mean(1) / mean_of(usable).clip(SMALLEST_HALF)).clip(
-        SMALLEST_HALF
-    )
+    colors = colors / (3 * mean_of(colors).mean(1) / share).clip(SMALLEST_HALF)
 
     # The histograms' circular convolution with the filters, as one matrix product.
     back = (np.arange(BINS)[:, None] - np.arange(BINS)) % BINS

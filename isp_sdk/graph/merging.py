@@ -4,6 +4,9 @@ It is a simpler form of `filters.merging`. The past is each colour's mean at eac
 many samples that holds. It is moved to the new frame, and dropped where the two disagree.
 """
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
 
 from isp_sdk.core.cfa import CFA
@@ -11,6 +14,7 @@ from isp_sdk.graph.flow import blurred, flow_between, mean_of, moved, places_for
 from isp_sdk.graph.network import GraphNoise
 from isp_sdk.graph.operators import blend, concatenate, maximum
 from isp_sdk.graph.pictures import cell_colors, measured_sites, repeated
+from isp_sdk.graph.step import GraphStep
 from isp_sdk.graph.tensor import SMALLEST_HALF, Tensor
 
 _CELL = 4
@@ -19,6 +23,8 @@ _LONGEST_MEMORY = 15  # frames
 _HOLD = 0.03  # samples' worth that the developed picture has in the past
 _FLICKER = 0.02  # of the level
 _BLUR_OF_MOVING = 0.04  # of the detail's variance: what the past loses each time that it is moved
+_USUAL_RESIDUAL = 1.3  # in one frame's variances. What is more is the past's own error
+_COST_OF_ERROR = 0.3  # against noise of the same variance
 # Moving also averages the noise. So the past counts as this power of its samples,
 # and keeps about this share of its variance.
 _WORTH, _MOVED_NOISE = 1.5, 0.3
@@ -28,11 +34,23 @@ _OWN_COLOR = 0.3  # of a correction. The rest is of brightness, which every colo
 _SINGLE_SAMPLES, _LOCAL_MEANS = (1.6, 3.0), (5.0, 12.0)
 
 
-class RunningMerge:
+def with_past(
+    develop: Callable[[Tensor, GraphNoise], GraphStep],
+    mosaic: Tensor,
+    cfa: CFA,
+    noise: GraphNoise,
+    gains: Tensor,
+) -> GraphStep:
+    """`develop`, on the mosaic merged with its past. `gains` is the balance that it has had."""
+    merge = _RunningMerge(mosaic, cfa, noise, gains)
+    developed = develop(merge.mosaic, noise._replace(frames=merge.frames))
+    return replace(developed, samples=merge.corrected(developed.samples), whole_frame=True)
+
+
+class _RunningMerge:
     """Develop `mosaic`, which is worth so many `frames`, and have the result `corrected`."""
 
     def __init__(self, mosaic: Tensor, cfa: CFA, noise: GraphNoise, gains: Tensor) -> None:
-        """`gains`, 1 × 3 × 1 × 1, is the balance that the samples have had."""
         size, masks = mosaic.shape[2:], measured_sites(cfa, *cfa.shape)
         sites = concatenate([repeated(each, mosaic).reshape(*mosaic.shape) for each in masks])
         self._sites, self._gains, self._cfa = sites, gains, cfa
@@ -93,13 +111,15 @@ class RunningMerge:
         detail = blurred(pooled((green - blurred(green)).clip(-64, 64) ** 2, side))
         expected = self._variance + (pooled(green, side) * _FLICKER) ** 2 + detail
         scaled = (residuals * _SCALE).clip(-64, 64)
-        single = blurred((self._cell_colors(scaled**2) / expected).clip(high=100).mean(1))
+        squares = self._cell_colors(scaled**2)
+        single = blurred((squares / expected).clip(high=100).mean(1))
         counts = 9 * measured_sites(self._cfa, side, side).sum(axis=(1, 2)).reshape(1, 3, 1, 1)
         local = (blurred(self._cell_colors(scaled)) ** 2 / blurred(expected) * counts).mean(1)
         doubt = maximum(_rising(single, *_SINGLE_SAMPLES), _rising(local, *_LOCAL_MEANS))
         doubt = doubt.graph.node("MaxPool", [doubt], doubt.shape, kernel_shape=(3, 3), pads=[1] * 4)
-        blur = (detail / self._variance[:, 1:2]).clip(high=1000) * frames * _BLUR_OF_MOVING
-        return (1 - doubt) / (1 + blur)
+        blur = (detail / self._variance[:, 1:2]).clip(high=1000) * _BLUR_OF_MOVING
+        error = blurred((squares / self._variance).clip(high=1000).mean(1)) - _USUAL_RESIDUAL
+        return (1 - doubt) / (1 + (blur + error.clip(0) * _COST_OF_ERROR) * frames)
 
 
 def _rising(values: Tensor, none: float, full: float) -> Tensor:

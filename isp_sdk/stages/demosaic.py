@@ -20,7 +20,9 @@ from isp_sdk.filters.demosaicing.linear import block_shape, demosaic_linearly
 from isp_sdk.filters.demosaicing.wiener import MAX_REACH
 from isp_sdk.filters.merging.merged import Merged
 from isp_sdk.graph.linear import demosaiced_linearly
+from isp_sdk.graph.merging import with_past
 from isp_sdk.graph.network import GraphNoise, deviation_at_grey, network_graph
+from isp_sdk.graph.tensor import Tensor
 from isp_sdk.network.catalogue import weights_for
 from isp_sdk.network.cuda import uses_cuda
 from isp_sdk.network.denoising import SILENCE, Noise
@@ -189,32 +191,36 @@ class Demosaic(Stage):
         left = np.array(metadata.noise_left)  # the input is the sensor's own noise
         stated = source.graph.control("noise", found[:2] / left) * left
 
-        def demosaiced(path: Path | None, noise: GraphNoise | None) -> GraphStep:
+        def demosaiced(mosaic: Tensor, path: Path | None, noise: GraphNoise | None) -> GraphStep:
             if path is None:
-                return demosaiced_linearly(source.samples, cfa, not metadata.rendered)
-            return network_graph(source.samples, cfa, path, noise)
+                return demosaiced_linearly(mosaic, cfa, not metadata.rendered)
+            return network_graph(mosaic, cfa, path, noise)
+
+        def denoised(mosaic: Tensor, noise: GraphNoise) -> GraphStep:
+            if not weights.negligible:
+                return demosaiced(mosaic, weights.clean, noise)
+            if source.may_branch:
+                deviation = deviation_at_grey(stated[:1], stated[1:]) * strength
+                return weights.branches(partial(demosaiced, mosaic), noise, deviation)
+            usual = found.for_network(strength, metadata) if values.noise_shows else None
+            return demosaiced(mosaic, weights.for_noise(usual), noise if usual else None)
 
         if not strength:
-            return demosaiced(weights.clean, None)
+            return demosaiced(source.samples, weights.clean, None)
         if not weights.denoises:
             note = (
                 f"has no denoising weights for {cfa} under {name}, and its "
                 "other denoiser needs the whole frame first, so the graph leaves the noise in."
             )
-            return replace(demosaiced(weights.clean, None), note=note)
+            return replace(demosaiced(source.samples, weights.clean, None), note=note)
         scale = source.graph.variable([metadata.scale]) * 2.0**-source.headroom
         gains = (source.gains * scale).reshape(1, 3, 1, 1)
         shot, read = stated[:1] * strength**2 * gains, stated[1:] * strength * gains
         noise = GraphNoise(shot, read, gain_grid(source))
-        if not weights.negligible:
-            result = demosaiced(weights.clean, noise)
-        elif source.may_branch:
-            result = weights.branches(
-                demosaiced, noise, deviation_at_grey(stated[:1], stated[1:]) * strength
-            )
+        if source.graph.remembers and self.temporal:
+            result = with_past(denoised, source.samples, cfa, noise, gains)
         else:
-            usual = found.for_network(strength, metadata) if values.noise_shows else None
-            result = demosaiced(weights.for_noise(usual), noise if usual else None)
+            result = denoised(source.samples, noise)
         after = replace((source.step or source).metadata, noise=REMOVED)
         return replace(result, metadata=after, note=note)
 

@@ -146,13 +146,14 @@ def test_a_stream_keeps_its_session_as_the_controls_move(device, frame_of):
 
 
 def test_one_session_serves_frames_of_other_lights_and_exposures(device, frame_of):
-    pipeline, frame = Pipeline.load("hybridevs", FAST), frame_of(noise=SENSOR_GAINS["high"])
+    pipeline = Pipeline.load("hybridevs", FAST | {"demosaic.engine": "onnxruntime"})
+    frame = frame_of(noise=SENSOR_GAINS["high"])
     changes = {"baseline_exposure": -1.0, "neutral": (0.7, 1, 0.4), "noise": (1e-3, 2e-3)}
     other = replace(frame, metadata=replace(frame.metadata, **changes))
     expected = pipeline.run(other).to_uint8()
     device.switch_on()
     assert psnr(pipeline.run(frame).to_uint8(), expected) < 30
-    assert psnr(pipeline.run(other).to_uint8(), expected) > 45
+    assert psnr(pipeline.run(other).to_uint8(), expected) > 48
     assert device.sessions == 1
 
 
@@ -195,13 +196,14 @@ def test_patterns_of_one_shape_do_not_share_a_session(device, frame_of):
         assert psnr(pipeline.run(frame).to_uint8(), picture) > 45
 
 
-@pytest.mark.parametrize(("stuck", "sent"), [(0, np.uint16), (12, np.float32)])
-def test_the_graph_starts_at_the_codes_unless_the_cpu_has_repairs_to_make(
-    device, frame_of, stuck, sent
+@pytest.mark.parametrize(("strength", "sent"), [(0, np.uint16), (1, np.float32)])
+def test_the_graph_starts_at_the_codes_unless_the_cpu_seeks_stuck_pixels(
+    device, frame_of, strength, sent
 ):
     frame = frame_of("rggb", SENSOR_GAINS["medium"])
-    frame.samples[5 : 5 + 5 * stuck : 5, 41] = 2**14 - 1
-    assert_same_picture(device, Pipeline.load("bayer", FAST), frame)
+    frame.samples[5:65:5, 41] = 2**14 - 1
+    pipeline = Pipeline.load("bayer", FAST | {"stuck_pixels.strength": strength})
+    assert_same_picture(device, pipeline, frame)
     assert device.sent == sent
 
 

@@ -1,6 +1,5 @@
 """`isp export --camera`, as an app uses it: a driver's bytes in, pixels and statistics out."""
 
-
 import cv2
 import numpy as np
 import onnx
@@ -12,14 +11,16 @@ from half_precision import in_float16
 from scenes import HYBRID, photo
 
 from isp_sdk import Pipeline, Sensor
+from isp_sdk.color.transfer import srgb_decode
 from isp_sdk.core.buffers.layout import CONTAINER_BITS, GROUPS, Layout
 from isp_sdk.core.buffers.packing import view_rows
+from isp_sdk.core.cfa import CFA
 from isp_sdk.graph.onnx_file import to_model
 from isp_sdk.graph.tensor import Graph
 from isp_sdk.graph.unpacking import unpacked
 from isp_sdk.network.cuda import open_session
 from isp_sdk.tools.export.camera import Driver, blank_frame, driver_layout, export_camera
-from isp_sdk.tools.training.simulate import noisy_capture
+from isp_sdk.tools.training.simulate import SENSOR_GAINS, noisy_capture, sample_mosaic
 
 NOISE = 0.005, 0.008
 FAST = {"demosaic.model": "bmtnet-fast"}
@@ -122,6 +123,24 @@ def test_statistics_are_a_streams(sensor_of, size):
 
 
 @pytest.mark.parametrize(
+    "mode", [{"quad_exposures": "16,4,4,1"}, {"companding": "0,0;512,512;1023,16383"}]
+)
+def test_a_binned_camera_takes_each_hdr_mode(sensor_of, mode):
+    sensor = sensor_of(version=3, cfa="quad-rggb", **mode)
+    light = sample_mosaic(srgb_decode(photo() / np.float32(255)) / 4, CFA.parse("quad-rggb"))
+    if "companding" in mode:
+        codes = np.interp(64 + 16319 * light, (0, 512, 16383), (0, 512, 1023))
+    else:
+        codes = 64 + 959 * (light * np.tile([[16, 4], [4, 1]], (48, 64))).clip(0, 1)
+    raw, settings = padded(np.rint(codes).astype(int)), {"demosaic.model": "linear"}
+    pixels, expected, _ = streamed(sensor, raw, "binned", settings)
+    results = App(camera_of(sensor, "binned", settings))(raw)
+    assert cv2.PSNR(results["pixels"], pixels) > 42
+    assert np.allclose(results["means"], expected.means, atol=1e-4)
+    assert np.allclose(results["histogram"].cumsum(1), expected.histogram.cumsum(1), atol=0.01)
+
+
+@pytest.mark.parametrize(
     ("method", "color"), [("estimate", [LIGHT]), ("estimate", None), ("grey_world", [LIGHT])]
 )
 def test_the_estimated_gains_are_the_stages(sensor_of, method, color):
@@ -161,6 +180,19 @@ def test_the_past_lowers_the_noise_and_is_dropped_at_a_cut(sensor_of, form):
     assert gains[-1] > 1
     assert gain(panned(6, light=0.7), 6) > 1
     assert gain(np.ascontiguousarray(skimage.data.coffee()[100:196, 200:328]), 7) > -0.3
+
+
+def test_a_past_that_fits_badly_does_no_harm_at_low_noise(sensor_of):
+    noise, settings = SENSOR_GAINS["low"], FAST | {"tone.curve": "none"}
+    sensor = sensor_of(noise=noise)
+    apps = [App(camera_of(sensor, "hybridevs", settings, "rgb", t)) for t in (True, False)]
+    rows, columns = np.mgrid[:96, :128]
+    for step in range(6):  # fine threads, which move by fractions of a pixel
+        radii = np.hypot(rows + 150 + 1.4 * step, columns + 90 - 2.3 * step)
+        threads = (0.5 + 0.5 * np.sin(radii * 0.5 + 3 * np.sin(radii * 0.07))) ** 12
+        view = (np.array([40, 40, 60]) + 90 * threads[..., None]).astype(np.uint8)
+        merged, alone = (app(bytes_of(view, noise, step))["pixels"] for app in apps)
+    assert cv2.PSNR(merged, view) > cv2.PSNR(alone, view) - 0.1
 
 
 def test_the_command_makes_every_control_a_plain_input(isp):

@@ -160,10 +160,10 @@ def _built(
         domain = builder.source.domain
         for needed in steps_to_meet(name, stage, domain, builder.source.metadata):
             builder.add(name, _meeting(needed, builder.source), needed, domain)
+        given = builder.source
         builder.add_stage(name, stage)
         if graph.for_camera and domain.is_raw and not builder.source.domain.is_raw:
-            assert frame.metadata.cfa
-            graph.outputs |= frame_statistics(builder.source.samples, frame.metadata.cfa)
+            graph.outputs |= frame_statistics(given, builder.source.samples)
     last = builder.source
     builder.add("crop", _cut(last), Step(last.metadata.cut()), last.domain)
     return builder

@@ -1,16 +1,27 @@
 """The nodes of `api.statistics`, from the same samples."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from isp_sdk.api.statistics import BINS, GRID, patch_starts
 from isp_sdk.core.cfa import CFA
+from isp_sdk.core.quad_exposures import longest_exposure
 from isp_sdk.graph.light import area_weights
 from isp_sdk.graph.pictures import cell_colors
 from isp_sdk.graph.tensor import Tensor
+from isp_sdk.pipeline.graph_step import GraphSource
+from isp_sdk.stages.black_level import BlackLevel
 
 
-def frame_statistics(mosaic: Tensor, cfa: CFA) -> dict[str, Tensor]:
-    """`histogram` and `means`, of linear samples that have had no gain."""
+def frame_statistics(codes: GraphSource, mosaic: Tensor) -> dict[str, Tensor]:
+    """`histogram` and `means`. `mosaic` is what `black_level` has made of the codes."""
+    metadata = codes.metadata
+    assert metadata.cfa
+    cfa = longest_exposure(metadata.cfa, metadata.quad_exposures)
+    if metadata.has_quad_exposures:  # an app exposes for the longest, which the merge hides
+        unmerged = replace(metadata, quad_exposures=None, defects=None)
+        mosaic = BlackLevel().graph(replace(codes, metadata=unmerged)).samples
     patch = 2 * cfa.shape[0], 2 * cfa.shape[1]
     for axis, side in enumerate(patch):
         starts = patch_starts(mosaic.shape[2 + axis], side, axis)
@@ -24,9 +35,7 @@ def frame_statistics(mosaic: Tensor, cfa: CFA) -> dict[str, Tensor]:
 def _histogram(mosaic: Tensor, cfa: CFA) -> Tensor:
     """It counts in integers, as float16 stops at 2,048."""
     graph, (height, width), measured = mosaic.graph, mosaic.shape[2:], ~cfa.holes(*cfa.shape)
-    colors = np.where(
-        measured, cfa.colours(*cfa.shape).astype(int), 3
-    )  # event sites go to a fourth row
+    colors = np.where(measured, cfa.colours(*cfa.shape).astype(int), 3)  # a fourth row for holes
     firsts = graph.constant(np.tile(BINS * colors, width // cfa.shape[1]).ravel(), np.int32)
     bins = (mosaic * BINS).clip(0, BINS - 1).astype(np.int32).reshape(-1, firsts.shape[0])
     bins = graph.node("Add", [bins, firsts], bins.shape, np.int32).reshape(-1)
