@@ -10,8 +10,7 @@ def in_float16(model):
 
     Sums inside one node stay in float32, as they do on most such hardware.
     """
-    rounded = onnx.ModelProto()
-    rounded.CopyFrom(model)
+    rounded = onnx.shape_inference.infer_shapes(model)
     _round(rounded.graph, [value.name for value in _floats(model.graph.input)])
     return rounded
 

@@ -17,6 +17,7 @@ from isp_sdk.graph.brightness import smooth_gain
 from isp_sdk.graph.linear import filled_codes
 from isp_sdk.graph.operators import at_least, blend, concatenate
 from isp_sdk.graph.pictures import (
+    as_tensor,
     extended,
     measured_sites,
     phases,
@@ -49,13 +50,12 @@ class GainGrid(NamedTuple):
     """The mosaic's top and left in that frame."""
 
     def at(self, graph: Graph, *lines: Array) -> Tensor:
-        down, across = (
-            tents((self.origin[axis : axis + 1] + (lines[axis] + 0.5)) / size * (nodes - 1), nodes)
-            for axis, size, nodes in zip(
-                (0, 1), self.frame_shape, self.gains.shape[1:], strict=True
-            )
-        )
-        return spread(graph, down, self.gains, across).reshape(1, 3, *map(len, lines))
+        def weights(axis: int) -> Any:
+            shares = (self.origin[axis : axis + 1] + (lines[axis] + 0.5)) / self.frame_shape[axis]
+            nodes = self.gains.shape[1 + axis]
+            return tents(as_tensor(graph, shares * (nodes - 1)), nodes)
+
+        return spread(graph, weights(0), self.gains, weights(1)).reshape(1, 3, *map(len, lines))
 
 
 class GraphNoise(NamedTuple):

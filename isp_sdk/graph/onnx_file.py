@@ -9,6 +9,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from isp_sdk.graph.flattening import flatten
+from isp_sdk.graph.packing import pack_constants
 from isp_sdk.graph.products import spell_out_products
 from isp_sdk.graph.strips import in_strips
 from isp_sdk.graph.tensor import UNKNOWN, Array, Body, Graph, Tensor
@@ -31,9 +32,9 @@ def to_model(graph: Graph, output: str, properties: Mapping[str, str]) -> onnx.M
             )
             body.prune()
         spell_out_products(graph)
+        pack_constants(graph, _initializers(graph))
 
-    main, read = _to_proto(body, "camera"), set[str]().union(*(node.reads for node in body.nodes))
-    constants = {name: value for name, value in _constants(graph).items() if name in read}
+    main, constants = _to_proto(body, "camera"), _initializers(graph)
     # An input that is also an initializer may be left out.
     named_values = constants | graph.stored | ({} if graph.for_camera else graph.defaults)
     main.initializer.extend(numpy_helper.from_array(v, name) for name, v in named_values.items())
@@ -51,12 +52,31 @@ def to_model(graph: Graph, output: str, properties: Mapping[str, str]) -> onnx.M
     )
     helper.set_model_props(model, dict(properties))
     onnx.checker.check_model(model, full_check=True)
+    if graph.for_cpu:
+        _drop_inner_shapes(model.graph)
     return model
+
+
+def _drop_inner_shapes(graph: onnx.GraphProto) -> None:
+    """And the nodes' names. They take a tenth of the file, and a runtime does without them."""
+    del graph.value_info[:]
+    for node in graph.node:
+        node.ClearField("name")
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                _drop_inner_shapes(attribute.g)
 
 
 def _constants(graph: Graph) -> dict[str, Array]:
     stored = graph.constants.items()
     return {name: np.frombuffer(data, kind).reshape(shape) for (kind, shape, data), name in stored}
+
+
+def _initializers(graph: Graph) -> dict[str, Array]:
+    """The constants that a node reads, and none gives."""
+    nodes = graph.body.nodes
+    wanted = set[str]().union(*(node.reads for node in nodes)) - graph.body.tensors.keys()
+    return {name: value for name, value in _constants(graph).items() if name in wanted}
 
 
 def _to_proto(body: Body, name: str) -> onnx.GraphProto:

@@ -8,6 +8,7 @@ from isp_sdk.core.cfa import CFA
 from isp_sdk.filters.borders import Extended, Margins
 from isp_sdk.filters.demosaicing.block_filter import BlockFilter
 from isp_sdk.graph.operators import concatenate, convolve, to_pixels
+from isp_sdk.graph.planes import least
 from isp_sdk.graph.tensor import LARGEST_HALF, Array, Graph, Tensor, Value
 
 _LINEAR_KNEE, _ENCODED_KNEE, _TOE_SLOPE = 0.0031308, 0.04045, 12.92
@@ -15,18 +16,14 @@ _LINEAR_KNEE, _ENCODED_KNEE, _TOE_SLOPE = 0.0031308, 0.04045, 12.92
 
 def srgb_encoded(light: Tensor) -> Tensor:
     curve: Tensor = light.clip(_LINEAR_KNEE, LARGEST_HALF) ** (1 / 2.4) * 1.055 - 0.055
-    return _past_knee(light, _LINEAR_KNEE, light.clip(high=1) * _TOE_SLOPE, curve)
+    return least(curve, light * _TOE_SLOPE)
 
 
 def srgb_decoded(codes: Tensor) -> Tensor:
     curve = (codes.clip(_ENCODED_KNEE) * (1 / 1.055) + 0.055 / 1.055) ** 2.4
-    return _past_knee(codes, _ENCODED_KNEE, codes * (1 / _TOE_SLOPE), curve)
-
-
-def _past_knee(values: Tensor, knee: float, toe: Tensor, curve: Tensor) -> Tensor:
-    """The two meet there, so a steep ramp will do for a choice. Black stays exact in float16."""
-    share = values.map("HardSigmoid", alpha=100 / knee, beta=-100.0)
-    return toe * (1 - share) + curve * share
+    # The two meet at the knee, so a steep ramp will do for a choice. Black stays exact in float16.
+    share = codes.map("HardSigmoid", alpha=100 / _ENCODED_KNEE, beta=-100.0)
+    return codes * (1 / _TOE_SLOPE) * (1 - share) + curve * share
 
 
 def phases(length: int, period: int) -> Array:
@@ -36,15 +33,22 @@ def phases(length: int, period: int) -> Array:
 
 def repeated(tile: Value, like: Tensor) -> Tensor:
     """A tile of (rows, columns) over a whole mosaic. The file holds no full-size constant."""
-    (height, width), (rows, columns) = like.shape[2:], tile.shape
-    lines = tile @ phases(width, columns).T
-    return like.graph.node("MatMul", [phases(height, rows), lines], (height, width))
+    down, across = (
+        like.graph.constant(phases(*sizes), np.int8).astype(np.float32)
+        for sizes in zip(like.shape[2:], tile.shape, strict=True)
+    )
+    return spread(like.graph, down, tile, across)
 
 
 def tents(positions: Any, nodes: int) -> Any:
     """(positions, nodes): the weights of linear interpolation, held at the outermost nodes."""
     distances = positions.clip(0, nodes - 1).reshape(-1, 1) - np.arange(nodes)
     return (1 - abs(distances)).clip(0)
+
+
+def as_tensor(graph: Graph, value: Value) -> Tensor:
+    """What is computed from it then takes no room in the file."""
+    return value if isinstance(value, Tensor) else graph.constant(value)
 
 
 def spread(graph: Graph, down: Any, grid: Any, across: Any) -> Tensor:

@@ -9,7 +9,8 @@ import numpy as np
 from isp_sdk.graph.tensor import Array, Body, Graph, Tensor, Value
 
 INTEGER_PRODUCT = "IntegerProduct"
-_LARGEST_CODE = 64  # of a weight. Without VNNI, x86 sums two products in 16 bits, and saturates
+_LARGEST_INT8 = 63  # of a weight. Without VNNI, x86 sums two products in 16 bits, and saturates
+_LARGEST_STORED = 511  # 10 bits
 
 
 def dense(features: Tensor, matrix: Value, added: Value | None = None) -> Tensor:
@@ -19,12 +20,20 @@ def dense(features: Tensor, matrix: Value, added: Value | None = None) -> Tensor
 
 
 def coarse_dense(features: Tensor, matrix: Value, added: Value | None = None) -> Tensor:
-    """`dense`, for a layer that can do with 8 bits if the graph asks for that."""
-    if not features.graph.int8 or isinstance(matrix, Tensor):
+    """`dense`, for a layer whose weights a CPU's graph rounds: to 10 bits, or for int8 products."""
+    graph = features.graph
+    if not graph.for_cpu or isinstance(matrix, Tensor):
         return dense(features, matrix, added)
-    scale = np.abs(matrix).max(axis=1).clip(1e-12) / _LARGEST_CODE
+    scale = np.abs(matrix).max(axis=1).clip(1e-12)
+    scale /= _LARGEST_INT8 if graph.int8 else _LARGEST_STORED
+    codes = np.rint(matrix / scale[:, None])
+    if not graph.int8:
+        # In two steps, as the scale alone is too small for float16.
+        shares = graph.constant(codes.T, np.int16).astype(np.float32) * 2.0**-9
+        product = features @ (shares * (scale * 2**9))
+        return product if added is None else product + added
     bias = added if isinstance(added, np.ndarray) else np.zeros(len(matrix))
-    product = in_integers(features, np.rint(matrix / scale[:, None]), scale, bias)
+    product = in_integers(features, codes, scale, bias)
     return product + added if isinstance(added, Tensor) else product
 
 

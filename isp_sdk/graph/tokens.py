@@ -134,15 +134,19 @@ class Neighbours(NamedTuple):
         tokens, parts = self.tokens, 1 if used is None else 2
         if self.frames is None:
             around = tokens if self.has_margin else padded(tokens, 1, 1, 1, 1)
-            groups = around.take(sliding_window_view(np.arange(around.shape[0]), 3), 0)
             places = np.arange(3 * around.shape[1]).reshape(3, -1)
         else:
-            groups = concatenate([tokens, self.frames], 1)
+            around = concatenate([tokens, self.frames], 1)
             places = _places_in_frame().reshape(_FRAMED, _FRAMED)
         taps = sliding_window_view(places, (3, 3)).reshape(-1, 9, 1) * parts + np.arange(parts)
         taps = taps.reshape(len(taps), -1)[:, slice(None) if used is None else used]
-        count, size = groups.shape[0], tokens.shape[2] // parts
-        return groups.reshape(count, -1, size).take(taps, 1).reshape(count, len(taps), -1)
+        # As a sum, the places of all rows take no room in the file.
+        graph, count = tokens.graph, around.shape[0] - 2 * (self.frames is None)
+        starts = np.arange(count).reshape(-1, 1, 1) * around.shape[1] * parts
+        terms = [graph.constant(each, np.int32) for each in (starts, taps)]
+        every = graph.node("Add", terms, (count, *taps.shape), np.int32)
+        pieces = around.reshape(-1, tokens.shape[2] // parts)
+        return pieces.take(every, 0).reshape(count, len(taps), -1)
 
 
 def _places_in_frame() -> Array:

@@ -156,8 +156,9 @@ def _scan(steering: Tensor, rates: Array, turns: Array) -> Tensor:
     # reached[d, i, j]: direction d comes to token j no later than to token i.
     turns = np.concatenate([turns, -turns])
     reached = turns[:, None, :] <= turns[:, :, None]
-    timing = np.einsum("dij,de->djei", reached, np.diag(rates)).reshape(directions * tokens, -1)
-    elapsed = (step.reshape(-1, len(timing)) @ timing).reshape(-1, directions, tokens)
+    passed = np.einsum("dij,de->djei", reached, np.eye(directions))
+    timing = graph.constant(passed.reshape(directions * tokens, -1)) * rates.repeat(tokens)
+    elapsed = (step.reshape(-1, directions * tokens) @ timing).reshape(-1, directions, tokens)
     each = np.eye(tokens)
     to_gaps = (graph.constant(each[:, None, :]) - each[:, :, None]).reshape(tokens, -1)
     decay = (elapsed @ to_gaps).clip(high=0).map("Exp") * reached.reshape(directions, -1)

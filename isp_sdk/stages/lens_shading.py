@@ -17,7 +17,7 @@ from isp_sdk.core.geometry import Rect
 from isp_sdk.core.shading import combined_shading
 from isp_sdk.graph.network import GainGrid
 from isp_sdk.graph.operators import at_least, log
-from isp_sdk.graph.pictures import phases, spread, tents
+from isp_sdk.graph.pictures import as_tensor, phases, spread, tents
 from isp_sdk.graph.tensor import Array, Tensor, Value
 from isp_sdk.pipeline.graph_step import GraphSource, GraphStep
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
@@ -151,8 +151,9 @@ def _mosaic_gains(kind: tuple[Opcode, ...], cfa: CFA, period: int, source: Graph
     for axis, length in enumerate(source.samples.shape[2:]):
         lines = source.origin[axis : axis + 1] + (np.arange(length) + 0.5)
         places = (lines / gains.frame_shape[axis] - gains.origin[axis]) / gains.spacing[axis]
-        nodes = tents(places, gains.grid.shape[axis]).reshape(length, 1, -1)
-        weights.append((nodes * phases(length, period)[..., None]).reshape(length, -1))
+        nodes = tents(as_tensor(source.graph, places), gains.grid.shape[axis])
+        own = source.graph.constant(phases(length, period)[..., None], np.int8).astype(np.float32)
+        weights.append((nodes.reshape(length, 1, -1) * own).reshape(length, -1))
     grids = _for_the_light(source, kind, lambda chosen: _site_grids(chosen, cfa, period))
     return spread(source.graph, weights[0], grids, weights[1])
 

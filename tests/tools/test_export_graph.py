@@ -14,7 +14,11 @@ from scenes import photo
 from isp_sdk import ConfigError, Domain, Pipeline, Sensor, Stage, Step
 from isp_sdk.core.cfa import CFA
 from isp_sdk.graph import strips
+from isp_sdk.graph.onnx_file import to_model
+from isp_sdk.graph.tensor import Graph
 from isp_sdk.graph.tiling import Reach, TiledGraph, Tiling
+from isp_sdk.network.catalogue import shipped_model
+from isp_sdk.network.cuda import open_session
 from isp_sdk.pipeline.graph_step import GraphStep
 from isp_sdk.stages import Crop, Tone, WhiteBalance
 from isp_sdk.tools.export.camera import blank_frame, export_camera
@@ -187,15 +191,33 @@ def test_int8_makes_a_smaller_file_of_nearly_the_same_picture(sensor_of):
     files = [
         export_camera(stages, frame, int8=int8).model.SerializeToString() for int8 in (False, True)
     ]
-    assert len(files[1]) < 0.8 * len(files[0])
+    assert len(files[1]) < 0.95 * len(files[0])
     assert psnr(*(TiledGraph(file).develop(codes) for file in files)) > 42
+
+
+@pytest.mark.parametrize(
+    ("values", "dtype"), [((-1, 1), np.int8), (range(-7, 8), np.int8), (range(-511, 512), "i2")]
+)
+def test_a_table_of_small_integers_is_stored_in_fewer_bytes_and_read_exactly(values, dtype):
+    table, graph = np.random.default_rng(0).choice(values, (101, 199)), Graph(for_cpu=True)
+    graph.input("zero", (1,)) + graph.constant(table, dtype).astype(np.float32)
+    file = to_model(graph, "table", {}).SerializeToString()
+    (read,) = open_session(file, cuda=False).run(None, {"zero": np.zeros(1, np.float32)})
+    assert np.array_equal(read, table)
+    assert len(file) < 1000 + table.size * 4 / (30 // np.ceil(np.log2(len(values))))
+
+
+def test_the_default_graph_of_720p_is_under_3_mb(sensor_of):
+    frame = blank_frame(sensor_of(flawed(size=(1280, 720))))
+    assert export_camera(Pipeline.load("hybridevs").stages, frame).model.ByteSize() < 3e6
 
 
 def test_strips_change_no_pixel(sensor_of, monkeypatch):
     sensor = sensor_of(flawed(size=(96, 128), shot_noise=STRONG[0], read_noise=STRONG[1]))
-    settings, codes = {"demosaic.model": "bmtnet-fast"}, codes_of(size=(96, 128), noise=STRONG)
+    settings = {"demosaic.model": shipped_model("bmtnet-fast", "quad"), "sharpen.amount": 1}
+    codes = codes_of(size=(96, 128), noise=STRONG)
     whole = graph_of("photo", sensor, settings).develop(codes)
-    monkeypatch.setattr(strips, "STRIP_BYTES", 5000)
+    monkeypatch.setattr(strips, "STRIP_BYTES", 30_000)
     assert psnr(graph_of("photo", sensor, settings).develop(codes), whole) > 60
 
 
