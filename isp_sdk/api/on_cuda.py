@@ -21,7 +21,7 @@ from isp_sdk.graph.pictures import interleaved
 from isp_sdk.graph.tensor import Graph
 from isp_sdk.graph.tiling import TiledGraph, Tiling
 from isp_sdk.pipeline.chain import Chain
-from isp_sdk.pipeline.graph_builder import SMALLEST_SIDE, GraphBuilder
+from isp_sdk.pipeline.graph_builder import SMALLEST_SIDE, GraphBuilder, input_type
 from isp_sdk.pipeline.guard import guarded
 from isp_sdk.pipeline.runner import Prepared
 from isp_sdk.pipeline.step import Source, Step
@@ -92,7 +92,7 @@ def _fused(run: Sequence[Prepared]) -> Step:
         builder = _built(run, Graph(live=True), Tiling.of(first.shape, outline.reaches, TILE))
         model = builder.model(interleaved(builder.source.samples))
         opened.append(TiledGraph(model.SerializeToString(), cuda=True))
-    graph, kind = opened[0], np.uint16 if first.domain.is_raw else np.float32
+    graph, kind = opened[0], input_type(first.domain, first.metadata)
 
     def resample(mosaic: Samples, region: Rect, wanted: Rect) -> Samples:
         return graph.develop(np.asarray(mosaic, kind), nodes.defaults, wanted)

@@ -27,6 +27,13 @@ SMALLEST_SIDE = 16
 """Of a frame that a graph takes."""
 
 
+def input_type(domain: Domain, metadata: Metadata) -> type[np.generic]:
+    """Of `raw`, where it is not a driver's bytes."""
+    if not (domain.is_raw and (levels := metadata.levels)):
+        return np.float32
+    return np.uint32 if levels.table is None and levels.white.max() >= 2**16 else np.uint16
+
+
 class GraphBuilder:
     """From the input `raw`, a mosaic or a tile of it, through each stage that is added."""
 
@@ -44,7 +51,7 @@ class GraphBuilder:
             stride = layout.stride or layout.row_bytes
             codes = unpacked(graph.input("raw", (tiling.tile[0], stride), np.uint8), layout)
         else:
-            raw = graph.input("raw", tiling.tile, np.uint16 if domain.is_raw else np.float32)
+            raw = graph.input("raw", tiling.tile, input_type(domain, metadata))
             codes = raw.astype(np.float32) if domain.is_raw else raw
         origin = graph.input("origin", (2,)) if tiling.tile != tiling.frame else np.zeros(2)
         samples = codes.reshape(1, 1, *codes.shape)
