@@ -21,7 +21,7 @@ from isp_sdk.filters.demosaicing.wiener import MAX_REACH
 from isp_sdk.filters.merging.merged import Merged
 from isp_sdk.graph.linear import demosaiced_linearly
 from isp_sdk.graph.merging import with_past
-from isp_sdk.graph.network import GraphNoise, deviation_at_grey, network_graph
+from isp_sdk.graph.network import GraphNoise, network_graph
 from isp_sdk.graph.tensor import Tensor
 from isp_sdk.network.catalogue import weights_for
 from isp_sdk.network.cuda import uses_cuda
@@ -59,7 +59,8 @@ class _Values(NamedTuple):
 
     @property
     def noise_shows(self) -> bool:
-        return self.noise.deviation * self.strength > self.weights.negligible
+        deviation = float(self.weights.deviation(self.noise.shot, self.noise.read))
+        return deviation * self.strength > self.weights.negligible
 
 
 class Demosaic(Stage):
@@ -128,6 +129,7 @@ class Demosaic(Stage):
                     "Use a model that was trained for this pattern."
                 )
             weights = Weights.own(Path(name), shape)
+        weights = weights._replace(hdr_stops=source.metadata.hdr_stops)
         estimates = self.denoise and self.noise == "estimate"
         noise = estimated_noise(source) if estimates else stated_noise(self.noise, source.metadata)
         return _Values(cfa, name, weights, noise or FoundNoise(0, 0, "none"), self.denoise)
@@ -164,7 +166,7 @@ class Demosaic(Stage):
         is_told = weights.denoises and values.noise_shows
         noise = found.for_network(strength, source.metadata) if is_told else None
         if path := weights.for_noise(noise):
-            model = load_model(path, self.engine, source.device)
+            model = weights.with_level(load_model(path, self.engine, source.device))
             if noise and name == "bmtnet-large":
                 model = model.on_four_views()
             result = _network(source, cfa, model, noise)
@@ -194,13 +196,13 @@ class Demosaic(Stage):
         def demosaiced(mosaic: Tensor, path: Path | None, noise: GraphNoise | None) -> GraphStep:
             if path is None:
                 return demosaiced_linearly(mosaic, cfa, not metadata.rendered)
-            return network_graph(mosaic, cfa, path, noise)
+            return network_graph(mosaic, cfa, path, noise, weights.level)
 
         def denoised(mosaic: Tensor, noise: GraphNoise) -> GraphStep:
             if not weights.negligible:
                 return demosaiced(mosaic, weights.clean, noise)
             if source.may_branch:
-                deviation = deviation_at_grey(stated[:1], stated[1:]) * strength
+                deviation = weights.deviation(stated[:1], stated[1:]) * strength
                 return weights.branches(partial(demosaiced, mosaic), noise, deviation)
             usual = found.for_network(strength, metadata) if values.noise_shows else None
             return demosaiced(mosaic, weights.for_noise(usual), noise if usual else None)
