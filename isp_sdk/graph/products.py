@@ -29,7 +29,7 @@ def coarse_dense(features: Tensor, matrix: Value, added: Value | None = None) ->
     codes = np.rint(matrix / scale[:, None])
     if not graph.int8:
         # In two steps, as the scale alone is too small for float16.
-        shares = graph.constant(codes.T, np.int16).astype(np.float32) * 2.0**-9
+        shares = graph.constant(codes.T, np.int32).astype(np.float32) * 2.0**-9
         product = features @ (shares * (scale * 2**9))
         return product if added is None else product + added
     bias = added if isinstance(added, np.ndarray) else np.zeros(len(matrix))

@@ -196,7 +196,7 @@ def test_int8_makes_a_smaller_file_of_nearly_the_same_picture(sensor_of):
 
 
 @pytest.mark.parametrize(
-    ("values", "dtype"), [((-1, 1), np.int8), (range(-7, 8), np.int8), (range(-511, 512), "i2")]
+    ("values", "dtype"), [((-1, 1), np.int8), (range(-7, 8), np.int8), (range(-511, 512), "i4")]
 )
 def test_a_table_of_small_integers_is_stored_in_fewer_bytes_and_read_exactly(values, dtype):
     table, graph = np.random.default_rng(0).choice(values, (101, 199)), Graph(for_cpu=True)
