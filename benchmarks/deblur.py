@@ -58,6 +58,7 @@ CASES = {
     "other-scene": {"wrong": "other-scene"},
     "other-shake": {"wrong": "other-shake"},
     "sharp-frame": {"wrong": "sharp-frame"},
+    "sharp-slight": {"wrong": "sharp-frame", "motion": "slight"},
     "late": {"wrong": "late"},
     "flicker": {"flicker": 0.4},
     "flicker-still": {"flicker": 0.4, "motion": "still"},
@@ -123,7 +124,7 @@ def capture_of(photo, other, seed, kit=None, wrong=None, flicker=0, **case):
     if not (kit or wrong or flicker):
         return simulated(photo, other, seed, **case)
     random, holes = np.random.default_rng(seed), HYBRID.holes(SIDE, SIDE)
-    scene = moving_scene(photo, case.get("motion", "shake"), random)
+    scene = scene_of(photo, case.get("motion", "shake"), random, other)
     if kit:
         write_kit(folder := Path(tempfile.mkdtemp(dir=SCRATCH.name)), scene, kit, seed=seed)
         return isp_sdk.read(folder), photo

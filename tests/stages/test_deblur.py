@@ -130,6 +130,14 @@ def test_another_captures_events_leave_the_frame_as_it_is(other):
     assert "explain little of its blur" in picture.notes[-1]
 
 
+def test_a_slight_shake_is_trusted():
+    scene, holes = shot()[2], HYBRID.holes(*PHOTO.shape[:2])
+    blurred, stream = record(lambda t: scene(0.375 + t / 4), holes, np.random.default_rng(0))
+    frame = capture(picture=blurred)
+    before = psnr(develop(frame, **LINEAR), scene(0.5))
+    assert psnr(sharpened(frame, stream), scene(0.5)) > before + 1
+
+
 @pytest.mark.parametrize("delay", [-0.3, 0.2, 0.4])
 def test_another_moments_events_do_no_harm(delay):
     frame, _, scene = shot()

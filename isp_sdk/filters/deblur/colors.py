@@ -25,7 +25,7 @@ def color_changes(
     """What to add to each of the frame's `colors`. `weights` gave the `sharp` luminance."""
     blurred = layers.video.blurred
     changes = [slope * (sharp - blurred) for slope in _slopes(colors, blurred)]
-    for color in range(3) if layers.video.colors is not None else ():
+    for color in (0, 2) if layers.video.colors is not None else ():
         changes[color] += _seen_by_sites(layers, color, colors[color], changes[color])
 
     prior = 1 / np.square(_GUESS_ERROR * sharp)
@@ -64,4 +64,4 @@ def _seen_by_sites(layers: Layers, color: int, blurred: Floats, change: Floats) 
     base = np.log(np.maximum(video.at_sites(blurred) + DARK, DARK / 2))
     samples = video.samples._replace(base=base)
     sums, _ = layers.gathered(samples, np.log(guess), only=video.colors == color)
-    return np.asarray(guess * doubled(np.expm1(local_mean(halved(sums), 0.5, prior=0.2))))
+    return np.asarray(guess * doubled(np.expm1(local_mean(halved(sums), 0.75, prior=0.2))))

@@ -27,12 +27,11 @@ _SWEPT = 0.48, 0.62  # the same for `swept_shares`
 _USUAL_COVER, _LEAST_COVER = 0.85, 0.4  # of what moved, by the layers
 _FLATTERY = 0.1  # what a few strong edges add to a correlation
 _BEYOND_DOUBT = 0.88
-_DISPLACED = 0.0, 0.05  # how much better they correlate when shifted
+_DISPLACED = 0.05  # how much better another moment's events fit a few pixels away
 _FARTHEST = 10  # pixels
 _COARSEST = 6  # pixels. Wider changes are the light's, or the pixels' own drift
 _INVERTED = -0.08  # `_likeness`. Events of the wrong polarity soften the frame's edges
-_ALREADY_SHARP = 0.45, 0.6  # about `_likeness`. A blurred frame lacks most of what its events add
-_STRICTER = 0.05  # where no motion confirms it
+_BLURRED, _SHARP = 0.42, 0.5  # about `_likeness`. A blurred frame lacks most of what events add
 _PROBES, _PROBE_SIDE = 3, 256
 
 
@@ -114,26 +113,27 @@ class Evidence:
 
     def trust(self) -> float:
         """From 0, for events that would spoil the frame, to 1 for those that explain it."""
-        predicted = self._own
         if self.agreement > _BEYOND_DOUBT:
             return 1.0
         if (likeness := self._likeness()) < _INVERTED:
             return 0.0
         # The frame's side, had the frame yet to be blurred.
         if_sharp = self._banded(smooth(self.blur(self._unblurred), 1))
-        as_blurred, as_sharp = (correlation(predicted, side) for side in (self.seen, if_sharp))
-        products = cv2.matchTemplate(np.pad(self.seen, _FARTHEST // 2), predicted, cv2.TM_CCORR)
-        shifted = products.max() / (np.linalg.norm(predicted) * np.linalg.norm(self.seen) + 1e-9)
-        # Another moment's events fit better a few pixels away.
-        in_place = np.interp(shifted - as_blurred, _DISPLACED, (1, 0))
-        sharpness = likeness + as_sharp - as_blurred
-        by_motion = np.interp(self.agreement, (_CHANCE, _CONVINCING), (0, 1)) * in_place
-        if (trust := by_motion * np.interp(sharpness, _ALREADY_SHARP, (1, 0))) == 1:
-            return 1.0
-        own, aside = swept_shares(self.video)
-        by_sweep = np.interp(own, _SWEPT, (0, 1)) * np.interp(aside - own, _DISPLACED, (1, 0))
-        blurred = np.interp(sharpness + _STRICTER, _ALREADY_SHARP, (1, 0))
-        return float(max(trust, by_sweep * blurred))
+        as_blurred, as_sharp = (correlation(self._own, side) for side in (self.seen, if_sharp))
+        blurred = _ramp(likeness + as_sharp - as_blurred, _SHARP, _BLURRED)
+        if (fit := self._by_motion(as_blurred)) < 1:
+            # The sweep fits either polarity.
+            fit = max(fit, self._by_sweep() * _ramp(likeness, 0, -_INVERTED))
+        return fit * blurred
+
+    def _by_motion(self, in_place: float) -> float:
+        products = cv2.matchTemplate(np.pad(self.seen, _FARTHEST // 2), self._own, cv2.TM_CCORR)
+        aside = products.max() / (np.linalg.norm(self._own) * np.linalg.norm(self.seen) + 1e-9)
+        return _ramp(self.agreement, _CHANCE, _CONVINCING) * _ramp(aside - in_place, _DISPLACED, 0)
+
+    def _by_sweep(self) -> float:
+        in_place, aside = swept_shares(self.video)
+        return _ramp(in_place, *_SWEPT) * _ramp(aside - in_place, _DISPLACED, 0)
 
     def _banded(self, side: Floats) -> Floats:
         side = halved(side) * self._weights
@@ -145,3 +145,7 @@ class Evidence:
         added, light = video.samples.changes @ -video.towards_ends, np.log(halved(video.blurred))
         detail = video.at_sites((light - smooth(light, _COARSEST / 2)) * video.activity)
         return correlation(added, detail)
+
+
+def _ramp(value: float, none: float, full: float) -> float:
+    return float(np.clip((value - none) / (full - none), 0, 1))

@@ -30,6 +30,8 @@ def _weighted_flows(clip: Clip) -> Iterator[tuple[float, Floats]]:
     """Outwards from the wanted instant: the time since, and each cell's sums of x, y and 1."""
     search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
     search.setFinestScale(0)
+    search.setPatchStride(6)
+    search.setGradientDescentIterations(6)
     for way in (1, -1):
         nearer, velocity = clip.wanted, np.zeros((*clip.wanted.shape, 2), np.float32)
         for since, frame in list(zip(clip.times - clip.time, clip.frames, strict=True))[::way]:

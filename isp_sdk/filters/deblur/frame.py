@@ -21,7 +21,7 @@ from isp_sdk.kernels.progress import report_progress
 
 _LARGEST_CORE = 576
 _MARGIN = 32
-_MOST_THREADS = 4  # each takes about 60 MB
+_MOST_THREADS = 3  # each takes about 60 MB
 _BLEND = 8  # pixels to each side of the line between two regions
 
 

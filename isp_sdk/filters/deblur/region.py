@@ -59,11 +59,14 @@ def _sharp_luminance(
     precision = np.square(np.square(np.square(blur.covered))) / variance
     held = 0.125 + layers.still  # how firmly a pixel keeps its value where no sample lands
     for rounds in _ROUNDS:
-        sums, fits = layers.gathered(video.samples, picture, fine=True)
+        sums, fits = layers.gathered(video.samples, picture, only=video.greens, fine=True)
+        fits = np.minimum(fits, 1 - layers.steady)
+        if video.greens is not None:  # red and blue sites would leave dots along coloured edges
+            sums, fits = 2 * sums, 2 * fits
         errors, support = cv2.split(smooth(sums, 0.4))
         support, sharp = support + held, np.exp(picture)
         # A pixel that saw what no layer explains is no blur of the picture.
-        explained = video.halved(np.minimum(fits + layers.steady, 1), max(0.54 * video.pitch, 1.5))
+        explained = video.halved(fits + layers.steady, max(0.54 * video.pitch, 1.5))
         explained = doubled(np.square(np.square(explained)))
         unaided = _USABLE / (_USABLE + explained * precision * np.square(blurred))
         relative = 1 / np.square(smooth(sharp, 0.7))
@@ -80,9 +83,10 @@ def _sharp_luminance(
     # Grain that no motion could leave belongs to the pixel, and stays where it is.
     grain = (1 - blur(sharp) / blurred) * explained * blur.covered
     picture += 0.7 * (grain - smooth(grain, 1)).clip(-0.3, 0.3)
-    # Real motion is not quite what was found: the wanted instant has a last word.
-    own = video.samples.changes[:, -1] + video.samples.base - video.at_sites(picture)
-    picture += 0.3 * video.spread(own)
+    if video.greens is None:
+        # Real motion is not quite what was found: the wanted instant has a last word.
+        own = video.samples.changes[:, -1] + video.samples.base - video.at_sites(picture)
+        picture += 0.3 * video.spread(own)
     return np.exp(_without_grid(picture, video, unaided)), weights
 
 

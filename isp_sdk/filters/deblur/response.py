@@ -130,6 +130,8 @@ def _by_contrast(videos: Sequence[SiteVideo]) -> float:
     # With little motion the blocks disagree, and the usual threshold is the better guess.
     error = np.linalg.norm([1 - share, share] @ blocks[pair]) * step / rise / _USUAL_THRESHOLD
     trust = 1 / (1 + (error / _SPREAD) ** 2)
+    if videos[0].events.tick:  # the guess at a kit's lag adds contrast of its own
+        trust /= 2
     # The events' own noise passes for contrast, which puts the crossing a tenth too low.
     return float(_USUAL_THRESHOLD * (1.1 * found / _USUAL_THRESHOLD) ** trust)
 

@@ -111,6 +111,11 @@ class SiteVideo:
         return np.asarray(tile[y % tile.shape[0], x % tile.shape[1]])
 
     @cached_property
+    def greens(self) -> NDArray[np.bool_] | None:
+        """Of sites under filters, the half whose changes are most like those of luminance."""
+        return None if self.colors is None else self.colors == 1
+
+    @cached_property
     def activity(self) -> Floats:
         """A map: 1 where the scene changed, and 0 where strays can explain the events."""
         rates = self.halved(np.minimum(self._spans, 2).round(), 4)
@@ -147,6 +152,8 @@ class SiteVideo:
     @cached_property
     def enough(self) -> NDArray[np.bool_]:
         """Marks the sites that a rough picture needs: half of them, if they are dense."""
+        if self.greens is not None:
+            return self.greens
         return np.asarray(((self.y ^ self.x) & 2 > 0) | (self.pitch >= _DENSE))
 
     def spread(self, values: Floats) -> Floats:
