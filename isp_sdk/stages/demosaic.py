@@ -47,6 +47,7 @@ from isp_sdk.stages.noise import (
 from isp_sdk.stages.parameters import Engine, model_name, pattern_of
 
 _NAMES = ("bmtnet", "bmtnet-fast", "bmtnet-large", "linear")
+_DRAFT = "bmtnet-fast"  # a burst's first picture, whose errors the other frames mostly correct
 
 
 class _Values(NamedTuple):
@@ -151,7 +152,15 @@ class Demosaic(Stage):
         def demosaicer(frame: Source, noise: FoundNoise, worth: float = 1) -> Demosaicer:
             return self._demosaicer(frame, values._replace(noise=noise), worth)
 
-        step = with_burst(source, frames, partial(demosaicer, source, frames.noise))
+        def draft() -> Demosaicer:
+            fast = Weights.shipped(_DRAFT, values.cfa, source.metadata.rendered)
+            fast = fast._replace(hdr_stops=values.weights.hdr_stops)
+            quick = values._replace(name=_DRAFT, weights=fast, noise=frames.noise)
+            return self._demosaicer(source, quick)
+
+        drafts = values.name == "bmtnet" and weights_for(_DRAFT, values.cfa)
+        own = partial(demosaicer, source, frames.noise)
+        step = with_burst(source, frames, own, draft if drafts else None)
         if not frames.bracketed:
             return step
         return with_bracket(step, source, frames, lambda *frame: demosaicer(*frame).step)

@@ -48,9 +48,15 @@ class Demosaicer(NamedTuple):
 
 
 def with_burst(
-    source: Source, frames: BurstFrames, demosaicer: Callable[[float], Demosaicer]
+    source: Source,
+    frames: BurstFrames,
+    demosaicer: Callable[[float], Demosaicer],
+    draft: Callable[[], Demosaicer] | None = None,
 ) -> Step:
-    """Merges the frames that are alike. `demosaicer` is for a mosaic of so many frames' worth."""
+    """Merges the frames that are alike. `demosaicer` is for a mosaic of so many frames' worth.
+
+    A quicker `draft` may give the picture that the merge starts from.
+    """
     alone, count = demosaicer(1), len(frames.alike)
     step = replace(alone.step, applied={**alone.step.applied, "frames": 1 + count})
     for note in frames.notes:
@@ -58,47 +64,50 @@ def with_burst(
     if not count:
         return step
     merged = demosaicer(frames.worth)
-    alignment = math.lcm(BLOCK, step.alignment, merged.step.alignment)
-    first_halo = HALO if merged.takes_pixels else step.halo
+    first = None if merged.takes_pixels else (draft() if draft else alone).step
+    alignment = math.lcm(BLOCK, merged.step.alignment, first.alignment if first else 1)
+    first_halo = first.halo if first else HALO
     first_halo += -first_halo % alignment
     bounds = Rect(0, 0, *source.shape)
 
     def apply(samples: Samples, region: Rect) -> Iterator[Samples]:
         edges = zip(region.grown(-first_halo), region, bounds, strict=True)
         sound = Rect(*(own if own == outermost else inner for inner, own, outermost in edges))
-        merge = _started(samples, source, frames.noise, region, sound, alone)
+        filled = _with_holes_filled(samples, source, frames.noise, region, step)
+        merge = _started(filled, source, frames.noise, region, sound, first)
         for number, (other, motion, gain, noise) in enumerate(frames.alike):
             read = partial(other.read, repaired=False)
             merge.add_frame(read, motion, gain, noise_by_cell(noise, other.metadata, sound))
-            if number == _REFINED_AFTER - 1 < count - 1 and not merged.takes_pixels:
+            if number == _REFINED_AFTER - 1 < count - 1 and first:
                 merge.refine()
             source.progress((1 + number) / (2 + count))
         bands = merged.bands(merge, sound)
-        return _within(bands if merged.takes_pixels else merge.corrected(bands), sound, region)
+        if first:
+            bands = merge.corrected(bands, falls_back=not draft)
+        return _within(bands, sound, region)
 
     halo = first_halo + merged.step.halo + HALO * 3 // 2
     return _merging(step, apply, halo, alignment, _LARGEST_TILE)
 
 
 def _started(
-    samples: Samples,
+    filled: Samples,
     source: Source,
     noise: FoundNoise,
     region: Rect,
     sound: Rect,
-    alone: Demosaicer,
+    first: Step | None,
 ) -> Merge:
     """From the reference's own picture, which is sound only away from the region's edge."""
     down, across = sound.slices(region)
-    filled = _with_holes_filled(samples.copy(), source, noise, region, alone.step)
-    merge = _merge_of(filled[down, across], source, noise, sound)
-    if alone.takes_pixels:
+    merge = _merge_of(filled[down, across].copy(), source, noise, sound)
+    if first is None:
         shot, read = Noise.of(*noise[:2], source.metadata)[:2]
         local = pattern_of(source).shifted(region.top, region.left)
         merge.start_from([rough_picture(filled, local, shot, read)[down, across]], INTERPOLATED)
     else:
-        assert alone.step.apply
-        bands = as_bands(alone.step.apply(samples, region))
+        assert first.apply
+        bands = as_bands(first.apply(filled, region))
         merge.start_from(cropped(bands, *sound.shape, down.start, across.start))
     return merge
 

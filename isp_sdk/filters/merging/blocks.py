@@ -38,15 +38,16 @@ def _lanczos(distances: NDArray[np.float64], lobes: int) -> Floats:
     return np.asarray(weights / weights.sum(axis=1, keepdims=True), np.float32)
 
 
-def _tent(distances: NDArray[np.float64]) -> Floats:
-    return np.asarray((1 - np.abs(distances)).clip(0), np.float32)
+def _tent(distances: NDArray[np.float64], power: float = 1) -> Floats:
+    weights = (1 - np.abs(distances)).clip(0) ** power
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True), np.float32)
 
 
 SHARP = _lanczos(np.arange(-2, 4) - _FRACTIONS, 3)
 """By phase, the weights that interpolate after the third of six pixels."""
 SMOOTH = _tent(np.arange(-2, 4) - _FRACTIONS)
 """Likewise, from the middle two alone."""
-SPREAD = _tent(np.arange(-1, 1) + _FRACTIONS)
+SPREAD = _tent(np.arange(-1, 1) + _FRACTIONS, 1.25)
 """By phase, how much the samples before and after a pixel count for it."""
 
 

@@ -20,7 +20,7 @@ MISFIT = 5.0
 
 _SMALLEST_VARIANCE = 1e-12
 # The residuals' variance over that of a true match, as a frame's weight goes from full to none.
-_SINGLE_SAMPLES = 1.3, 2.2
+_SINGLE_SAMPLES = 1.5, 2.6
 _LOCAL_MEANS = 4.0, 9.0
 
 

@@ -30,10 +30,10 @@ _BLUR_OF_MOVING = 0.025  # of the detail's variance: what a stream's past loses 
 _FOOT = 0.003  # of the level
 _HOLES = 0.02  # what the estimate in an event site counts for, beside a sample
 _SLACK = 2.5  # so much more error is allowed where a block moves with the whole picture
-_SHARED_NOISE = 0.25  # spreading shares a sample's noise among neighbours, where it smooths less
+_SHARED_NOISE = 0.15  # spreading shares a sample's noise among neighbours, where it smooths less
 _BASE_NOISE = 0.3  # of the reference's variance: what is left in its picture
 _OUTLIER = 20.0  # times the variance that a sample's residual should have
-_HOLD_BRIGHTNESS = 0.5  # the base's weight against the samples, over that of its error
+_HOLD_BRIGHTNESS = 0.38  # the base's weight against the samples, over that of its error
 _LEAST_ERROR = 0.05  # of the noise that is left in the samples' mean
 _HOLD_UNMEASURED = 0.03  # samples' worth that the picture has in a stream's past
 _NOISE_IN_DETAIL = 0.5  # the share of the past's noise that passes for detail
@@ -50,9 +50,11 @@ class Accuracy(NamedTuple):
     """Its error in local means."""
     hold: float
     """As `_HOLD_BRIGHTNESS`, for its colours."""
+    yielding: float
+    """How much that hold gives way as its error outgrows the noise: detail misleads its colours."""
 
 
-LEARNED, INTERPOLATED = Accuracy(0.4, 0.07, 0.3), Accuracy(1.5, 0.15, 0.05)
+LEARNED, INTERPOLATED = Accuracy(0.4, 0.07, 0.5, 0.6), Accuracy(1.5, 0.15, 0.05, 0)
 
 
 class Merge:
@@ -68,7 +70,7 @@ class Merge:
         self._cfa, self._noise, self._shares = cfa, noise, cells.color_shares(cfa)
         self._region, self._bounds, self._accuracy = region, bounds, LEARNED
         self._local, self._whole = cfa.shifted(region.top, region.left), region.aligned(BLOCK)
-        self._evidence, self._has_picture = Evidence.none(*self._whole.shape), False
+        self._evidence = Evidence.none(*self._whole.shape)
         self._mosaic = self._extended(mosaic, region, self._whole)
         self._residuals = blocks.room_for_residuals(*self._whole.reduced(BLOCK).shape)
 
@@ -160,10 +162,14 @@ class Merge:
         self._correct()
         return Merged(self._evidence.pixels(0, *self._region.shape), frames)
 
-    def corrected(self, bands: Iterable[Floats], corrects: bool = True) -> Iterator[Floats]:
-        """A picture of the merged mosaic, with what the samples tell of its other two colours."""
-        # Where nothing agreed, the picture that the merge started from stands.
-        self._rebase(bands, (self._frames - 1).clip(0, 1) if self._has_picture else None)
+    def corrected(
+        self, bands: Iterable[Floats], *, corrects: bool = True, falls_back: bool = False
+    ) -> Iterator[Floats]:
+        """A picture of the merged mosaic, with what the samples tell of its other two colours.
+
+        If it `falls_back`, the picture that the merge started from stands where nothing agreed.
+        """
+        self._rebase(bands, (self._frames - 1).clip(0, 1) if falls_back else None)
         if corrects:
             self._correct()
         (height, width), step = self._region.shape, band_height(self._region.shape[1])
@@ -187,7 +193,6 @@ class Merge:
         for band in bands:
             self._evidence.rebase(band, top, shares)
             top += len(band)
-        self._has_picture = top > 0
         self._evidence.repeat_edges(*self._region.shape)
 
     def _extended(self, mosaic: Floats, present: Rect, needed: Rect) -> Floats:
@@ -247,5 +252,7 @@ class Merge:
         feet = _FOOT * smoothed(self._levels.mean(axis=0)) + np.sqrt(self._variance[1])
         others = (self._frames - 1).clip(1e-6, 1)
         squares, weights = map(smoothed, self._evidence.brightness_errors(feet) / CELL**2)
-        hold = weights / (np.maximum(squares - noise, _LEAST_ERROR * noise) * others**2)
-        self._evidence.correct(feet, _HOLD_BRIGHTNESS * hold, self._accuracy.hold * hold)
+        error = np.maximum(squares - noise, _LEAST_ERROR * noise)
+        hold = weights / (error * others**2)
+        of_colors = self._accuracy.hold / (1 + self._accuracy.yielding * error / noise)
+        self._evidence.correct(feet, _HOLD_BRIGHTNESS * hold, of_colors * hold)
