@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from isp_sdk.core.cfa import repeat_tile
-from isp_sdk.core.companding import Companding
+from isp_sdk.core.companding import DEEPEST, Companding
 from isp_sdk.core.errors import InputError
 from isp_sdk.core.fixed_pattern import FixedPattern
 from isp_sdk.core.geometry import Rect
@@ -61,7 +61,7 @@ class Levels:
     @property
     def hdr_stops(self) -> float:
         """Those beyond an ordinary sensor's, for linear values of over 16 bits, or 15 companded."""
-        bits = round(float(np.log2(self.span.min())))
+        bits = min(round(float(np.log2(self.span.min()))), DEEPEST)
         return float(bits - _ORDINARY_BITS if bits > (15 if self.companding else 16) else 0)
 
     def with_companding(self, curve: Companding, keep_black: bool, keep_white: bool) -> Levels:

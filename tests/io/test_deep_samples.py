@@ -108,18 +108,20 @@ def test_knees_that_the_frame_contradicts_are_named(saved):
         Sensor.load(saved("sensor.yaml", PROFILE.replace("12", "10")))
 
 
-@pytest.mark.parametrize(("bits", "shift"), [(20, 0), (24, 0), (24, 8)])
+@pytest.mark.parametrize(("bits", "shift"), [(20, 0), (20, 12), (24, 0), (24, 8)])
 @pytest.mark.parametrize(
     ("kind", "name", "other"), [("<u4", "u32", "u32be"), (">u4", "u32be", "u32")]
 )
 def test_32_bit_words(saved, bits, shift, kind, name, other):
     codes = (exposed(SCENE, BAYER, bits=bits, noise=None).samples << shift).astype(kind)
     data, layout = codes.tobytes(), Layout(size=SIZE, format=name, bits=bits)
+    align = "high" if shift else "low"
     profile = f"size: 96x64\nformat: {name}\nbits: {bits}\ncfa: rggb\nblack: 256\n"
     for frame in (
         read(saved("a.raw", data), cfa="rggb", black=256, layout=layout),
         Frame.from_array(data, "rggb", 256, layout=layout),
         Frame.from_array(codes, "rggb", 256, layout=Layout(bits=bits)),
+        Frame.from_array(codes, "rggb", 256, layout=Layout(bits=bits, align=align)),
         Sensor.load(saved("sensor.yaml", profile)).frame(data),
     ):
         assert_is_the_scene(frame, bits - 12)

@@ -54,7 +54,8 @@ def wrap_buffer(samples: Any, layout: Layout, pattern: Pattern | None) -> Wrappe
     check_room(bits, room)
     align = alignment_of(layout) if stored_as else layout.align
     shift, bit_notes = check_bits(sampled_rows(codes), bits, room, align, stored_as)
-    if layout.align == "high":  # the codes stay an array that the caller can index
+    # The codes stay an array that the caller can index, unless they would pass for deeper ones.
+    if layout.align == "high" and room <= 16:
         return Wrapped(codes, 2**bits - 1, 2**shift, notes + bit_notes)
     return Wrapped(shifted_down(codes, shift), 2**bits - 1, 1, notes + bit_notes)
 
