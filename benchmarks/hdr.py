@@ -135,10 +135,13 @@ class Bench:
             isp_sdk.Frame.raw(np.tile(f.samples, (10, 3))[:3000, :4000].copy(), f.metadata)
             for f in frames
         ]
-        pipeline = isp_sdk.Pipeline.load("quad_bayer", self.settings)
-        times = [[seconds(partial(pipeline.run, f, threads=1)) for f in frames] for _ in range(3)]
-        plain, merged = np.min(times, axis=0)
-        return f"quad exposures against one: {ratios(merged, plain)}"
+        lines = ["quad exposures against one"]
+        for name in ("quad_bayer", "photo"):
+            run = partial(isp_sdk.Pipeline.load(name, self.settings).run, threads=1)
+            times = [[seconds(partial(run, frame)) for frame in frames] for _ in range(2)]
+            plain, merged = np.min(times, axis=0)
+            lines.append(f"{name}.yaml: {ratios(merged, plain)}")
+        return "\n  ".join(lines)
 
 
 def main() -> None:

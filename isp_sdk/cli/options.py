@@ -116,7 +116,7 @@ _CAPTURE_OPTIONS = (
     click.option("--size", type=parse_size, metavar="WxH", help="A headerless dump's size."),
     click.option(
         "--format",
-        help="Its samples: u8, u16, u16be, u32, raw10, raw12, raw14, pisp_comp1, "
+        help="Its samples: u8, u16, u16be, u32, u32be, raw10, raw12, raw14, pisp_comp1, "
         "or a V4L2, libcamera, Android or GenICam name such as RG10 or BayerRG12p.",
     ),
     click.option("--bits", type=int, help="The bits that a sample uses."),
