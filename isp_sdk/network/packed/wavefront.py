@@ -3,7 +3,7 @@
 Only the rows in flight are kept, in rings, so they stay in cache and height costs no memory.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -56,10 +56,24 @@ class Operation(NamedTuple):
     """For one that takes whole bands of windows."""
 
 
+_compiled: dict[Hashable, Callable[..., None]] = {}
+
+
 def bound(kernel: Any, *arguments: Any) -> Callable[[int, int], None]:
     """A kernel with all but its start and stop. Numba would work out their types at every call."""
-    kinds = (*map(numba.typeof, arguments), numba.intp, numba.intp)
-    return partial(kernel.compile(kinds), *arguments)
+    key = kernel, _outline(arguments)
+    if key not in _compiled:
+        _compiled[key] = kernel.compile((*map(numba.typeof, arguments), numba.intp, numba.intp))
+    return partial(_compiled[key], *arguments)
+
+
+def _outline(value: Any) -> Hashable:
+    """All that numba's type for it rests on. Asking numba would cost each tile milliseconds."""
+    if isinstance(value, tuple):
+        return type(value), *map(_outline, value)
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.ndim, value.flags.num
+    return type(value)
 
 
 def advance(operations: Sequence[Operation], height: int, step: int) -> Iterator[int]:
