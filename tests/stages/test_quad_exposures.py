@@ -256,7 +256,7 @@ def test_stuck_pixels_are_found_as_the_reference_finds_them():
     np.testing.assert_array_equal(repaired != mosaic, expected)
 
 
-@pytest.mark.parametrize(("level", "code"), [(0.004, 1023), (0.1, 0)])
+@pytest.mark.parametrize(("level", "code"), [(0.004, 1023), (0.004, 0), (0.1, 0)])
 def test_a_stuck_pixel_of_any_exposure_leaves_no_blob(level, code):
     frame = exposed(np.full((64, 96, 3), level), QUAD, THREE, noise=None)
     clean = BlackLevel()(frame).samples

@@ -57,8 +57,9 @@ def _mark(mosaic: Floats, gains: Floats, margins: Floats, stuck: NDArray[np.bool
                 least = simd.minimum(least, seen)
                 most = simd.maximum(most, simd.if_at_least(other, CLIPPED, _UNKNOWN, seen))
             own, site = simd.load(mosaic, (y, x)), (y % BLOCK, x % BLOCK)
-            light = simd.maximum(own, 0.0) * simd.load(gains, site)
-            darker = simd.if_at_least(own, CLIPPED, 0.0, least - light * STUCK_RATIO)
+            light = own * simd.load(gains, site)
+            raised = simd.maximum(light * STUCK_RATIO, light)  # a dead pixel may lie under black
+            darker = simd.if_at_least(own, CLIPPED, 0.0, least - raised)
             excess = simd.maximum(light - most * STUCK_RATIO, darker)
             lanes = simd.at_least_bits(excess - simd.load(margins, site), 0.0)
             if lanes:

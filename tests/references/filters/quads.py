@@ -57,7 +57,7 @@ def stuck_sites(mosaic, exposures, margin):
     cross = (rows * columns == 0) & np.isin(rows + columns, (1, 4))
     least = sliding_window_view(light, (9, 9))[..., cross].min(axis=-1)
     most = sliding_window_view(np.where(clipped, np.inf, light), (9, 9))[..., cross].max(axis=-1)
-    own, margins = light[4:-4, 4:-4].clip(0), margin / exposures[4:-4, 4:-4]
+    own, margins = light[4:-4, 4:-4], margin / exposures[4:-4, 4:-4]
     is_hot = own - STUCK_RATIO * most.clip(0) >= margins
-    is_dead = ~clipped[4:-4, 4:-4] & (least - STUCK_RATIO * own >= margins)
+    is_dead = ~clipped[4:-4, 4:-4] & (least - np.maximum(STUCK_RATIO * own, own) >= margins)
     return np.pad(is_hot | is_dead, 4)
