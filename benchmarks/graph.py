@@ -6,7 +6,8 @@ python benchmarks/graph.py int8 PHOTOS                  what --int8 costs in PSN
 python benchmarks/graph.py temporal PHOTOS              what --temporal gains, beside a stream
 python benchmarks/graph.py tiles camera.onnx            CPU time and peak memory for one frame
 
-Captures are simulated HybridEVS ones. --set KEY=VALUE goes to every pipeline of this checkout.
+Captures are simulated HybridEVS ones. --set KEY=VALUE goes to every pipeline of this checkout,
+and `speed` then times hybridevs.yaml alone.
 """
 
 import argparse
@@ -74,19 +75,17 @@ class Bench:
             export = "export", "-p", "hybridevs", "--sensor", self.profile
             theirs = self.profile.with_name("theirs.onnx")
             subprocess.run([self.options.against, *export, "-o", theirs], check=True)
-            runs["the other"] = (
-                TiledGraph(theirs.read_bytes()).develop,
-                codes,
-                theirs.stat().st_size,
-            )
-        for form in ({}, {"int8": True}, {"accelerator": True}):
-            model = self.model(self.pipeline("hybridevs"), sensor, **form)
-            runs[f"hybridevs {form}"] = plain(model).develop, codes, model.ByteSize()
+            file = theirs.read_bytes()
+            runs["the other"] = TiledGraph(file).develop, codes, len(file)
+        for int8 in (False, True):
+            model = self.model(self.pipeline("hybridevs"), sensor, int8=int8)
+            runs[f"hybridevs, {int8=}"] = plain(model).develop, codes, model.ByteSize()
         sensor = self.sensor(shape, noise, packed=True)
-        for name, temporal in (("photo", False), ("photo", True), ("preview", False)):
+        cameras = ("photo", False), ("photo", True), ("preview", False)
+        for name, temporal in () if self.settings else cameras:
             model = self.model(self.pipeline(name), sensor, "nv12", temporal)
             runs[f"{name} to NV12, {temporal=}"] = App(model), as_raw10(codes), model.ByteSize()
-        seconds = np.array([[cpu_time(*run[:2]) for run in runs.values()] for _ in range(7)])[2:]
+        seconds = np.array([[cpu_time(*run[:2]) for run in runs.values()] for _ in range(6)])[2:]
         ratios = np.median(seconds / seconds[:, :1], axis=0)
         for (name, run), own, ratio in zip(runs.items(), seconds.T, ratios, strict=True):
             print(
@@ -97,13 +96,10 @@ class Bench:
         """The worst photo's, on its middle 256×256."""
         photos, shape = [middle(photo)[32:288, 64:320] for photo in self.photos()], (256, 256)
         first, finished = self.pipeline("hybridevs"), self.pipeline("photo")
-        model = self.model(first, self.sensor(shape))
+        graph = plain(self.model(first, self.sensor(shape)))
         camera = self.model(finished, self.sensor(shape, packed=True), "nv12")
-        graphs, apps = (
-            (plain(model), plain(in_float16(model))),
-            (App(camera), App(in_float16(camera))),
-        )
-        print("gain: hybridevs.yaml, in float16; photo.yaml's luma from RAW10, in float16")
+        apps = App(camera), App(in_float16(camera))
+        print("gain: hybridevs.yaml; photo.yaml's luma from RAW10; that in float16")
         for gain, noise in NOISES.items():
             scores, sensors = [], [self.sensor(shape, noise, packed) for packed in (False, True)]
             for photo in photos:
@@ -111,7 +107,7 @@ class Bench:
                 pixels = first.run(sensors[0].frame(codes), threads=1).to_uint8()
                 luma = yuv420(finished.run(sensors[1].frame(raw), threads=1).to_uint8())[0]
                 scores.append(
-                    [cv2.PSNR(graph.develop(codes, {"noise": noise}), pixels) for graph in graphs]
+                    [cv2.PSNR(graph.develop(codes, {"noise": noise}), pixels)]
                     + [cv2.PSNR(app(raw, noise=noise)["pixels"][:256], luma) for app in apps]
                 )
             print(f"{gain}: worst", np.min(scores, 0).round(1), "mean", np.mean(scores, 0).round(1))
@@ -130,31 +126,25 @@ class Bench:
             print(f"{gain}: loses {losses.mean():.3f} dB, and {losses.max():.3f} at most")
 
     def temporal(self):
-        """The twelfth handheld frame against that frame alone, at high gain."""
-        photos, pipeline, noise = (
-            list(map(middle, self.photos())),
-            self.colorimetric(),
-            NOISES["high"],
-        )
-        sensor, gains = self.sensor(photos[0].shape, noise, packed=True), []
-        model = self.model(pipeline, sensor, "rgb", temporal=True)
-        for seed, photo in enumerate(photos):
-            views = list(handheld([photo] * 12, seed))[::-1]
-            dumps = [as_raw10(codes_of(view, noise, number)) for number, view in enumerate(views)]
-            app, stream = App(model), pipeline.stream(sensor.frame(dumps[0]), threads=1)
-            streamed = np.empty(stream.shape, np.uint8)
-            for raw in dumps:
-                stream.process(sensor.frame(raw), streamed)
-                pixels = app(raw)["pixels"]
-            alone = pipeline.run(sensor.frame(raw), threads=1).to_uint8()
-            scores = [cv2.PSNR(each[INNER], photo[INNER]) for each in (pixels, streamed, alone)]
-            gains.append(np.subtract(scores[:2], scores[2]))
-        print(
-            "the graph, a stream: mean",
-            np.mean(gains, 0).round(2),
-            "least",
-            np.min(gains, 0).round(2),
-        )
+        """The twelfth handheld frame against that frame alone."""
+        photos, pipeline = list(map(middle, self.photos())), self.colorimetric()
+        print("gain: the graph's and a stream's, in dB")
+        for gain in ("low", "high"):
+            sensor = self.sensor(photos[0].shape, NOISES[gain], packed=True)
+            app, gains = App(self.model(pipeline, sensor, "rgb", temporal=True)), []
+            for seed, photo in enumerate(photos):
+                views = enumerate(reversed(list(handheld([photo] * 12, seed))))
+                dumps = [as_raw10(codes_of(view, NOISES[gain], number)) for number, view in views]
+                stream = pipeline.stream(sensor.frame(dumps[0]), threads=1)
+                streamed = np.empty(stream.shape, np.uint8)
+                app.inputs["merge"] = np.zeros_like(app.inputs["merge"])
+                for raw in dumps:
+                    stream.process(sensor.frame(raw), streamed)
+                    pixels = app(raw)["pixels"]
+                alone = pipeline.run(sensor.frame(raw), threads=1).to_uint8()
+                scores = [cv2.PSNR(each[INNER], photo[INNER]) for each in (pixels, streamed, alone)]
+                gains.append(np.subtract(scores[:2], scores[2]))
+            print(f"{gain}: mean", np.mean(gains, 0).round(2), "least", np.min(gains, 0).round(2))
 
     def colorimetric(self):
         return self.pipeline("hybridevs", **{"tone.curve": "none"})

@@ -21,10 +21,12 @@ import camera_loop
 import camera_loop_cpp
 
 LOOP = ROOT / "build/hosts/loop"
-SENSOR = "--sensor", ROOT / "examples/camera_loop.yaml"
-PHOTO = "--pipeline", "photo", *SENSOR, "--set", "demosaic.model=bmtnet-fast"
+PROFILE = ROOT / "examples/camera_loop.yaml"
+SENSOR = "--sensor", PROFILE
+PHOTO = "--pipeline", "photo", "--sensor", "window.yaml", "--set", "demosaic.model=bmtnet-fast"
+PREVIEW = "--pipeline", "preview", "--sensor", "window.yaml"
 MOVED = "--set", "white_balance.gains=2,1,1.8", "--set", "tone.exposure=0.75"
-FRAMES = 3
+FRAMES, ROWS = 3, 96
 
 
 def planes_of(path):
@@ -35,16 +37,20 @@ def planes_of(path):
     return frames[:, len("FRAME\n") :].reshape(len(frames), -1, width)
 
 
-def expected_video(isp, temporal):
+def expected_video(isp, *options):
+    """Of a small window of the sensor."""
     camera_loop.record("clip.raw", FRAMES)
-    setting = f"demosaic.temporal={temporal}"
-    isp("video", "clip.raw", *PHOTO, *MOVED, "--set", setting, "-o", "expected.y4m")
+    frames = np.fromfile("clip.raw", np.uint8).reshape(FRAMES, camera_loop.HEIGHT, -1)
+    frames[:, 240 : 240 + ROWS, 400:592].tofile("clip.raw")
+    profile = PROFILE.read_text().replace("600x400", f"144x{ROWS}").replace("768", "192")
+    Path("window.yaml").write_text(profile)
+    isp("video", "clip.raw", *options, *MOVED, "-o", "expected.y4m")
     return planes_of("expected.y4m")
 
 
-def assert_agrees(label, planes, expected, decibels=42):
+def assert_agrees(label, planes, expected):
     print(f"{label}: {(found := cv2.PSNR(planes.ravel(), expected.ravel())):.1f} dB")
-    assert found > decibels
+    assert found > 42
 
 
 def loop(*arguments, **options):
@@ -53,12 +59,12 @@ def loop(*arguments, **options):
 
 @pytest.mark.parametrize("temporal", [False, True])
 def test_the_cpp_program_gives_the_video(isp, temporal):
-    expected = expected_video(isp, temporal)
+    expected = expected_video(isp, *PHOTO, "--set", f"demosaic.temporal={temporal}")
     isp("export", *PHOTO, "--camera", "nv12", *["--temporal"] * temporal, "-o", "camera.onnx")
     loop("clip.raw", "cpp.y4m", "gains=2,1,1.8", "exposure=0.75", check=True)
     planes = planes_of("cpp.y4m")
-    assert_agrees("luma", planes[:, :400], expected[:, :400], 40 if temporal else 42)
-    assert_agrees("chroma", planes[:, 400:], expected[:, 400:])
+    assert_agrees("luma", planes[:, :ROWS], expected[:, :ROWS])
+    assert_agrees("chroma", planes[:, ROWS:], expected[:, ROWS:])
 
 
 def test_the_cpp_program_names_each_mistake(isp):
@@ -98,14 +104,18 @@ def test_the_cpp_loop_settles_within_12_frames_of_each_change(isp):
 
 
 @pytest.mark.parametrize(
-    ("provider", "options"),
-    [("wasm", "--camera nv12 --temporal"), ("webgpu", "--camera rgb --accelerator")],
+    ("provider", "pipeline", "options"),
+    [
+        ("wasm", PHOTO, "--camera nv12 --temporal"),
+        ("webgpu", PREVIEW, "--camera rgb --accelerator"),  # in software, a network takes minutes
+    ],
+    ids=["wasm", "webgpu"],
 )
-def test_the_web_page_plays_the_video(isp, provider, options):
+def test_the_web_page_plays_the_video(isp, provider, pipeline, options):
     chromium = shutil.which(os.environ.get("CHROMIUM", "chromium"))
     assert chromium, "Install Chromium, or name it in CHROMIUM."
-    expected = expected_video(isp, "--temporal" in options)
-    isp("export", *PHOTO, *options.split(), "-o", "camera.onnx")
+    expected = expected_video(isp, *pipeline)
+    isp("export", *pipeline, *options.split(), "-o", "camera.onnx")
     handler = partial(SimpleHTTPRequestHandler, directory=ROOT / "examples/web")
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -114,4 +124,4 @@ def test_the_web_page_plays_the_video(isp, provider, options):
         subprocess.run(["node", ROOT / "examples/web/drive.js", *page, *files], check=True)
         server.shutdown()
     luma, _, _ = yuv420(cv2.imread("web.png")[..., ::-1])
-    assert_agrees(provider, luma, expected[-1, :400], 40)
+    assert_agrees(provider, luma, expected[-1, : len(luma)])
