@@ -90,7 +90,8 @@ def longest_exposure(cfa: CFA, exposures: QuadExposures | None) -> CFA:
 
 
 def _lines_from_red(cfa: CFA) -> NDArray[np.intp]:
-    return np.indices((4, 4)) + np.reshape(cfa.phase_in(FAMILIES["quad"]) or (0, 0), (2, 1, 1))
+    phase = cfa.phase_in(FAMILIES["quad"]) or (0, 0)
+    return np.asarray(np.indices((4, 4)) + np.reshape(phase, (2, 1, 1)))
 
 
 def parse_quad_exposures(given: Any) -> QuadExposures | None:

@@ -57,7 +57,7 @@ class Binning(Stage):
         cfa, block = values = self._values(source)
         if self.method == "sharp":
             noise = np.multiply(metadata.average_noise or (0, 0), sum(metadata.gains) / 3)
-            foot, variance = _foot_and_variance(*noise, metadata)
+            foot, variance = _foot_and_variance(noise[0], noise[1], metadata)
             power = round(math.log(np.clip(variance, *4.0 ** _VARIANCE_POWERS[[0, -1]]), 4))
             bank, tile = sharp_filter(cfa, block, not metadata.rendered, 4.0**power), 2048
         else:

@@ -171,7 +171,8 @@ def _expanded(codes: Tensor, curve: Companding, unit: float) -> Tensor:
         ((codes - low) * (1 / (high - low))).clip(0, 1) * (end - start)
         for (low, start), (high, end) in pairwise(knees)
     )
-    return sum(others, first + curve.linear[0] * unit)
+    linear: Tensor = sum(others, first + curve.linear[0] * unit)
+    return linear
 
 
 def _pattern_in(source: GraphSource, pattern: FixedPattern) -> Value:

@@ -36,12 +36,12 @@ SMALL_PIXEL = (1 / 6000, 2 / 6000)
 def uneven_light(width: int, stops: float) -> Floats:
     """(width, 1): 1 in the left third, and so many stops darker in the right third."""
     fall = np.interp(np.arange(width) + 0.5, [width / 3, 2 * width / 3], [0, stops])
-    return np.exp2(-fall, dtype=np.float32)[:, None]
+    return np.asarray(np.exp2(-fall), np.float32)[:, None]
 
 
 def lit(photo: NDArray[np.uint8], stops: float) -> Floats:
     """The photo as linear sRGB, under `uneven_light`."""
-    return srgb_decode(unit_range(photo)) * uneven_light(photo.shape[1], stops)
+    return np.asarray(srgb_decode(unit_range(photo)) * uneven_light(photo.shape[1], stops))
 
 
 def exposed(
@@ -86,7 +86,7 @@ def exposed(
         layers=own_events(cfa).adding("file", Layer(quad_exposures=quads)),
         levels=levels,
         quad_exposures=quads,
-        calibrations=(Calibration(D65_ILLUMINANT, xyz_to_camera),),
+        calibrations=(Calibration(D65_ILLUMINANT, np.asarray(xyz_to_camera, np.float64)),),
         neutral=tuple(to_camera.sum(axis=1).tolist()),
         noise=noise,
     )
@@ -105,7 +105,7 @@ def bracket(
         view = scene
         if frames:
             motion = cv2.getRotationMatrix2D((width / 2, height / 2), random.normal(0, 0.15), 1)
-            motion[:, 2] += random.normal(0, 3, 2)
+            motion[:, 2] = np.add(motion[:, 2], random.normal(0, 3, 2))
             moved = cv2.warpAffine(
                 scene, motion, (width, height), None, cv2.INTER_LANCZOS4, cv2.BORDER_REFLECT
             )

@@ -77,7 +77,7 @@ def top_of_samples(codes: Codes, bits: int, container: int) -> int | None:
 def looks_byte_swapped(rows: Codes, top: int = 16, swapped_top: int = 16) -> bool:
     """Noise in the low byte then spans the whole range, which ends at bit `top`."""
     swapped = roughness(rows.byteswap()) / 2**swapped_top
-    return _FAR_SMOOTHER * swapped < roughness(rows) / 2**top > _ROUGH
+    return bool(_FAR_SMOOTHER * swapped < roughness(rows) / 2**top > _ROUGH)
 
 
 def check_packing(data: Any, layout: Layout) -> None:

@@ -56,15 +56,9 @@ def merge_quads(mosaic: Floats, plan: Plan, scales: Scales) -> None:
         unit = scales.ghost_unit(root, number)
         groups = len(prediction.targets)
         give_way(prediction, moved((by_quad / unit)[None], energy / unit**2, groups, _blurred))
+    shot, read = (term * gains for term in scales.noise)
     for prediction in plan.cleaning:
-        _weigh_noise(
-            roots,
-            prediction,
-            foot,
-            *(term * gains for term in scales.noise),
-            predicted,
-            measures[0],
-        )
+        _weigh_noise(roots, prediction, foot, shot, read, predicted, measures[0])
         give_way(prediction, mere_noise(measures[0, :, :columns], _blurred))
     _join(roots, 1 / scales.whites, foot, mosaic)
 

@@ -71,7 +71,7 @@ def _stored_form(frame: Frame) -> tuple[NDArray[Any], Metadata, Levels]:
     """
     metadata, levels = frame.metadata, frame.metadata.levels
     if levels and levels.companding:
-        if levels.row_deltas is levels.column_deltas is levels.fixed_pattern is None:
+        if levels.row_deltas is levels.column_deltas is None and not levels.fixed_pattern:
             return np.asarray(frame.samples, np.uint16), metadata, _in_16_bits(levels)
         metadata = replace(metadata, hdr_stops=max(metadata.hdr_stops, levels.hdr_stops))
     if (

@@ -87,7 +87,7 @@ class Ratios(NamedTuple):
 
     def overall(self) -> Values:
         """Each place's mean. It is NaN where no quad measures the place."""
-        known = np.isfinite(self.means).all(axis=0)
+        known = np.asarray(np.isfinite(self.means).all(axis=0))
         whole = known.all(axis=1) if known.all(axis=1).any() else np.ones(4, np.bool_)
         return np.asarray(self.means[:, whole].mean(axis=(0, 1)))
 
@@ -100,7 +100,7 @@ class Ratios(NamedTuple):
         ]
         # Clipping hides a ratio, but not which pixel is the brighter.
         reversed_ = any(
-            stated[longer] > stated[other] and means[other] > CONTRADICTED * max(means[longer], LIT)
+            stated[longer] > stated[other] and means[other] > CONTRADICTED * means.clip(LIT)[longer]
             for longer, other in np.ndindex(4, 4)
         )
         return reversed_ or bool(max(errors, default=0) > np.log(CONTRADICTED))
