@@ -22,12 +22,13 @@ from isp_sdk.filters.deblur.sites import SiteEvents
 from isp_sdk.filters.deblur.sweep import swept_shares
 from isp_sdk.filters.deblur.video import SiteVideo
 
-_CHANCE, _CONVINCING = 0.57, 0.72  # correlations of the two sides
+_CHANCE, _CONVINCING = 0.58, 0.78  # correlations of the two sides
 _SWEPT = 0.48, 0.62  # the same for `swept_shares`
 _USUAL_COVER, _LEAST_COVER = 0.85, 0.4  # of what moved, by the layers
 _FLATTERY = 0.1  # what a few strong edges add to a correlation
 _BEYOND_DOUBT = 0.88
 _DISPLACED = 0.05  # how much better another moment's events fit a few pixels away
+_BEYOND_LATENCY = 0.17, 0.1  # the same, from more than slow pixels cause to what they may
 _FARTHEST = 10  # pixels
 _COARSEST = 6  # pixels. Wider changes are the light's, or the pixels' own drift
 _INVERTED = -0.08  # `_likeness`. Events of the wrong polarity soften the frame's edges
@@ -121,19 +122,16 @@ class Evidence:
         if_sharp = self._banded(smooth(self.blur(self._unblurred), 1))
         as_blurred, as_sharp = (correlation(self._own, side) for side in (self.seen, if_sharp))
         blurred = _ramp(likeness + as_sharp - as_blurred, _SHARP, _BLURRED)
-        if (fit := self._by_motion(as_blurred)) < 1:
-            # The sweep fits either polarity.
-            fit = max(fit, self._by_sweep() * _ramp(likeness, 0, -_INVERTED))
-        return fit * blurred
+        in_place, aside = swept_shares(self.video)
+        by_sweep = _ramp(in_place, *_SWEPT) * _ramp(aside - in_place, _DISPLACED, 0)
+        by_sweep *= _ramp(likeness, 0, -_INVERTED)  # the sweep fits either polarity
+        by_motion = self._by_motion(as_blurred) * _ramp(aside - in_place, *_BEYOND_LATENCY)
+        return max(by_motion, by_sweep) * blurred
 
     def _by_motion(self, in_place: float) -> float:
         products = cv2.matchTemplate(np.pad(self.seen, _FARTHEST // 2), self._own, cv2.TM_CCORR)
         aside = products.max() / (np.linalg.norm(self._own) * np.linalg.norm(self.seen) + 1e-9)
         return _ramp(self.agreement, _CHANCE, _CONVINCING) * _ramp(aside - in_place, _DISPLACED, 0)
-
-    def _by_sweep(self) -> float:
-        in_place, aside = swept_shares(self.video)
-        return _ramp(in_place, *_SWEPT) * _ramp(aside - in_place, _DISPLACED, 0)
 
     def _banded(self, side: Floats) -> Floats:
         side = halved(side) * self._weights
