@@ -42,7 +42,7 @@ def _between(value: Vector, low: float, high: float) -> Vector:
 
 @helper
 def _level(
-    events: Floats, first: int, end: int, times: Vector, imbalance: Any, blind: Any
+    events: Floats, first: Any, end: Any, times: Vector, imbalance: Any, blind: Any
 ) -> Vector:
     """In steps. It is exact at each event, and runs on to the next, or turns if they differ."""
     level, one = floats(0.0), np.float32(1)
@@ -65,7 +65,7 @@ def _level(
 
 
 @helper
-def _lag(events: Floats, first: int, end: int, times: Vector, tick: Any) -> Vector:
+def _lag(events: Floats, first: Any, end: Any, times: Vector, tick: Any) -> Vector:
     """How far the light is ahead of a site that can fire only once a tick, in steps.
 
     Through a fast change the site fires on every tick until it has caught up. The lag is greatest

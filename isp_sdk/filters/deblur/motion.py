@@ -86,7 +86,7 @@ class Motion:
         xx, yy = xx + _STIFFNESS, yy + _STIFFNESS
         steps = np.stack([yy * by_x - xy * by_y, xx * by_y - xy * by_x], axis=2)
         steps = (_OVERSTEP * steps / (xx * yy - xy * xy)[..., None]).clip(-1, 1)
-        gain = np.vdot(steps[:, :, 0], by_x) + np.vdot(steps[:, :, 1], by_y)
+        gain = float(np.vdot(steps[:, :, 0], by_x) + np.vdot(steps[:, :, 1], by_y))
         change = (steps.reshape(-1, 2) @ bends.terms).reshape(self.curves.shape)
         return Motion(self.curves + change, self.time), math.sqrt(
             2 * max(gain, 0) / (weight + 1e-6)

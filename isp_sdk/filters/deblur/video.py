@@ -142,7 +142,7 @@ class SiteVideo:
 
     def at_sites(self, picture: Floats) -> Floats:
         """Of a picture or a map."""
-        return picture.take(self._places[self.shape[0] // len(picture)])
+        return np.asarray(picture.take(self._places[self.shape[0] // len(picture)]))
 
     def sites_near(self, area: NDArray[np.bool_], reach: int) -> Lines:
         """Those within so many pixels of a map's area."""
