@@ -29,8 +29,7 @@ def with_bracket(
     """
     others = [(other, alone(other.source, other.noise)) for other in frames.bracketed]
     bounds, cfa, metadata = Rect(0, 0, *source.shape), pattern_of(source), source.metadata
-    gains = [1, *(other.gain for other in frames.bracketed)]
-    darkest, brightest = max(gains), min(gains)
+    darkest = max(1, frames.bracketed[0].gain)
 
     def apply(samples: Samples, region: Rect) -> Samples:
         shot, read = noise_by_cell(frames.noise, metadata, region)
@@ -48,9 +47,9 @@ def with_bracket(
     after, noise = step.metadata, step.metadata.noise
     after = replace(
         after,
-        hdr_stops=after.hdr_stops + math.log2(darkest / brightest),
+        hdr_stops=after.hdr_stops + frames.stops,
         noise=noise and (noise[0] / darkest, noise[1] / darkest),
-        noise_floor=after.noise_floor * brightest / darkest,
+        noise_floor=after.noise_floor / 2**frames.stops,
     )
     applied = {"frames": step.applied["frames"] + len(others), "stops": after.hdr_stops}
     return replace(

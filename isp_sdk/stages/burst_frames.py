@@ -118,6 +118,12 @@ class BurstFrames:
         self.notes = _notes_on(frames, is_bracket)
 
     @property
+    def stops(self) -> float:
+        """From the darkest frame of a bracket to its brightest."""
+        gains = [1, *(other.gain for other in self.bracketed)]
+        return math.log2(max(gains) / min(gains))
+
+    @property
     def worth(self) -> float:
         """How many frames' worth of samples the merge of those `alike` will mostly hold."""
         return 1 + _FRAMES_WORTH * len(self.alike)

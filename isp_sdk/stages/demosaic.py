@@ -148,22 +148,21 @@ class Demosaic(Stage):
         stated = stated_noise(self.noise, source.metadata)
         exposures = () if self.exposures == "auto" else self.exposures
         frames = BurstFrames(source, stated, self.noise != "auto", exposures)
+        values = values._replace(noise=frames.noise)
 
-        def demosaicer(frame: Source, noise: FoundNoise, worth: float = 1) -> Demosaicer:
-            return self._demosaicer(frame, values._replace(noise=noise), worth)
+        def bracketed(frame: Source, noise: FoundNoise) -> Step:
+            wide = values.weights._replace(hdr_stops=source.metadata.hdr_stops + frames.stops)
+            return self._demosaicer(frame, values._replace(weights=wide, noise=noise)).step
 
         def draft() -> Demosaicer:
             fast = Weights.shipped(_DRAFT, values.cfa, source.metadata.rendered)
             fast = fast._replace(hdr_stops=values.weights.hdr_stops)
-            quick = values._replace(name=_DRAFT, weights=fast, noise=frames.noise)
-            return self._demosaicer(source, quick)
+            return self._demosaicer(source, values._replace(name=_DRAFT, weights=fast))
 
         drafts = values.name == "bmtnet" and weights_for(_DRAFT, values.cfa)
-        own = partial(demosaicer, source, frames.noise)
+        own = partial(self._demosaicer, source, values)
         step = with_burst(source, frames, own, draft if drafts else None)
-        if not frames.bracketed:
-            return step
-        return with_bracket(step, source, frames, lambda *frame: demosaicer(*frame).step)
+        return with_bracket(step, source, frames, bracketed) if frames.bracketed else step
 
     def _demosaicer(self, source: Source, values: _Values, frames: float = 1) -> Demosaicer:
         """For a mosaic that mostly holds so many frames' worth of samples."""

@@ -19,7 +19,6 @@ from isp_sdk.filters.merging.merged import FRAMES_CELL as CELL
 _CLIPPING = 0.85, 0.97  # of a frame's white, as its weight goes from full to none
 _CLIPPED_WEIGHT = 1e-4  # of its usual one, so that the reference stands where all are clipped
 _STILL_BRIGHT = 0.25, 0.5  # how far under the reference's white a frame may be, where that clipped
-_NOISE_LEFT = 0.5  # of the samples' variance: how much of it a picture keeps, or loses in detail
 # As variances over that of the detail: what two pictures differ by at single pixels and in local
 # means, and what each is wrong by for all its light.
 _PIXEL_ERROR, _MEAN_ERROR, _DEMOSAICING = 2.0, 0.1, 0.4
@@ -78,10 +77,8 @@ class Bracket:
             # A clipped picture's edges are wrong, so only a plain difference counts against this.
             dimmer = 1 - cell_means(other).max(axis=0) / levels.max(axis=0).clip(1e-9, self._white)
             stands_in = (1 - self._unclipped) * falling(smoothed(dimmer), *_STILL_BRIGHT)
-            trust, weight = (
-                np.maximum(trust, stands_in),
-                weight * self._unclipped.clip(_CLIPPED_WEIGHT),
-            )
+            trust = np.maximum(trust, stands_in)
+            weight *= self._unclipped.clip(_CLIPPED_WEIGHT)
         else:
             trust *= _unclipped(other, white)
         others_weight = trust * (others_variance[1] + error) ** -_STEEPNESS
@@ -118,7 +115,7 @@ class Bracket:
 
     def _agreement(self, wrong: Floats, levels: Floats, noise: Floats, detail: Floats) -> Floats:
         flicker, means = np.square(cells.FLICKER * levels), cell_means(wrong)
-        expected = _NOISE_LEFT * noise + flicker + _PIXEL_ERROR * detail
+        expected = noise + flicker + _PIXEL_ERROR * detail
         squares = (cell_means(np.square(wrong, out=wrong)) / expected).mean(axis=0)
         in_means = noise / (CELL**2 * self._shares)
         return cells.agreement(squares, means, in_means, flicker + _MEAN_ERROR * detail)

@@ -27,13 +27,12 @@ HALO = 32
 """How far inside a region its edge can spoil the evidence, and the correction by it."""
 
 _BLUR_OF_MOVING = 0.025  # of the detail's variance: what a stream's past loses as it is moved
-_FOOT = 0.003  # of the level
+_FOOT = 0.003, 0.2  # of the level, and of the noise's deviation
 _HOLES = 0.02  # what the estimate in an event site counts for, beside a sample
 _SLACK = 2.5  # so much more error is allowed where a block moves with the whole picture
-_SHARED_NOISE = 0.15  # spreading shares a sample's noise among neighbours, where it smooths less
+_SHARED_NOISE = 0.1  # spreading shares a sample's noise among neighbours, where it smooths less
 _BASE_NOISE = 0.3  # of the reference's variance: what is left in its picture
 _OUTLIER = 20.0  # times the variance that a sample's residual should have
-_HOLD_BRIGHTNESS = 0.38  # the base's weight against the samples, over that of its error
 _LEAST_ERROR = 0.05  # of the noise that is left in the samples' mean
 _HOLD_UNMEASURED = 0.03  # samples' worth that the picture has in a stream's past
 _NOISE_IN_DETAIL = 0.5  # the share of the past's noise that passes for detail
@@ -48,13 +47,15 @@ class Accuracy(NamedTuple):
     """Its error at a single sample."""
     means: float
     """Its error in local means."""
-    hold: float
-    """As `_HOLD_BRIGHTNESS`, for its colours."""
+    brightness: float
+    """The weight that holds its brightness against the samples, over that of its error."""
+    color: float
+    """Likewise for its colours."""
     yielding: float
-    """How much that hold gives way as its error outgrows the noise: detail misleads its colours."""
+    """How much both give way as its error outgrows the noise, which it does at fine detail."""
 
 
-LEARNED, INTERPOLATED = Accuracy(0.4, 0.07, 0.5, 0.6), Accuracy(1.5, 0.15, 0.05, 0)
+LEARNED, INTERPOLATED = Accuracy(0.4, 0.07, 0.75, 0.6, 0.8), Accuracy(1.5, 0.15, 0.5, 0.05, 0)
 
 
 class Merge:
@@ -249,10 +250,10 @@ class Merge:
     def _correct(self) -> None:
         """By as much as the residuals exceed their own noise. One frame alone corrects nothing."""
         noise = smoothed(self._noise_left / self._frames)
-        feet = _FOOT * smoothed(self._levels.mean(axis=0)) + np.sqrt(self._variance[1])
+        feet = _FOOT[0] * smoothed(self._levels.mean(axis=0))
+        feet += _FOOT[1] * np.sqrt(self._variance[1])
         others = (self._frames - 1).clip(1e-6, 1)
         squares, weights = map(smoothed, self._evidence.brightness_errors(feet) / CELL**2)
         error = np.maximum(squares - noise, _LEAST_ERROR * noise)
-        hold = weights / (error * others**2)
-        of_colors = self._accuracy.hold / (1 + self._accuracy.yielding * error / noise)
-        self._evidence.correct(feet, _HOLD_BRIGHTNESS * hold, of_colors * hold)
+        hold = weights / (error * others**2 * (1 + self._accuracy.yielding * error / noise))
+        self._evidence.correct(feet, self._accuracy.brightness * hold, self._accuracy.color * hold)
