@@ -68,7 +68,7 @@ export class Camera {
     if (this.pixelFormat === "nv12") {
       return new VideoFrame(data, { format: "NV12", colorSpace: COLORS, ...size });
     }
-    const padded = new Uint8Array((data.length / 3) * 4);
+    const padded = new Uint8Array((data.length / 3) * 4).fill(255); // Chromium draws X as alpha
     for (let i = 0; i < data.length; i++) padded[i + Math.floor(i / 3)] = data[i];
     return new VideoFrame(padded, { format: "RGBX", ...size });
   }

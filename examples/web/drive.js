@@ -8,7 +8,7 @@ import { chromium } from "playwright-core";
 
 const [url, executablePath, graph, dumps, provider, output] = process.argv.slice(2);
 // SwiftShader is a GPU in software, so WebGPU is tested on any machine.
-const gpu = ["--enable-unsafe-webgpu", "--use-webgpu-adapter=swiftshader"];
+const gpu = ["--enable-unsafe-webgpu", "--use-webgpu-adapter=swiftshader", "--disable-accelerated-2d-canvas"];
 const args = provider === "webgpu" ? gpu : ["--disable-gpu"];
 const browser = await chromium.launch({ executablePath, args, timeout: 0 });
 const page = await browser.newPage();

@@ -85,7 +85,8 @@ def bmtnet(
     assert correction
     if shape.picked_passes:
         correction = correction + passes.in_windows(trunk, normed, correction)
-    return base + correction * (free * unit)
+    pixels: Tensor = base + correction * (free * unit)
+    return pixels
 
 
 def _through(holes: Value, matrix: Array) -> Value:

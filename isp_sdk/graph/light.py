@@ -37,7 +37,7 @@ def grey_world(means: Tensor) -> GraphLight:
 def shades_of_grey(means: Tensor) -> GraphLight:
     pool = tuple(min(size, estimate.POOLED) for size in means.shape[2:])
     unblown = at_least(
-        convolve(_unblown(means), np.ones((1, 1, *pool)), stride=pool), np.prod(pool)
+        convolve(_unblown(means), np.ones((1, 1, *pool)), stride=pool), float(np.prod(pool))
     )
     colors = convolve(means, np.full((3, 1, *pool), 1 / np.prod(pool)), stride=pool).clip(0)
     light = _norms(colors * unblown, unblown)

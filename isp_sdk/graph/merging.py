@@ -15,7 +15,7 @@ from isp_sdk.graph.network import GraphNoise
 from isp_sdk.graph.operators import blend, concatenate, maximum
 from isp_sdk.graph.pictures import cell_colors, measured_sites, repeated
 from isp_sdk.graph.step import GraphStep
-from isp_sdk.graph.tensor import SMALLEST_HALF, Tensor
+from isp_sdk.graph.tensor import SMALLEST_HALF, Tensor, Value
 
 _CELL = 4
 _SCALE = 32  # of deviations, so that float16 holds their squares
@@ -39,7 +39,7 @@ def with_past(
     mosaic: Tensor,
     cfa: CFA,
     noise: GraphNoise,
-    gains: Tensor,
+    gains: Value,
 ) -> GraphStep:
     """`develop`, on the mosaic merged with its past. `gains` is the balance that it has had."""
     merge = _RunningMerge(mosaic, cfa, noise, gains)
@@ -50,7 +50,7 @@ def with_past(
 class _RunningMerge:
     """Develop `mosaic`, which is worth so many `frames`, and have the result `corrected`."""
 
-    def __init__(self, mosaic: Tensor, cfa: CFA, noise: GraphNoise, gains: Tensor) -> None:
+    def __init__(self, mosaic: Tensor, cfa: CFA, noise: GraphNoise, gains: Value) -> None:
         size, masks = mosaic.shape[2:], measured_sites(cfa, *cfa.shape)
         sites = concatenate([repeated(each, mosaic).reshape(*mosaic.shape) for each in masks])
         self._sites, self._gains, self._cfa = sites, gains, cfa

@@ -30,7 +30,7 @@ def coarse_dense(features: Tensor, matrix: Value, added: Value | None = None) ->
     if not graph.int8:
         # In two steps, as the scale alone is too small for float16.
         shares = graph.constant(codes.T, np.int32).astype(np.float32) * 2.0**-9
-        product = features @ (shares * (scale * 2**9))
+        product: Tensor = features @ (shares * (scale * 2**9))
         return product if added is None else product + added
     bias = added if isinstance(added, np.ndarray) else np.zeros(len(matrix))
     product = in_integers(features, codes, scale, bias)
@@ -43,7 +43,7 @@ def in_integers(values: Tensor, matrix: Array, scale: Array, bias: Array) -> Ten
     Floats are first rounded to 8 bits, on a scale that fits the strip at hand.
     """
     graph, shape = values.graph, (*values.shape[:-1], len(matrix))
-    inputs = [values, graph.constant(matrix.T, np.int8), scale, bias]
+    inputs: list[Value] = [values, graph.constant(matrix.T, np.int8), scale, bias]
     return graph.node(INTEGER_PRODUCT, inputs, shape, operand=values.dtype)
 
 

@@ -61,8 +61,8 @@ def padded(features: Tensor, top: int, left: int, bottom: int, right: int) -> Te
         each, margins = np.ones((channels, 1, 1, 1)), (top, left, bottom, right)
         return as_map(convolve(as_planes(features), each, padding=margins))
     shape = top + rows + bottom, left + columns + right, channels
-    margins = indices(top, left, 0, bottom, right, 0)
-    return graph.node("Pad", [features, margins], shape, features.dtype)
+    pads = indices(top, left, 0, bottom, right, 0)
+    return graph.node("Pad", [features, pads], shape, features.dtype)
 
 
 def to_windows(features: Tensor, grid: Grid = _PLAIN) -> Tensor:
@@ -117,7 +117,7 @@ class Neighbours(NamedTuple):
         if tokens.graph.for_cpu:
             assert isinstance(kernel, np.ndarray)
             halves = kernel.reshape(len(kernel), 18, -1)
-            if (used := halves.any(axis=(0, 2))).all():
+            if (used := np.asarray(halves.any(axis=(0, 2)))).all():
                 return product(self.patches(), kernel.reshape(len(kernel), -1), bias)
             return product(self.patches(used), halves[:, used].reshape(len(kernel), -1), bias)
         kernel = kernel.transpose(0, 3, 1, 2)

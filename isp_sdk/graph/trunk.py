@@ -9,7 +9,7 @@ import numpy as np
 
 from isp_sdk.graph.operators import at_least, blend, concatenate, convolve, gelu, softplus
 from isp_sdk.graph.products import dense, in_integers
-from isp_sdk.graph.tensor import Array, Tensor
+from isp_sdk.graph.tensor import Array, Tensor, Value
 from isp_sdk.graph.tokens import Neighbours, as_map, as_planes, to_map, to_windows
 from isp_sdk.graph.weights import Weights
 from isp_sdk.network.architecture import (
@@ -35,7 +35,7 @@ _MASKED = -1e4
 
 
 def layer_norm(features: Tensor, *bias: Array) -> Tensor:
-    inputs = [features, np.ones(features.shape[-1]), *bias]
+    inputs: list[Value] = [features, np.ones(features.shape[-1]), *bias]
     return features.graph.node("LayerNormalization", inputs, features.shape, epsilon=NORM_EPSILON)
 
 

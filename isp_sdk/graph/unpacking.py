@@ -42,9 +42,9 @@ def _fields(groups: Tensor, worths: Array) -> Tensor:
     weights = by_byte - 2 * np.pad(by_byte[:, :-1], ((0, 0), (1, 0), (0, 0)))
     bytes_, shifts = np.nonzero(weights.any(axis=2))
     if not shifts.any():
-        return groups @ weights[:, 0]
-    shifting = np.eye(len(weights))[:, bytes_] * -(0.5**shifts)
-    return (groups @ shifting).map("Ceil") @ -weights[bytes_, shifts]
+        return groups @ np.asarray(weights[:, 0])
+    shifting: Array = np.eye(len(weights))[:, bytes_] * -(0.5**shifts)
+    return (groups @ shifting).map("Ceil") @ np.asarray(-weights[bytes_, shifts])
 
 
 def _decompressed(groups: Tensor) -> Tensor:

@@ -21,7 +21,7 @@ def frame_statistics(codes: GraphSource, mosaic: Tensor) -> dict[str, Tensor]:
     cfa = longest_exposure(metadata.cfa, metadata.quad_exposures)
     if metadata.has_quad_exposures:  # an app exposes for the longest, which the merge hides
         unmerged = replace(metadata, quad_exposures=None, defects=None)
-        mosaic = BlackLevel().graph(replace(codes, metadata=unmerged)).samples
+        mosaic = BlackLevel.model_validate({}).graph(replace(codes, metadata=unmerged)).samples
     patch = 2 * cfa.shape[0], 2 * cfa.shape[1]
     for axis, side in enumerate(patch):
         starts = patch_starts(mosaic.shape[2 + axis], side, axis)
