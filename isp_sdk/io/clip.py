@@ -88,7 +88,7 @@ class _Recording:
     def __init__(self, path: Path, options: Mapping[str, Any], shots: Shots, start: int) -> None:
         """`start` is its first frame's number in the clip."""
         self._path, self.spare_bytes = path, 0
-        self._options_of = lambda index: shots.completing(options, start + index)
+        self._options, self._shots, self._start = options, shots, start
         self._layout = whole_layout(options)
         self._frame_bytes = frame_bytes(self._layout)
         try:
@@ -108,6 +108,9 @@ class _Recording:
             return self._read_alone(index)
         options = self._options_of(index)
         return read(self._path, **{**options, "layout": replace(options["layout"], frame=index)})
+
+    def _options_of(self, index: int) -> Mapping[str, Any]:
+        return self._shots.completing(self._options, self._start + index)
 
     def _whole_frames(self) -> tuple[int, int]:
         """Their number and the bytes left over, unless a wrong layout is what leaves them."""

@@ -143,7 +143,7 @@ class Profile:
     @property
     def varies_across_frame(self) -> bool:
         varying = self.imbalance is not None and self.imbalance[0, 0].size > 1
-        patterned = any(entry.fixed_pattern for entry in (self, *(self.other_gains or ())))
+        patterned = self.fixed_pattern or any(gain.fixed_pattern for gain in self.other_gains or ())
         return bool(len(self.defects) or self.shading is not None or varying or patterned)
 
     @property

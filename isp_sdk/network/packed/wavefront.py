@@ -3,7 +3,7 @@
 Only the rows in flight are kept, in rings, so they stay in cache and height costs no memory.
 """
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -56,7 +56,7 @@ class Operation(NamedTuple):
     """For one that takes whole bands of windows."""
 
 
-_compiled: dict[Hashable, Callable[..., None]] = {}
+_compiled: dict[object, Callable[..., None]] = {}
 
 
 def bound(kernel: Any, *arguments: Any) -> Callable[[int, int], None]:
@@ -67,7 +67,7 @@ def bound(kernel: Any, *arguments: Any) -> Callable[[int, int], None]:
     return partial(_compiled[key], *arguments)
 
 
-def _outline(value: Any) -> Hashable:
+def _outline(value: Any) -> object:
     """All that numba's type for it rests on. Asking numba would cost each tile milliseconds."""
     if isinstance(value, tuple):
         return type(value), *map(_outline, value)
