@@ -15,12 +15,14 @@ from isp_sdk.tools.training.bmtnet.convolution import convolve
         ((1, 4, 12), 1, (1, 6, 18)),
     ],
 )
-def test_sums_and_gradients_are_those_of_a_plain_convolution(size, padding, surround):
+def test_sums_and_gradients_are_those_of_a_plain_convolution(size, padding, surround, monkeypatch):
     torch.manual_seed(0)
     features = torch.randn(*size, 5, requires_grad=True)
     weight = torch.randn(7, 3, 3, 5, requires_grad=True)
     around = surround and torch.randn(*surround, 5)
-    sums = convolve(features, weight, padding, around)
+    with monkeypatch.context() as patch:
+        patch.setattr(torch.compiler, "is_compiling", lambda: True)
+        sums = convolve(features, weight, padding, around)
     upstream = torch.randn_like(sums)
     gradients = torch.autograd.grad(sums, (features, weight), upstream)
 

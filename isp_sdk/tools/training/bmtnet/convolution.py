@@ -28,9 +28,7 @@ def convolve(
     """With a `surround`, the map holds interleaved windows, and is added to the middle of that."""
     if weight.shape[1] == 1:
         return features @ weight.flatten(1).T
-    # Winograd's way saves a fifth of a step on a CPU, but bfloat16 is too coarse for it.
-    quick = torch.is_grad_enabled() and features.is_cpu and not torch.is_autocast_enabled("cpu")
-    windows = 1
+    quick, windows = features.is_cpu and _is_in_a_long_float32_run(), 1
     if surround is not None:
         windows, padding = features.shape[2] // WINDOW, 0
         features = functional.pad(features, (0, 0, windows, windows, 1, 1)) + surround
@@ -41,6 +39,12 @@ def convolve(
     planes, kernel = features.permute(0, 3, 1, 2), weight.permute(0, 3, 1, 2)
     sums = functional.conv2d(planes, kernel, padding=padding, dilation=(1, windows))
     return sums.permute(0, 2, 3, 1)
+
+
+def _is_in_a_long_float32_run() -> bool:
+    """Winograd's way saves a fifth of such a step. It is inexact, and too much so in bfloat16."""
+    is_compiled_step = torch.compiler.is_compiling() and torch.is_grad_enabled()
+    return is_compiled_step and not torch.is_autocast_enabled("cpu")
 
 
 def _by_winograd(windows: Tensor, weight: Tensor) -> Tensor:
