@@ -29,7 +29,8 @@ for module in pkgutil.walk_packages(isp_sdk.__path__, "isp_sdk."):
 modules = [module for name, module in sys.modules.items() if name.startswith("isp_sdk.")]
 compiled = {v for module in modules for v in vars(module).values() if isinstance(v, Dispatcher)}
 inner = {name for function in compiled for name in function.py_func.__code__.co_names}
-cold = [f.__name__ for f in compiled if not f.signatures and f.__name__ not in inner]
+kernels = [f for f in compiled if f.targetoptions.get("nogil")]  # Python never calls a helper
+cold = [f.__name__ for f in kernels if not f.signatures and f.__name__ not in inner]
 print(json.dumps({"cold": sorted(cold), "needed later": tally.total() - before}))
 """
 

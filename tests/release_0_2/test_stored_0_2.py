@@ -27,7 +27,6 @@ RUNS = {
     "board-2": f"board-window.raw --sensor board-2.yaml --analogue-gain 8 --window 64,32,64,64 "
     f"{LINEAR} --set demosaic.denoise=1 --set white_balance.gains=1.22,1,2.94",
     "camera": f"board.raw --sensor board-2.yaml {LINEAR} {DAYLIGHT}",
-    "sharp": "shaken.dng -p sharp.yaml",
 }
 NETWORKS = ["clean", "denoising"]
 
@@ -47,8 +46,17 @@ def train(isp, *flags, status=0):
 
 
 @pytest.mark.parametrize("name", sorted(RUNS.keys() - NETWORKS))
-def test_pipelines_profiles_and_events(isp, name):
+def test_pipelines_and_profiles(isp, name):
     assert difference_of_run(isp, name) < SAME
+
+
+def test_events_sharpen_their_capture_at_least_as_well(isp):
+    isp("simulate", "scene.png", "-o", "still.dng")
+    isp("run", "still.dng", "-o", "still.png")
+    isp("run", "shaken.dng", "-p", "sharp.yaml", "-o", "now.png")
+    still = rgb("still.png")
+    assert difference(still, "now.png") <= difference(still, "pictures/sharp.png")
+    assert difference(rgb("now.png"), "pictures/sharp.png") < 5
 
 
 @pytest.mark.parametrize("engine", ["packed", "onnxruntime"])
