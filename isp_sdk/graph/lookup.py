@@ -66,9 +66,9 @@ def _located(shares: Tensor, size: int) -> tuple[Tensor, Tensor]:
 
 
 def _index(places: Tensor, last: int) -> Tensor:
-    """Within the table, even where a sample is no number."""
-    bounds = (places.graph.constant(end, np.int32) for end in (0, last))
-    return places.graph.node("Clip", [places.astype(np.int32), *bounds], places.shape, np.int32)
+    """Within the table, even where a sample is no number. CUDA has no Clip for int32."""
+    lowest, highest = (places.graph.constant(end, np.int32) for end in (0, last))
+    return _whole("Min", _whole("Max", places.astype(np.int32), lowest), highest)
 
 
 def _whole(operator: str, first: Tensor, second: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from isp_sdk.core.cfa import CFA
 from isp_sdk.core.quad_exposures import longest_exposure
 from isp_sdk.graph.light import area_weights
 from isp_sdk.graph.pictures import cell_colors
-from isp_sdk.graph.tensor import Tensor
+from isp_sdk.graph.tensor import Tensor, indices
 from isp_sdk.pipeline.graph_step import GraphSource
 from isp_sdk.stages.black_level import BlackLevel
 
@@ -33,20 +33,18 @@ def frame_statistics(codes: GraphSource, mosaic: Tensor) -> dict[str, Tensor]:
 
 
 def _histogram(mosaic: Tensor, cfa: CFA) -> Tensor:
-    """It counts in integers, as float16 stops at 2,048."""
+    """Each row is counted apart, as float16 stops at 2,048, and CUDA's provider adds only floats."""
     graph, (height, width), measured = mosaic.graph, mosaic.shape[2:], ~cfa.holes(*cfa.shape)
     colors = np.where(measured, cfa.colours(*cfa.shape).astype(int), 3)  # a fourth row for holes
     firsts = graph.constant(np.tile(BINS * colors, width // cfa.shape[1]).ravel(), np.int32)
     bins = (mosaic * BINS).clip(0, BINS - 1).astype(np.int32).reshape(-1, firsts.shape[0])
-    bins = graph.node("Add", [bins, firsts], bins.shape, np.int32).reshape(-1)
-    one = graph.constant(1, np.int32)
-    ones = graph.node("Expand", [one, np.array(bins.shape)], bins.shape, np.int32)
-    inputs = graph.constant(np.zeros(4 * BINS), np.int32), bins, ones
-    counts = graph.node("ScatterElements", inputs, (4 * BINS,), np.int32, reduction="add")
-    high, low = (
-        graph.node(operator, [counts, graph.constant(256, np.int32)], counts.shape, np.int32)
-        for operator in ("Div", "Mod")
+    bins = graph.node("Add", [bins, firsts], bins.shape, np.int32).reshape(height, width)
+    zeros, ones = (
+        graph.node("Expand", [value, indices(*shape)], shape)
+        for value, shape in ((0, (height, 4 * BINS)), (1, bins.shape))
     )
-    totals = np.bincount(colors[measured])[:, None] * height * width / colors.size
-    in_256s = (high.astype(np.float32) + low.astype(np.float32) * (1 / 256)).reshape(4, BINS)
-    return in_256s[:3] * (256 / totals)
+    counts = graph.node(
+        "ScatterElements", [zeros, bins, ones], zeros.shape, axis=1, reduction="add"
+    )
+    in_a_row = np.bincount(colors[measured])[:, None] * width / colors.size
+    return counts.mean(0).reshape(4, BINS)[:3] * (1 / in_a_row)
