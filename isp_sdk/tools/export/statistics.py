@@ -33,7 +33,7 @@ def frame_statistics(codes: GraphSource, mosaic: Tensor) -> dict[str, Tensor]:
 
 
 def _histogram(mosaic: Tensor, cfa: CFA) -> Tensor:
-    """Each row is counted apart, as float16 stops at 2,048, and CUDA's provider adds only floats."""
+    """Each row is counted apart, as float16 stops at 2,048, and CUDA adds only floats."""
     graph, (height, width), measured = mosaic.graph, mosaic.shape[2:], ~cfa.holes(*cfa.shape)
     colors = np.where(measured, cfa.colours(*cfa.shape).astype(int), 3)  # a fourth row for holes
     firsts = graph.constant(np.tile(BINS * colors, width // cfa.shape[1]).ravel(), np.int32)
