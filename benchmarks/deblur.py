@@ -1,6 +1,7 @@
 """What deblur.yaml gains on simulated motion, and what it costs.
 
 python benchmarks/deblur.py PHOTOS [--count 12] [--cases shake,object]
+python benchmarks/deblur.py PHOTOS --subjects         stripes, grids and soft photos instead
 python benchmarks/deblur.py PHOTOS --files EVENTS     also NAME.dng, .npz and .png in EVENTS
 python benchmarks/deblur.py PHOTOS --megapixels 12    time and memory instead
 python benchmarks/deblur.py PHOTOS --kit eiger        those of a kit's 8 MP frame, or gen2
@@ -17,13 +18,14 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from subjects import picture_of
 
 import isp_sdk
 from isp_sdk.color.transfer import srgb_encode
 from isp_sdk.core.cfa import CFA
 from isp_sdk.core.event_stream import Events, EventStream
 from isp_sdk.io.photos import list_photos, read_photo
-from isp_sdk.tools.event_pixel import REAL_PIXEL
+from isp_sdk.tools.event_pixel import IDEAL_PIXEL, REAL_PIXEL
 from isp_sdk.tools.moving_scene import moving_scene, record
 from isp_sdk.tools.training.simulate import SENSOR_GAINS, camera_capture, noisy_capture
 
@@ -33,9 +35,14 @@ from kits import write_kit
 HYBRID = CFA.parse("hybridevs")
 SIDE, BORDER = 256, 24
 SCRATCH = tempfile.TemporaryDirectory()
+SUBJECTS = (
+    "blinds", "view through blinds", "insect screen", "chessboard", "ruled paper", "page",
+    "barcode", "brushed metal", "weave", "bricks",
+)  # fmt: skip
 CASES = {
     "shake": {},
     "object": {"motion": "object"},
+    "slight": {"motion": "slight"},
     "still": {"motion": "still"},
     "still-hot": {"motion": "still", "hot": True},
     "hot": {"hot": True},
@@ -59,7 +66,11 @@ CASES = {
     "other-shake": {"wrong": "other-shake"},
     "sharp-frame": {"wrong": "sharp-frame"},
     "sharp-slight": {"wrong": "sharp-frame", "motion": "slight"},
-    "late": {"wrong": "late"},
+    "sharp-slight-real": {"wrong": "sharp-frame", "motion": "slight", "pixel": REAL_PIXEL},
+    "sharp-slight-noisy": {"wrong": "sharp-frame", "motion": "slight", "gain": "high"},
+    "late": {"delay": 0.4},
+    "less-late": {"delay": 0.2},
+    "early": {"delay": -0.3},
     "flicker": {"flicker": 0.4},
     "flicker-still": {"flicker": 0.4, "motion": "still"},
 }
@@ -104,6 +115,12 @@ def scene_of(photo, motion, random, other):
     return scene
 
 
+def frame_of(picture, gain):
+    if gain:
+        return noisy_capture(picture, HYBRID, SENSOR_GAINS[gain])
+    return camera_capture(picture, HYBRID)
+
+
 def simulated(photo, other, seed, motion="shake", gain=None, hot=False, instant=0.5, **sensor):
     """A capture with its events, and the sharp picture."""
     random = np.random.default_rng(seed)
@@ -112,16 +129,15 @@ def simulated(photo, other, seed, motion="shake", gain=None, hot=False, instant=
     sharp, delays = scene(instant), np.rint(np.linspace(0, sensor.get("readout", 0), SIDE) * 48)
     for delay in set(delays) - {0}:
         sharp[delays == delay] = scene(instant + delay / 48)[delays == delay]
-    frame = camera_capture(blurred, HYBRID)
-    if gain:
-        frame = noisy_capture(blurred, HYBRID, SENSOR_GAINS[gain])
     stream = with_hot_sites(stream, random) if hot else stream
-    return with_events(frame, stream), np.rint(255 * srgb_encode(sharp)).astype(np.uint8)
+    return with_events(frame_of(blurred, gain), stream), np.rint(255 * srgb_encode(sharp)).astype(
+        np.uint8
+    )
 
 
-def capture_of(photo, other, seed, kit=None, wrong=None, flicker=0, **case):
+def capture_of(photo, other, seed, kit=None, wrong=None, flicker=0, delay=0, **case):
     """As `simulated`, also from a kit, with events that are wrong, or under a lamp of 100 Hz."""
-    if not (kit or wrong or flicker):
+    if not (kit or wrong or flicker or delay):
         return simulated(photo, other, seed, **case)
     random, holes = np.random.default_rng(seed), HYBRID.holes(SIDE, SIDE)
     scene = scene_of(photo, case.get("motion", "shake"), random, other)
@@ -132,6 +148,7 @@ def capture_of(photo, other, seed, kit=None, wrong=None, flicker=0, **case):
         lambda time: scene(time) * np.float32(1 + flicker * np.sin(8 * np.pi * time + seed)),
         holes,
         random,
+        pixel=case.get("pixel", IDEAL_PIXEL),
     )
     (events,) = stream
     if wrong in ("inverted", "swapped"):
@@ -140,9 +157,9 @@ def capture_of(photo, other, seed, kit=None, wrong=None, flicker=0, **case):
     elif wrong in ("other-scene", "other-shake"):
         seen = other if wrong == "other-scene" else photo
         stream = record(moving_scene(seen, "shake", random), holes, random)[1]
-    elif wrong == "late":
-        stream = record(lambda time: scene(time + 0.4), holes, random)[1]
-    frame = camera_capture(photo if wrong == "sharp-frame" else blurred.clip(0, 255), HYBRID)
+    elif delay:
+        stream = record(lambda time: scene(time + delay), holes, random)[1]
+    frame = frame_of(photo if wrong == "sharp-frame" else blurred.clip(0, 255), case.get("gain"))
     return with_events(frame, stream), photo
 
 
@@ -216,6 +233,7 @@ def main():
     parser.add_argument("photos", type=Path)
     parser.add_argument("--count", type=int, default=12)
     parser.add_argument("--cases", default=",".join(CASES))
+    parser.add_argument("--subjects", action="store_true")
     parser.add_argument("--files", type=Path)
     parser.add_argument("--megapixels", type=int)
     parser.add_argument("--kit", choices=("eiger", "gen2"))
@@ -223,6 +241,9 @@ def main():
     photos = [read_photo(path) for path in list_photos(options.photos)[: options.count]]
     corners = [(np.array(photo.shape[:2]) - SIDE) // 2 for photo in photos]
     photos = [p[y : y + SIDE, x : x + SIDE] for p, (y, x) in zip(photos, corners, strict=True)]
+    if options.subjects:
+        soft = [cv2.GaussianBlur(photo, (0, 0), 1 + n) for n, photo in enumerate(photos[:2])]
+        photos = [*(picture_of(name, 1, (SIDE, SIDE)) for name in SUBJECTS), *soft]
     if options.kit:
         return kit_cost(photos, options.kit)
     if options.megapixels:

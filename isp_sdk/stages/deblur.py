@@ -30,7 +30,7 @@ from isp_sdk.stages.parameters import split_numbers
 Microseconds = Annotated[int, Field(gt=-(2**62), lt=2**62)]
 
 _DOUBTED = 0.3  # the trust below which a mix-up is looked for
-_CLEARER = 0.5  # and how much more its correction must earn
+_CLEAR = 0.75  # and what its correction must earn
 
 
 class Deblur(Stage):
@@ -151,7 +151,11 @@ def _checked(
         return events, ["no event lies within its exposure, so nothing is deblurred."]
     weights = _luminance(source.metadata)
     light_in = cache(lambda region: source.read(region) @ weights)
-    trust, flickers = verdict_on(events, probe_regions(events), light_in)
+    # Each region costs a run of the earlier stages, and the busiest mostly settles it.
+    regions = probe_regions(events)
+    trust, flickers = verdict_on(events, regions[-1:], light_in)
+    if trust != 1 and len(regions) > 1:
+        trust, flickers = verdict_on(events, regions, light_in)
     notes = ["its light flickers. The picture keeps the light's mean."] if flickers else []
     if trust is None or trust >= _DOUBTED:
         return events, notes
@@ -159,7 +163,7 @@ def _checked(
     for fault, corrected in corrections(stream, stream.size or (shape[1], shape[0])):
         with suppress(InputError):  # they have left the event sites
             other = taken(corrected)
-            if (verdict_on(other, probe_regions(other), light_in).trust or 0) >= trust + _CLEARER:
+            if (verdict_on(other, probe_regions(other), light_in).trust or 0) >= _CLEAR:
                 fitting.append((fault, other))
     if len(fitting) == 1:
         return fitting[0][1], [*notes, f"its events {fitting[0][0]}, which is corrected."]

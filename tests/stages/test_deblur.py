@@ -138,6 +138,39 @@ def test_a_slight_shake_is_trusted():
     assert psnr(sharpened(frame, stream), scene(0.5)) > before + 1
 
 
+def stripes(period, steepness):
+    y, x = np.indices(PHOTO.shape[:2])
+    wave = np.tanh(steepness * np.sin((0.4 * x + y) * 2 * np.pi / period))
+    return np.uint8(128 + 80 * wave / wave.max())[..., None].repeat(3, axis=2)
+
+
+def shaken(picture, share):
+    """By a share of a shake: the blurred picture and the events."""
+    random = np.random.default_rng(3)
+    scene = moving_scene(picture, "shake", random)
+    return record(lambda t: scene(0.5 + (t - 0.5) * share), HYBRID.holes(128, 160), random)
+
+
+SOFT, BARS = cv2.GaussianBlur(PHOTO, (0, 0), 0.8), stripes(40, 8)
+
+
+@pytest.mark.parametrize(
+    ("sharp", "share", "time"),
+    [(SOFT, 0.25, 0.5), (SOFT, 0.25, 0.1), (BARS, 0.3, 0.5), (stripes(9, 1), 0.25, 0.5)],
+)
+def test_a_slight_shakes_events_leave_a_sharp_frame_as_it_is(sharp, share, time):
+    frame = capture(picture=sharp)
+    picture = sharpened(frame, shaken(sharp, share)[1], deblur__time=time)
+    assert np.array_equal(picture.samples, develop(frame, **LINEAR).samples)
+
+
+@pytest.mark.parametrize(("sharp", "share"), [(SOFT, 0.35), (BARS, 0.3)])
+def test_a_soft_or_striped_frame_that_was_shaken_is_sharpened(sharp, share):
+    (blurred, stream), light = shaken(sharp, share), srgb_decode(sharp / 255)
+    frame = capture(picture=blurred)
+    assert psnr(sharpened(frame, stream), light) > psnr(develop(frame, **LINEAR), light) + 2
+
+
 @pytest.mark.parametrize("delay", [-0.3, 0.2, 0.4])
 def test_another_moments_events_do_no_harm(delay):
     frame, _, scene = shot()

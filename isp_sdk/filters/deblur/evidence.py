@@ -20,19 +20,24 @@ from isp_sdk.filters.deblur.levels import Response
 from isp_sdk.filters.deblur.maps import Floats, correlation, doubled, halved, local_mean, smooth
 from isp_sdk.filters.deblur.sites import SiteEvents
 from isp_sdk.filters.deblur.sweep import swept_shares
+from isp_sdk.filters.deblur.trial import Outcome, try_sharpening
 from isp_sdk.filters.deblur.video import SiteVideo
 
 _CHANCE, _CONVINCING = 0.58, 0.78  # correlations of the two sides
 _SWEPT = 0.48, 0.62  # the same for `swept_shares`
 _USUAL_COVER, _LEAST_COVER = 0.85, 0.4  # of what moved, by the layers
 _FLATTERY = 0.1  # what a few strong edges add to a correlation
-_BEYOND_DOUBT = 0.88
+_BEYOND_DOUBT = 0.88, 0.93
 _DISPLACED = 0.05  # how much better another moment's events fit a few pixels away
 _BEYOND_LATENCY = 0.17, 0.1  # the same, from more than slow pixels cause to what they may
 _FARTHEST = 10  # pixels
 _COARSEST = 6  # pixels. Wider changes are the light's, or the pixels' own drift
 _INVERTED = -0.08  # `_likeness`. Events of the wrong polarity soften the frame's edges
 _BLURRED, _SHARP = 0.42, 0.5  # about `_likeness`. A blurred frame lacks most of what events add
+_DECIDED = 0.3, 0.8  # a half-trusted motion is more often wrong than half right
+_CONFIRMED = 0.4, 0.6  # `Outcome.share`. Under a half, the frame is the better picture as it is
+_TELLING = 0.1, 0.2  # `Outcome.reshaped`
+_AHEAD, _RELIEVED = (0.08, 0.12), (0.04, 0.08)  # `Outcome.lead` and `relief`
 _PROBES, _PROBE_SIDE = 3, 256
 
 
@@ -69,12 +74,12 @@ class Evidence:
     def __init__(self, video: SiteVideo) -> None:
         self.video, self.layers = video, Layers(video)
         self.blur = blur = LayeredBlur(self.layers)
-        whole = blur.reverse(np.ones_like(video.blurred))
+        self._whole = whole = blur.reverse(np.ones_like(video.blurred))
         self._unblurred = video.blurred - blur(
             blur.reverse(video.blurred) / (whole + np.float32(1e-6))
         )
         # The identity needs both the path and its reverse to lie within the layers.
-        known = np.minimum(halved(blur.covered), halved(blur(whole))) > 0.9
+        self._known = known = np.minimum(halved(blur.covered), halved(blur(whole))) > 0.9
         height, width = video.region.shape
         known[height // 2 :] = known[:, width // 2 :] = False
         self._weights = known / smooth(halved(video.blurred), 2)
@@ -114,8 +119,21 @@ class Evidence:
 
     def trust(self) -> float:
         """From 0, for events that would spoil the frame, to 1 for those that explain it."""
-        if self.agreement > _BEYOND_DOUBT:
-            return 1.0
+        trust = _ramp(self.agreement, *_BEYOND_DOUBT)
+        if trust < 1:
+            trust = max(trust, _ramp(self._explained(), *_DECIDED))
+        if not (trust and (outcome := self._tried())):
+            return trust
+        trust *= _ramp(outcome.share, *_CONFIRMED) * _ramp(outcome.reshaped, *_TELLING)
+        return trust * (1 - _ramp(outcome.lead, *_AHEAD) * _ramp(outcome.relief, *_RELIEVED))
+
+    def _tried(self) -> Outcome | None:
+        """A frame is most like the picture of mid-exposure, so the trial is held there."""
+        own = self if self.video.time == 0.5 else Evidence(self.video.at(0.5))
+        return try_sharpening(own.layers, own.blur, own._whole, own._known)
+
+    def _explained(self) -> float:
+        """Along the motions or by the sweep. Both take a sharp frame for one with a short blur."""
         if (likeness := self._likeness()) < _INVERTED:
             return 0.0
         # The frame's side, had the frame yet to be blurred.

@@ -75,7 +75,15 @@ class SiteVideo:
         video._integrate(response)
         return video
 
+    def at(self, time: float) -> "SiteVideo":
+        """The same video, for another wanted instant."""
+        video = copy(self)
+        video.time, video.times = time, np.append(self.times[:-1], np.float32(time))
+        video._integrate(self._response)
+        return video
+
     def _integrate(self, response: Response) -> None:
+        self._response = response
         blurred, times = self.at_sites(self.blurred), self.times[None]
         if response.latency:
             times = times + np.float32(response.latency) * _DIM / (blurred[:, None] + _DIM)
