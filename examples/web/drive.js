@@ -38,10 +38,13 @@ try {
   await page.goto(url);
   assert.match(await drop("camera.onnx", readFileSync(graph)), /Now drop dumps/);
   assert.match(await drop("short.raw", Buffer.alloc(10)), /short.raw does not hold whole frames/);
-  const said = await page.evaluate(refusals, readFileSync(graph).toString("base64"));
-  [/this buffer has/, /exposure takes 1 finite/, /gains takes 3 finite/].forEach((expected, i) =>
-    assert.match(said[i], expected),
-  );
+  // No provider sees a refused frame, and a second session is slow to open in SwiftShader.
+  if (provider === "wasm") {
+    const said = await page.evaluate(refusals, readFileSync(graph).toString("base64"));
+    [/this buffer has/, /exposure takes 1 finite/, /gains takes 3 finite/].forEach((expected, i) =>
+      assert.match(said[i], expected),
+    );
+  }
 
   await page.evaluate((values) => {
     for (const [id, value] of Object.entries(values)) {

@@ -26,7 +26,7 @@ SENSOR = "--sensor", PROFILE
 PHOTO = "--pipeline", "photo", "--sensor", "window.yaml", "--set", "demosaic.model=bmtnet-fast"
 PREVIEW = "--pipeline", "preview", "--sensor", "window.yaml"
 MOVED = "--set", "white_balance.gains=2,1,1.8", "--set", "tone.exposure=0.75"
-FRAMES, ROWS = 3, 96
+ROWS = 96
 
 
 def planes_of(path):
@@ -37,10 +37,10 @@ def planes_of(path):
     return frames[:, len("FRAME\n") :].reshape(len(frames), -1, width)
 
 
-def expected_video(isp, *options):
+def expected_video(isp, *options, count=3):
     """Of a small window of the sensor."""
-    camera_loop.record("clip.raw", FRAMES)
-    frames = np.fromfile("clip.raw", np.uint8).reshape(FRAMES, camera_loop.HEIGHT, -1)
+    camera_loop.record("clip.raw", count)
+    frames = np.fromfile("clip.raw", np.uint8).reshape(count, camera_loop.HEIGHT, -1)
     frames[:, 240 : 240 + ROWS, 400:592].tofile("clip.raw")
     profile = PROFILE.read_text().replace("600x400", f"144x{ROWS}").replace("768", "192")
     Path("window.yaml").write_text(profile)
@@ -104,17 +104,18 @@ def test_the_cpp_loop_settles_within_12_frames_of_each_change(isp):
 
 
 @pytest.mark.parametrize(
-    ("provider", "pipeline", "options"),
+    ("provider", "pipeline", "options", "frames"),
     [
-        ("wasm", PHOTO, "--camera nv12 --temporal"),
-        ("webgpu", PREVIEW, "--camera rgb --accelerator"),  # in software, a network takes minutes
+        ("wasm", PHOTO, "--camera nv12 --temporal", 3),
+        # In software, each shader takes long to compile, and each node to start, at any size.
+        ("webgpu", PREVIEW, "--camera rgb --accelerator", 1),
     ],
     ids=["wasm", "webgpu"],
 )
-def test_the_web_page_plays_the_video(isp, provider, pipeline, options):
+def test_the_web_page_plays_the_video(isp, provider, pipeline, options, frames):
     chromium = shutil.which(os.environ.get("CHROMIUM", "chromium"))
     assert chromium, "Install Chromium, or name it in CHROMIUM."
-    expected = expected_video(isp, *pipeline)
+    expected = expected_video(isp, *pipeline, count=frames)
     isp("export", *pipeline, *options.split(), "-o", "camera.onnx")
     handler = partial(SimpleHTTPRequestHandler, directory=ROOT / "examples/web")
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
