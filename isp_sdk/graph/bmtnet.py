@@ -13,7 +13,7 @@ from isp_sdk.graph.picking import picking_weights, where_picked
 from isp_sdk.graph.products import coarse_dense, dense
 from isp_sdk.graph.shrinkage import TokenNoise, shrunk, smoothing
 from isp_sdk.graph.tensor import Array, Tensor, Value
-from isp_sdk.graph.tokens import Neighbours, frames_of, on_tokens, to_map, to_windows
+from isp_sdk.graph.tokens import Neighbours, by_quarter, frames_of, on_tokens, to_map, to_windows
 from isp_sdk.graph.trunk import bits_of, block, conv_block, layer_norm
 from isp_sdk.graph.weights import Weights
 from isp_sdk.network.architecture import CONTRAST_FLOOR, FULL_PASSES, TOKEN, Architecture
@@ -42,7 +42,8 @@ def bmtnet(
     """
     unit, around = weights.of("deviation").item(), Neighbours(samples, has_margin=True)
     analysis = on_tokens(weights.whole("analysis").transpose(0, 2, 3, 1))
-    detail, means = around.filtered(analysis[:-3]), around.filtered(analysis[-3:])
+    components = around.filtered(analysis)
+    detail, means = components[:, :, :-3], components[:, :, -3:]
     context = weights.of("context.weight")[:, 0, 0]
     start = _through(holes, context[:, 3:]) - 2 * context[:, :3].sum(axis=1)
     trunk = dense(means, 4 * context[:, :3], start)
@@ -67,7 +68,9 @@ def bmtnet(
         contrast = (detail**2).mean(2) ** 0.5 + CONTRAST_FLOOR
         base = around.filtered(on_tokens(weights.whole("base").transpose(0, 2, 3, 1)))
 
-    shared, correction = [detail], None
+    shared, correction, order = [detail], None, by_quarter(shape.channels)
+    if quartered := bool(shape.bank and samples.graph.for_cpu):
+        weights = _correcting_in(order, weights)
     if shape.bank:
         shared = _responses(detail, weights.matrix("bank.weight"), shape.filters)
     if merged:
@@ -85,8 +88,17 @@ def bmtnet(
     assert correction
     if shape.picked_passes:
         correction = correction + passes.in_windows(trunk, normed, correction)
+    if quartered:
+        correction, unit = dense(correction, np.eye(len(order))[:, order] * unit), 1
     pixels: Tensor = base + correction * (free * unit)
     return pixels
+
+
+def _correcting_in(order: Array, weights: Weights) -> Weights:
+    """With the correction's channels in that order, in each layer that adds to it."""
+    layers = ".correct.weight", ".smoothing.spread", "merging.start.weight"
+    tensors = weights.tensors.items()
+    return weights._replace(tensors={k: v[order] if k.endswith(layers) else v for k, v in tensors})
 
 
 def _through(holes: Value, matrix: Array) -> Value:
@@ -110,12 +122,7 @@ class _Passes(NamedTuple):
         shape, own = self.shape, self.weights.within(f"passes.{index}")
         seen, banked = ([], self.shared) if shape.bank else (self.shared, [])
         if index and correction:
-            kernel = own.whole("feedback.weight")
-            around = Neighbours(correction, self.framing_correction)
-            seen = [
-                *seen,
-                around.filtered(on_tokens(kernel) if shape.bank else kernel, product=coarse_dense),
-            ]
+            seen = [*seen, self._feedback(own.whole("feedback.weight"), correction)]
 
         def respond(part: int) -> Tensor:
             if not seen:
@@ -138,6 +145,14 @@ class _Passes(NamedTuple):
         gains = coarse_dense(normed, own.matrix("gate.weight"), own.of("gate_bias"))
         steered = gains * respond(0) * busy
         return trunk, normed, coarse_dense(steered, own.matrix("correct.weight"), correction)
+
+    def _feedback(self, kernel: Value, correction: Tensor) -> Tensor:
+        around = Neighbours(correction, self.framing_correction)
+        if self.shape.bank and correction.graph.for_cpu:
+            assert isinstance(kernel, np.ndarray)
+            return around.halfway_filtered(kernel, coarse_dense)
+        on_whole_tokens = on_tokens(kernel) if self.shape.bank else kernel
+        return around.filtered(on_whole_tokens, product=coarse_dense)
 
     def in_windows(self, trunk: Tensor, normed: Tensor, correction: Tensor) -> Tensor:
         """What the picked passes add to the correction."""

@@ -115,11 +115,7 @@ class Neighbours(NamedTuple):
         """Through a kernel of (outputs, 3, 3, channels)."""
         tokens = self.tokens
         if tokens.graph.for_cpu:
-            assert isinstance(kernel, np.ndarray)
-            halves = kernel.reshape(len(kernel), 18, -1)
-            if (used := np.asarray(halves.any(axis=(0, 2)))).all():
-                return product(self.patches(), kernel.reshape(len(kernel), -1), bias)
-            return product(self.patches(used), halves[:, used].reshape(len(kernel), -1), bias)
+            return product(self.patches(), kernel.reshape(kernel.shape[0], -1), bias)
         kernel = kernel.transpose(0, 3, 1, 2)
         if self.frames is None:
             return as_map(convolve(as_planes(tokens), kernel, bias, padding=1 - self.has_margin))
@@ -129,24 +125,57 @@ class Neighbours(NamedTuple):
         result = convolve(planes, kernel, bias)
         return result.reshape(-1, kernel.shape[0], WINDOW**2).transpose(0, 2, 1)
 
-    def patches(self, used: Array | None = None) -> Tensor:
-        """Each token's 3×3 side by side. `used` keeps only some of their upper and lower halves."""
-        tokens, parts = self.tokens, 1 if used is None else 2
+    def patches(self) -> Tensor:
+        """Each token's 3×3 side by side."""
+        around, places = self._around()
+        return self._gathered(around, _squares(places, 3), reach=2)
+
+    def halfway_filtered(self, kernel: Array, product: Callable[..., Tensor]) -> Tensor:
+        """Of tokens `by_quarter`, through a kernel of (outputs, 8, 8, colours) on their pixels.
+
+        That is 2×2 tokens of a grid that is moved by half a token, so under half of the 3×3.
+        """
+        around, places = self._around()
+        quarters = np.kron(4 * places, np.ones((2, 2), int))
+        quarters += np.tile([[0, 1], [2, 3]], places.shape)
+        corners = sliding_window_view(quarters[1:-1, 1:-1], (2, 2))[::2, ::2]
         if self.frames is None:
-            around = tokens if self.has_margin else padded(tokens, 1, 1, 1, 1)
-            places = np.arange(3 * around.shape[1]).reshape(3, -1)
-        else:
-            around = concatenate([tokens, self.frames], 1)
+            corners = corners[:1]
+        moved = self._gathered(around, corners.reshape(-1, 4), reach=1, parts=4)
+        side = corners.shape[1]
+        taps = _squares(np.arange(max(len(corners), 2) * side).reshape(-1, side), 2)
+        matrix = kernel.reshape(len(kernel), *[2] * 6, -1).transpose(0, 1, 4, 2, 5, 3, 6, 7)
+        return product(self._gathered(moved, taps, reach=1), matrix.reshape(len(kernel), -1))
+
+    def _around(self) -> tuple[Tensor, Array]:
+        """The tokens with those around them, and the places of three rows, or of one window."""
+        if self.frames is not None:
             places = _places_in_frame().reshape(_FRAMED, _FRAMED)
-        taps = sliding_window_view(places, (3, 3)).reshape(-1, 9, 1) * parts + np.arange(parts)
-        taps = taps.reshape(len(taps), -1)[:, slice(None) if used is None else used]
+            return concatenate([self.tokens, self.frames], 1), places
+        around = self.tokens if self.has_margin else padded(self.tokens, 1, 1, 1, 1)
+        return around, np.arange(3 * around.shape[1]).reshape(3, -1)
+
+    def _gathered(self, around: Tensor, taps: Array, reach: int, parts: int = 1) -> Tensor:
+        """The `taps` of each row or window, which count equal `parts` of tokens from its start.
+
+        In a map they `reach` so many rows down.
+        """
+        graph, count = around.graph, around.shape[0] - reach * (self.frames is None)
         # As a sum, the places of all rows take no room in the file.
-        graph, count = tokens.graph, around.shape[0] - 2 * (self.frames is None)
         starts = np.arange(count).reshape(-1, 1, 1) * around.shape[1] * parts
         terms = [graph.constant(each, np.int32) for each in (starts, taps)]
         every = graph.node("Add", terms, (count, *taps.shape), np.int32)
-        pieces = around.reshape(-1, tokens.shape[2] // parts)
+        pieces = around.reshape(-1, around.shape[2] // parts)
         return pieces.take(every, 0).reshape(count, len(taps), -1)
+
+
+def _squares(places: Array, side: int) -> Array:
+    return sliding_window_view(places, (side, side)).reshape(-1, side * side)
+
+
+def by_quarter(colors: int) -> Array:
+    """A token's channels, in the order in which each 2×2 quarter of its pixels lies together."""
+    return np.arange(TOKEN**2 * colors).reshape(2, 2, 2, 2, -1).swapaxes(1, 2).ravel()
 
 
 def _places_in_frame() -> Array:
