@@ -33,6 +33,12 @@ _POSITIVE = click.FloatRange(0, min_open=True)
     "--rate", type=_POSITIVE, help="The first learning rate.  [default: 5e-3, or 5e-4 with --init]"
 )
 @click.option("--crops", type=click.IntRange(1), default=10, help="Crops in a batch.")
+@click.option(
+    "--reuse",
+    type=click.IntRange(1),
+    default=1,
+    help="Steps for each batch that is simulated. More keeps a GPU busy.",
+)
 @click.option("--side", type=click.IntRange(16), help="Of a crop, in pixels.  [default: 80 or 96]")
 @click.option(
     "--camera-share",

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -94,7 +93,7 @@ class CropSource:
         self._cfa, random = CFA.parse(self.recipe.cfa), np.random.default_rng(self.recipe.seed)
         others = _OTHER_LAYOUTS if self._cfa.events else 0
         self._patterns = [self._cfa, *(self._other_pattern(random) for _ in range(others))]
-        self._fill = cache(self._filling_filter)
+        self._fills: dict[CFA, Floats] = {}
 
     def batch(self, step: int) -> Batch:
         recipe, random = self.recipe, np.random.default_rng([self.recipe.seed, step])
@@ -217,9 +216,11 @@ class CropSource:
             tuple(2 * np.array(divmod(quad, 2)) + places[quad % len(places)]) for quad in quads
         )
 
-    def _filling_filter(self, cfa: CFA) -> Floats:
-        fill, _ = Patch(self.covariance, cfa, (TOKEN, TOKEN), TOKEN).estimator(channels=1)
-        return fill.astype(np.float32)
+    def _fill(self, cfa: CFA) -> Floats:
+        if cfa not in self._fills:
+            fill, _ = Patch(self.covariance, cfa, (TOKEN, TOKEN), TOKEN).estimator(channels=1)
+            self._fills[cfa] = fill.astype(np.float32)
+        return self._fills[cfa]
 
 
 def _stack(crops: list[Batch]) -> Batch:

@@ -1,6 +1,7 @@
 """The training loop."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 from itertools import count
@@ -15,8 +16,10 @@ from isp_sdk.tools.training.bmtnet.merging import Merging
 from isp_sdk.tools.training.bmtnet.network import Network
 from isp_sdk.tools.training.bmtnet.passes import Pass
 from isp_sdk.tools.training.checkpoint import Checkpoint
+from isp_sdk.tools.training.feed import batches
 from isp_sdk.tools.training.muon import Optimiser
 from isp_sdk.tools.training.objective import Objective
+from isp_sdk.tools.training.step import ReplayedStep, Step
 
 _log = logging.getLogger(__name__)
 
@@ -36,6 +39,8 @@ def train(
     run = checkpoint.runs[-1]
     recipe = run.recipe
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    # TensorFloat-32 has 10 bits, in which a flat field's detail is no longer zero.
+    torch.backends.cudnn.allow_tf32 = False
     network = checkpoint.network().to(device)
     objective = Objective(network, inpainter and inpainter.to(device))
     if compiled:
@@ -56,20 +61,19 @@ def train(
         checkpoint.save(output)
 
     save()  # an unwritable folder should fail now, not after the first minutes
-    started = time.monotonic() - run.seconds
-    saved_at = run.seconds
+    step = (ReplayedStep if device.type == "cuda" else Step)(
+        objective, optimiser, recipe.picked_share, bfloat16
+    )
+    feed, saved_at, started = batches(source, run.step, device), run.seconds, None
     while run.progress < 1:
+        batch = next(feed)
         torch.manual_seed(hash((recipe.seed, run.step)))  # for the predictors' random choices
-        with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
-            loss = objective(source.batch(run.step), recipe.picked_share).loss
-        network.zero_grad()
-        torch.autograd.backward(loss)
-        if not torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True).isfinite():
+        if not math.isfinite(step(batch, run.rate)):
             raise IspError(
                 f"Training diverged at step {run.step}. Start again with a lower --rate."
             )
-        optimiser.step(run.rate)
         run.step += 1
+        started = started or time.monotonic() - run.seconds  # compiling is not on the budget
         run.seconds = time.monotonic() - started
         if run.progress >= 1 or run.seconds - saved_at > _SAVE_EVERY_SECONDS:
             save()
@@ -93,7 +97,7 @@ def _has_fast_bfloat16(device: torch.device) -> bool:
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
-def _psnr(batches: Iterable[Batch], objective: Objective) -> float:
+def _psnr(frames: Iterable[Batch], objective: Objective) -> float:
     with torch.no_grad(), torch.compiler.set_stance("force_eager"):  # the photos' sizes vary
-        errors = torch.cat([objective(batch).crops for batch in batches])
+        errors = torch.cat([objective(frame).crops for frame in frames])
     return float(-20 * errors.log10().mean())

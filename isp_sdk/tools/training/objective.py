@@ -1,5 +1,6 @@
 """A batch's way through the linear fill, the inpainter and the demosaicer, and its error."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -42,7 +43,9 @@ class Objective:
     def __init__(self, network: AnyNetwork, inpainter: Network | None) -> None:
         self.network, self.inpainter, self.display_error = network, inpainter, DisplayError()
 
-    def __call__(self, batch: Batch, picked_share: float | None = None) -> Errors:
+    def __call__(
+        self, batch: Batch | Sequence[Tensor], picked_share: float | None = None
+    ) -> Errors:
         network, device = self.network, next(self.network.parameters()).device
         (
             mosaic,
@@ -56,14 +59,13 @@ class Objective:
             thumbnail,
             *display,
             target,
-        ) = (torch.from_numpy(field).to(device) for field in batch)
+        ) = (torch.as_tensor(field, device=device) for field in batch)
         with torch.no_grad():
             filled = _repeat_edges(_linear_fill(_repeat_edges(mosaic, edges, 3), fill), edges, 2)
-            given = filled[:, TOKEN:-TOKEN, TOKEN:-TOKEN].clone()
-            if self.inpainter is not None and inpainted.any():
-                chosen = filled[inpainted]
-                refined = self.inpainter(chosen, _hole_map(holes[inpainted], chosen))
-                given[inpainted] = refined[..., 0]
+            given = filled[:, TOKEN:-TOKEN, TOKEN:-TOKEN]
+            if self.inpainter is not None:
+                refined = self.inpainter(filled, _hole_map(holes, filled))[..., 0]
+                given = torch.where(inpainted[:, None, None], refined, given)
             given = _repeat_edges(given, edges, 1)
 
         if network.shape.task == "inpaint":
@@ -130,10 +132,10 @@ def _hole_map(holes: Tensor, mosaic: Tensor) -> Tensor:
 
 
 def _linear_fill(mosaic: Tensor, fill: Tensor) -> Tensor:
-    kernels = fill.mT.reshape(-1, 1, 3 * TOKEN, 3 * TOKEN)
+    patches = mosaic.unfold(1, 3 * TOKEN, TOKEN).unfold(2, 3 * TOKEN, TOKEN)
     with torch.autocast(mosaic.device.type, enabled=False):
-        tokens = functional.conv2d(mosaic[None], kernels, stride=TOKEN, groups=len(mosaic))
-    return functional.pixel_shuffle(tokens, TOKEN)[0]
+        tokens = patches.flatten(3).flatten(1, 2) @ fill
+    return functional.pixel_shuffle(torch.unflatten(tokens.mT, 2, patches.shape[1:3]), TOKEN)[:, 0]
 
 
 def _repeat_edges(mosaic: Tensor, frame_edges: Tensor, tokens: int) -> Tensor:

@@ -28,6 +28,7 @@ class Recipe(BaseModel):
     noise_range: NoiseRange = "any"
     burst_share: float = Field(0.13, ge=0, le=1)
     picked_share: float = Field(0.5, gt=0, le=1)
+    reuse: int = Field(1, gt=0)
 
 
 class Run(BaseModel):

@@ -46,6 +46,7 @@ class Request(NamedTuple):
     other_sites_share: float
     burst_share: float
     picked_share: float
+    reuse: int
 
 
 def new_run(

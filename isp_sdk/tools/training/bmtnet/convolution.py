@@ -34,6 +34,10 @@ def convolve(
         features = functional.pad(features, (0, 0, windows, windows, 1, 1)) + surround
         if quick:
             return _by_winograd(features, weight).view(1, WINDOW, -1, len(weight))
+        if features.is_cuda:  # cuDNN's quick kernels want a batch, and no dilation
+            apart = features.view(_SIDE**2, windows, -1).transpose(0, 1).contiguous()
+            sums = convolve(apart.view(windows, _SIDE, _SIDE, -1), weight)
+            return sums.permute(1, 2, 0, 3).reshape(1, WINDOW, -1, len(weight))
     elif quick and all((size + 2 * padding) % WINDOW == 2 for size in features.shape[1:3]):
         return _window_by_window(functional.pad(features, (0, 0) + (padding,) * 4), weight)
     planes, kernel = features.permute(0, 3, 1, 2), weight.permute(0, 3, 1, 2)

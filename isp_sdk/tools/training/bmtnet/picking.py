@@ -51,10 +51,11 @@ class Predictor(nn.Module):
     @torch.no_grad()
     def pick_share(self, benefit: Tensor, share: float) -> tuple[Tensor, Tensor]:
         """For training, whose shapes must not vary. The price moves to where it would pick that."""
-        self.price.lerp_(benefit.quantile(1 - share), _PRICE_RATE)
+        count = max(1, round(share * len(benefit)))
+        self.price.lerp_(benefit.topk(count).values[-1], _PRICE_RATE)
         ranks = benefit.log() + _JITTER * torch.randn_like(benefit)
-        ranks[torch.rand_like(ranks) < _EXPLORED] = torch.inf
-        picked = ranks.topk(max(1, round(share * len(ranks)))).indices
+        ranks.masked_fill_(torch.rand_like(ranks) < _EXPLORED, torch.inf)
+        picked = ranks.topk(count).indices
         return picked, torch.ones_like(benefit[picked])
 
 
