@@ -41,7 +41,10 @@ PRESETS: dict[str, dict[str, Any]] = {
     "bmtnet": _demosaicer(_FULL, _SMOOTHING, picked=8),
     "bmtnet-large": _demosaicer(_FULL + _QUADTREES, _SMOOTHING, picked=8, encoder=True, views=4),
     # Picking costs about as much as one of its passes, so it does not pay at this depth.
-    "bmtnet-fast": _demosaicer((_BMT, _CONV, _CONV), (2, 4), picked=0, probes=32, filters=96),
+    # So does the wider patch, and the pass gains more.
+    "bmtnet-fast": _demosaicer(
+        (_BMT, _CONV, _CONV), (2, 4), picked=0, reach=2, probes=32, filters=96
+    ),
     "paper": {"task": "demosaic", "widths": (32, 64, 128)},
     "inpainter": {
         "task": "inpaint",
