@@ -32,13 +32,17 @@ _SHARES = {count: np.stack([-_OFFSETS, _OFFSETS]).clip(0).repeat(count, 1) for c
 
 
 class SmoothGain(NamedTuple):
-    logarithms: Floats
-    """At the middle of each cell. Between those they are interpolated linearly."""
+    """With the foot, all that linear samples get ahead of a network, and lose after it."""
+
+    logarithms: Floats | None
+    """At the middle of each cell, and interpolated linearly between those. None is no gain."""
     foot: float
     """Added before the gain."""
 
     @staticmethod
-    def of(mosaic: Floats, cfa: CFA, foot: float, level: float) -> "SmoothGain":
+    def of(mosaic: Floats, cfa: CFA, foot: float, level: float | None) -> "SmoothGain":
+        if not level:
+            return SmoothGain(None, foot)
         height, width = mosaic.shape
         measured = ~cfa.holes(cfa.shape[0], width)
         columns = np.zeros((2, -(-height // CELL), width), np.float32)
@@ -52,17 +56,25 @@ class SmoothGain(NamedTuple):
 
     def at(self, rows: NDArray[np.intp], columns: NDArray[np.intp]) -> Floats:
         """(rows, columns) gains."""
+        if self.logarithms is None:
+            return np.ones((len(rows), len(columns)), np.float32)
         return np.exp(_between(_between(self.logarithms, columns, 1), rows, 0))
 
-    def apply(self, samples: Floats) -> None:
-        """In place, to the mosaic or to contiguous RGB of its size."""
-        rows, shares = samples.reshape(len(samples), -1), _SHARES[samples[0, 0].size]
-        _scale_rows(rows, 0, self.logarithms, shares, 1.0, float(self.foot), 0.0)
+    def apply(self, mosaic: Floats, pixels: Floats | None = None) -> None:
+        """In place, to the mosaic and to contiguous RGB of its size."""
+        for samples in (mosaic,) if pixels is None else (mosaic, pixels):
+            self._scale(samples, 0, 1.0, float(self.foot), 0.0)
 
     def remove(self, band: Floats, top: int) -> None:
         """In place, from contiguous rows × width × channels that start at row `top`."""
-        rows, shares = band.reshape(len(band), -1), _SHARES[band.shape[2]]
-        _scale_rows(rows, top, self.logarithms, shares, -1.0, 0.0, float(self.foot))
+        self._scale(band, top, -1.0, 0.0, float(self.foot))
+
+    def _scale(self, samples: Floats, top: int, power: float, added: float, taken: float) -> None:
+        if self.logarithms is not None:
+            rows, shares = samples.reshape(len(samples), -1), _SHARES[samples[0, 0].size]
+            _scale_rows(rows, top, self.logarithms, shares, power, added, taken)
+        elif self.foot:
+            samples += np.float32(added - taken)
 
 
 def _between(values: Floats, pixels: NDArray[np.intp], axis: int) -> Floats:

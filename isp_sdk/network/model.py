@@ -88,24 +88,16 @@ class Model:
         """
         shape, stated = self.shape, noise or SILENCE
         foot = shape.denoising.foot(stated.shot, stated.read) if shape.denoising else 0.0
-        lift = SmoothGain.of(mosaic, cfa, foot, shape.level) if shape.level else None
-        pixels = merged.pixels if merged else None
-        for samples in (mosaic,) if pixels is None else (mosaic, pixels):
-            if lift:
-                lift.apply(samples)
-            elif foot:
-                samples += np.float32(foot)
-        stated = stated._replace(lift=lift.at if lift else None)
+        lift = SmoothGain.of(mosaic, cfa, foot, shape.level)
+        lift.apply(mosaic, merged.pixels if merged else None)
+        stated = stated._replace(lift=lift.at)
         if cfa.events and shape.fills_holes(stated) and not merged:  # a merge has filled them
             fill_linearly(mosaic, cfa)
         top, develop = 0, self._one_view if shape.views == 1 else self._four_views
         for band in develop(mosaic, cfa, seen, stated, merged):
             if shape.denoising and not noise:
                 _put_measured(mosaic[top : top + len(band)], cfa.shifted(top, 0), band)
-            if lift:
-                lift.remove(band, top)
-            elif foot:
-                band -= np.float32(foot)
+            lift.remove(band, top)
             top += len(band)
             yield band
 

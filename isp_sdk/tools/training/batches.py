@@ -171,15 +171,10 @@ class CropSource:
         if shape.denoising:
             values = shape.denoising.noise_input(noise.shot, noise.read)
         rows, columns = (np.arange(size) + MARGIN for size in scene.shape[:2])
-        gains, foot = np.ones(scene.shape[:2], np.float32), float(values[FOOT])
-        pixels = merged.pixels if merged else None
-        if shape.level:
-            lift = SmoothGain.of(mosaic, cfa, foot, shape.level)
-            for samples in (mosaic,) if pixels is None else (mosaic, pixels):
-                lift.apply(samples)
-            gains = lift.at(rows, columns)
-        else:
-            mosaic += foot
+        foot, pixels = float(values[FOOT]), merged.pixels if merged else None
+        lift = SmoothGain.of(mosaic, cfa, foot, shape.level)
+        lift.apply(mosaic, pixels)
+        gains = lift.at(rows, columns)
         middles = gains[TOKEN // 2 :: TOKEN, TOKEN // 2 :: TOKEN]
         average, frames = np.zeros_like(scene), np.ones_like(middles)
         if merged and pixels is not None:
