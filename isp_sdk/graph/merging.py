@@ -11,7 +11,7 @@ import numpy as np
 
 from isp_sdk.core.cfa import CFA
 from isp_sdk.graph.flow import blurred, flow_between, mean_of, moved, places_for, pooled, resized
-from isp_sdk.graph.network import GraphNoise
+from isp_sdk.graph.network import GraphMerged, GraphNoise
 from isp_sdk.graph.operators import blend, concatenate, maximum
 from isp_sdk.graph.pictures import cell_colors, measured_sites, repeated
 from isp_sdk.graph.step import GraphStep
@@ -35,7 +35,8 @@ _SINGLE_SAMPLES, _LOCAL_MEANS = (1.6, 3.0), (5.0, 12.0)
 
 
 def with_past(
-    develop: Callable[[Tensor, GraphNoise], GraphStep],
+    develop: Callable[[Tensor, GraphNoise, GraphMerged], GraphStep],
+    takes_pixels: bool,
     mosaic: Tensor,
     cfa: CFA,
     noise: GraphNoise,
@@ -43,12 +44,14 @@ def with_past(
 ) -> GraphStep:
     """`develop`, on the mosaic merged with its past. `gains` is the balance that it has had."""
     merge = _RunningMerge(mosaic, cfa, noise, gains)
-    developed = develop(merge.mosaic, noise._replace(frames=merge.frames))
-    return replace(developed, samples=merge.corrected(developed.samples), whole_frame=True)
+    developed = develop(merge.mosaic, noise, merge.merged)
+    pixels = developed.samples if takes_pixels else merge.corrected(developed.samples)
+    merge.remember(pixels)
+    return replace(developed, samples=pixels, whole_frame=True)
 
 
 class _RunningMerge:
-    """Develop `mosaic`, which is worth so many `frames`, and have the result `corrected`."""
+    """Develop `mosaic` with what is `merged`, and have it `remember` the result."""
 
     def __init__(self, mosaic: Tensor, cfa: CFA, noise: GraphNoise, gains: Value) -> None:
         size, masks = mosaic.shape[2:], measured_sites(cfa, *cfa.shape)
@@ -72,7 +75,8 @@ class _RunningMerge:
         own = self._sampled(self._weights).clip(1)
         self._means = means + sites * (residuals / own)
         self.mosaic = blend(mosaic, self._sampled(self._means), measured)
-        self.frames = resized(blurred(pooled(own, self._side)) ** _WORTH, size)
+        frames = resized(blurred(pooled(own, self._side)) ** _WORTH, size)
+        self.merged = GraphMerged(self._means, frames)
 
     def corrected(self, pixels: Tensor) -> Tensor:
         """By what the past has measured of each pixel's other colours, beyond its noise."""
@@ -84,10 +88,11 @@ class _RunningMerge:
         hold = blurred(pooled(weight, self._side)) / excess.clip(_LEAST_ERROR) + 0.01
         held = weight * (1 - _OWN_COLOR) + resized(hold, pixels.shape[2:])
         step = (errors * _OWN_COLOR + total * (1 - _OWN_COLOR)) / (weights * _OWN_COLOR + held)
-        pixels = pixels + step
+        return pixels + step
+
+    def remember(self, pixels: Tensor) -> None:
         means = blend(self._means, pixels, _HOLD / (self._weights + _HOLD))
         pixels.graph.carry("merge", concatenate([means / self._gains, self._weights]))
-        return pixels
 
     def _sampled(self, pixels: Tensor) -> Tensor:
         """As a mosaic, with 0 at event sites."""

@@ -21,7 +21,7 @@ from isp_sdk.filters.demosaicing.wiener import MAX_REACH
 from isp_sdk.filters.merging.merged import Merged
 from isp_sdk.graph.linear import demosaiced_linearly
 from isp_sdk.graph.merging import with_past
-from isp_sdk.graph.network import GraphNoise, network_graph
+from isp_sdk.graph.network import GraphMerged, GraphNoise, network_graph
 from isp_sdk.graph.tensor import Tensor
 from isp_sdk.network.catalogue import weights_for
 from isp_sdk.network.cuda import uses_cuda
@@ -201,19 +201,28 @@ class Demosaic(Stage):
         left = np.array(metadata.noise_left)  # the input is the sensor's own noise
         stated = source.graph.control("noise", found[:2] / left) * left
 
-        def demosaiced(mosaic: Tensor, path: Path | None, noise: GraphNoise | None) -> GraphStep:
+        def demosaiced(
+            mosaic: Tensor,
+            path: Path | None,
+            noise: GraphNoise | None,
+            merged: GraphMerged | None = None,
+        ) -> GraphStep:
             if path is None:
                 return demosaiced_linearly(mosaic, cfa, not metadata.rendered)
-            return network_graph(mosaic, cfa, path, noise, weights.level)
+            return network_graph(mosaic, cfa, path, noise, merged, weights.level)
 
-        def denoised(mosaic: Tensor, noise: GraphNoise) -> GraphStep:
+        def denoised(
+            mosaic: Tensor, noise: GraphNoise, merged: GraphMerged | None = None
+        ) -> GraphStep:
             if not weights.negligible:
-                return demosaiced(mosaic, weights.clean, noise)
+                return demosaiced(mosaic, weights.clean, noise, merged)
             if source.may_branch:
                 deviation = weights.deviation(stated[:1], stated[1:]) * strength
-                return weights.branches(partial(demosaiced, mosaic), noise, deviation)
+                return weights.branches(
+                    partial(demosaiced, mosaic, merged=merged), noise, deviation
+                )
             usual = found.for_network(strength, metadata) if values.noise_shows else None
-            return demosaiced(mosaic, weights.for_noise(usual), noise if usual else None)
+            return demosaiced(mosaic, weights.for_noise(usual), noise if usual else None, merged)
 
         if not strength:
             return demosaiced(source.samples, weights.clean, None)
@@ -228,7 +237,7 @@ class Demosaic(Stage):
         shot, read = stated[:1] * strength**2 * gains, stated[1:] * strength * gains
         noise = GraphNoise(shot, read, gain_grid(source))
         if source.graph.remembers and self.temporal:
-            result = with_past(denoised, source.samples, cfa, noise, gains)
+            result = with_past(denoised, weights.merges, source.samples, cfa, noise, gains)
         else:
             result = denoised(source.samples, noise)
         after = replace((source.step or source).metadata, noise=REMOVED)

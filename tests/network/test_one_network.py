@@ -14,7 +14,7 @@ from isp_sdk.core.geometry import Rect
 from isp_sdk.filters.borders import Extended
 from isp_sdk.filters.demosaicing.linear import fill_linearly
 from isp_sdk.filters.merging.merged import Merged
-from isp_sdk.graph.network import GraphNoise, network_graph
+from isp_sdk.graph.network import GraphMerged, GraphNoise, network_graph
 from isp_sdk.graph.onnx_file import to_model
 from isp_sdk.graph.tensor import Graph
 from isp_sdk.network.brightness import SmoothGain
@@ -67,6 +67,16 @@ def test_the_smooth_gain(size):
     band = lifted[2:, :, None].repeat(3, axis=2)
     gain.remove(band, top=2)
     assert np.allclose(band, mosaic[2:, :, None], rtol=1e-5, atol=1e-9)
+
+
+def test_without_a_level_there_is_only_the_foot():
+    mosaic, pixels = unevenly_lit(8, 12), np.ones((8, 12, 3), np.float32)
+    gain, lifted = SmoothGain.of(mosaic, HYBRID, 0.25, None), mosaic.copy()
+    gain.apply(lifted, pixels)
+    assert np.array_equal(lifted, mosaic + 0.25) and (pixels == 1.25).all()
+    assert np.array_equal(gain.at(np.arange(8), np.arange(12)), np.ones((8, 12)))
+    gain.remove(pixels, top=0)
+    assert (pixels == 1).all()
 
 
 def test_the_packed_engine_picks_torchs_windows(network, monkeypatch):
@@ -147,6 +157,25 @@ def test_a_pipelines_graph_does_what_the_model_does(path, cfa, noisy):
     assert rms(difference) < 3e-4
 
 
+def test_a_pipelines_graph_takes_merged_frames_as_the_model_does(path):
+    cfa, graph = HYBRID.without_events().shifted(1, 2), Graph()
+    scene, frames = srgb_decode(unit_range(tiled(90, 150))) / 8, np.full((90, 150), 5, np.float32)
+    mosaic, model = sample_mosaic(scene, cfa), load_model(path, "onnxruntime")
+    given = {"x": mosaic[None], "pixels": scene.transpose(2, 0, 1), "frames": frames[None]}
+    samples, *merged = (graph.input(name, (1, *each.shape)) for name, each in given.items())
+    told = (graph.variable(each.reshape(1, 3, 1, 1)) for each in NOISE[:2])
+    network_graph(samples, cfa, path, GraphNoise(*told, None), GraphMerged(*merged))
+    session = open_session(to_model(graph, "y", {}).SerializeToString(), cuda=False)
+    (result,) = session.run(None, {name: each[None] for name, each in given.items()})
+
+    def expected(pixels):
+        bands = model.bands(mosaic.copy(), cfa, None, NOISE, Merged(pixels, frames[::4, ::4]))
+        return np.concatenate(list(bands))
+
+    right, without = expected(scene.copy()), expected(None)
+    assert rms(result[0].transpose(1, 2, 0) - right) < 0.1 * rms(without - right)
+
+
 def test_it_is_portable(network, tmp_path):
     path = exported(network, tmp_path / "mobile.onnx", portable=True)
     mine = stages.OnnxModel(
@@ -158,14 +187,16 @@ def test_it_is_portable(network, tmp_path):
 
 
 @pytest.mark.parametrize("views", [1, 4])
-def test_merged_frames_count_only_where_there_are_several(path, views):
+def test_merged_frames_count_only_where_there_are_several(tmp_path, views):
+    network = random_network(ON_A_BANK.model_copy(update={"views": views}))
+    path = exported(network, tmp_path / "random.onnx")
     cfa, scene = HYBRID.shifted(1, 2), srgb_decode(unit_range(tiled(90, 302))) / 8
     mosaic, frames = sample_mosaic(scene, cfa), np.ones((23, 76), np.float32)
     frames[:, :10] = 6
     fill_linearly(mosaic, cfa)  # as a merge does
     results = []
     for engine in ("packed", "onnxruntime"):
-        model = load_model(path, engine) if views == 1 else load_model(path, engine).on_four_views()
+        model = load_model(path, engine)
         bands = model.bands(mosaic.copy(), cfa, None, NOISE, Merged(scene.copy(), frames))
         alone = model.bands(mosaic.copy(), cfa, None, NOISE, Merged(1 - scene, 0 * frames + 1))
         results.append(np.concatenate(list(bands)) - np.concatenate(list(alone)))
