@@ -61,9 +61,8 @@ def train(
         checkpoint.save(output)
 
     save()  # an unwritable folder should fail now, not after the first minutes
-    step = (ReplayedStep if device.type == "cuda" else Step)(
-        objective, optimiser, recipe.picked_share, bfloat16
-    )
+    kind = ReplayedStep if compiled and device.type == "cuda" else Step
+    step = kind(objective, optimiser, recipe.picked_share, bfloat16)
     feed, saved_at, started = batches(source, run.step, device), run.seconds, None
     while run.progress < 1:
         batch = next(feed)
