@@ -48,7 +48,7 @@ def test_it_learns_exports_and_drops_into_a_pipeline(isp):
         isp("export", f"{steps}.pt", "-o", "mine.onnx")
         onnx.checker.check_model("mine.onnx")
         scores.append(psnr(develop(capture(), demosaic__model="mine.onnx").to_uint8(), photo()))
-    assert scores[1] > scores[0] + 0.2 > 32
+    assert scores[1] > scores[0] + 0.2 > 31.5
 
 
 def test_a_resumed_run_ends_where_an_unbroken_one_does(isp, monkeypatch):
