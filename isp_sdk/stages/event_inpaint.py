@@ -42,9 +42,7 @@ class EventInpaint(Stage):
         "default", description="The sites of a quad sensor on which auto finds none."
     )
     model: Annotated[str, model_name("inpaint", _NAMES)] = Field(
-        "inpainter",
-        description="inpainter (the binary network), linear, or a model's path. "
-        "The shipped demosaicers fill the holes themselves, and leave it out.",
+        "inpainter", description="inpainter (the binary network), linear, or a model's path."
     )
     engine: Engine = "auto"
 

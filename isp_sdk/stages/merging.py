@@ -48,9 +48,15 @@ class Demosaicer(NamedTuple):
 
 
 def with_burst(
-    source: Source, frames: BurstFrames, demosaicer: Callable[[float], Demosaicer]
+    source: Source,
+    frames: BurstFrames,
+    demosaicer: Callable[[float], Demosaicer],
+    draft: Callable[[], Demosaicer] | None = None,
 ) -> Step:
-    """Merges the frames that are alike. `demosaicer` is for a mosaic of so many frames' worth."""
+    """Merges the frames that are alike. `demosaicer` is for a mosaic of so many frames' worth.
+
+    A quicker `draft` may give the picture that the merge starts from.
+    """
     alone, count = demosaicer(1), len(frames.alike)
     step = replace(alone.step, applied={**alone.step.applied, "frames": 1 + count})
     for note in frames.notes:
@@ -58,7 +64,7 @@ def with_burst(
     if not count:
         return step
     merged = demosaicer(frames.worth)
-    first = None if merged.takes_pixels else alone.step
+    first = None if merged.takes_pixels else (draft() if draft else alone).step
     alignment = math.lcm(BLOCK, merged.step.alignment, first.alignment if first else 1)
     first_halo = first.halo if first else HALO
     first_halo += -first_halo % alignment
@@ -77,7 +83,7 @@ def with_burst(
             source.progress((1 + number) / (2 + count))
         bands = merged.bands(merge, sound)
         if first:
-            bands = merge.corrected(bands, falls_back=True)
+            bands = merge.corrected(bands, falls_back=not draft)
         return _within(bands, sound, region)
 
     halo = first_halo + merged.step.halo + HALO * 3 // 2

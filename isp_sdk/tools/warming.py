@@ -20,6 +20,7 @@ from isp_sdk.core.cfa import CFA
 from isp_sdk.core.frame import Frame
 from isp_sdk.core.quad_exposures import QuadExposures
 from isp_sdk.core.tone_gains import GainTable
+from isp_sdk.filters.merging.merged import Merged
 from isp_sdk.io.atomic import writing
 from isp_sdk.io.pixels import picture_pixels
 from isp_sdk.network.architecture import Architecture
@@ -69,8 +70,7 @@ def _runs() -> Iterator[Callable[[], None]]:
     )
     yield partial(_apply_a_look, rgb)
     yield partial(_stream, hybrid)
-    yield partial(_inpaint, hybrid)
-    yield _network_of_version_1
+    yield _network_on_a_bank
     quads = exposed(lit(photo, 7), CFA.parse("quad-rggb"), QuadExposures(16, 4, 4, 1))
     for name, cut in product(("quad_bayer", "photo"), ({}, _CUT)):
         yield partial(_develop, name, cut, _with_flaws(quads))
@@ -116,32 +116,25 @@ def _apply_a_look(frame: Frame) -> None:
 
 
 def _merge(frame: Frame) -> None:
-    for model in ("bmtnet", "linear"):
-        pipeline = Pipeline.load("hybridevs", {"demosaic.model": model}, device="cpu")
-        pipeline.run([frame, frame], threads=1)
-        stream = pipeline.stream(frame, threads=1)
-        for _ in range(2):
-            stream.process(frame, np.empty(stream.shape, np.uint8))
+    pipeline = Pipeline.load("hybridevs", device="cpu")
+    pipeline.run([frame, frame], threads=1)
+    stream = pipeline.stream(frame, threads=1)
+    for _ in range(2):
+        stream.process(frame, np.empty(stream.shape, np.uint8))
 
 
-def _inpaint(frame: Frame) -> None:
-    """The built-ins' demosaicers see to the holes themselves. A user's own may not."""
-    Pipeline.load("hybridevs", device="cpu").run(frame, until="event_inpaint", threads=1)
-
-
-def _network_of_version_1() -> None:
-    """A user's own may have several blocks in a pass, which no shipped one has."""
-    changes = {"task": "demosaic", "reach": 4, "passes": (("conv", "conv"),)}
-    shape, cfa = preset_architecture("inpainter", "quad"), CFA.parse("hybridevs")
-    shape = shape.model_copy(update=changes)
+def _network_on_a_bank() -> None:
+    """The form that `isp train` builds, with weights that pick every window."""
+    shape, cfa = preset_architecture("bmtnet", "quad"), CFA.parse("hybridevs")
     assert isinstance(shape, Architecture)
-    weights = {
-        name: np.full(size, 1e-3, np.float32) for name, size in shape.weight_shapes().items()
-    }
+    sizes = shape.weight_shapes()
+    weights = {name: np.full(size, 1e-3, np.float32) for name, size in sizes.items()}
     contract = Contract(pattern=str(cfa), halo=0, alignment=0, architecture=shape, commands=())
     model = Model(ModelFile(contract, weights, b""), "packed", cuda=False)
     for spare in (0, 16):
-        list(model.bands(np.ones((32, 32 + spare), np.float32)[:, :32], cfa))
+        mosaic = np.ones((32, 32 + spare), np.float32)[:, :32]
+        merged = Merged(np.ones((32, 32, 3), np.float32), np.ones((8, 8), np.float32))
+        list(model.bands(mosaic, cfa, merged=merged))
 
 
 def _stream(frame: Frame) -> None:
