@@ -12,8 +12,12 @@ from isp_sdk.tools.training.checkpoint import Checkpoint
 Weights = dict[str, Tensor]
 
 _SHARED = {"task", "family", "reach", "probes", "filters", "feedback", "bank", "level"}
-_LAST_SCALES = ("conv.scale", "project.scale", "narrow.scale")
-_INTO_THE_TRUNK = (*_LAST_SCALES, "sense.weight", "contrast_weight")
+_LAST_LAYERS = tuple(
+    f"{layer}.{part}" for layer in ("conv", "project", "narrow") for part in ("scale", "bias")
+)
+_INTO_THE_TRUNK = (*_LAST_LAYERS, "sense.weight", "contrast_weight")
+_SMOOTHING = ("smoothing.spread",)
+_INTO_THE_PICTURE = ("correct.weight", *_SMOOTHING)
 
 
 def grown(start: Checkpoint, shape: AnyArchitecture, seed: int) -> Checkpoint:
@@ -37,14 +41,16 @@ def grown(start: Checkpoint, shape: AnyArchitecture, seed: int) -> Checkpoint:
     weights = network.state_dict()
     for index in range(len(shape.passes)):
         if index in places:
-            _silence(weights, index, _LAST_SCALES)  # a new block starts as its shortcut alone
+            # A new block starts as its shortcut alone. New smoothing starts at nothing too, unless
+            # the network is only now learning to denoise.
+            _silence(weights, index, _LAST_LAYERS + _SMOOTHING * bool(old.denoising))
             weights |= _moved(start.weights, places.index(index), weights, index)
             continue
         # A copy of a trained pass learns sooner than random weights do.
         earlier = [number for number, place in enumerate(places) if number and place < index]
         if earlier:
             weights |= _moved(start.weights, earlier[index % len(earlier)], weights, index)
-        _silence(weights, index, ("correct.weight", *_INTO_THE_TRUNK * (index < places[-1])))
+        _silence(weights, index, _INTO_THE_PICTURE + _INTO_THE_TRUNK * (index < places[-1]))
     weights |= {
         n: v for n, v in start.weights.items() if n in weights and not n.startswith("passes.")
     }
@@ -70,7 +76,7 @@ def _starts(old: Architecture, new: Architecture) -> bool:
         and old.merges <= new.merges
         and all(
             new.passes[place][: len(had)] == had
-            and (not old.denoising or new.smoothing[place] == old.smoothing[number])
+            and old.smoothing[number] in (0, new.smoothing[place])
             for number, (had, place) in enumerate(zip(old.passes, _places(old, new), strict=True))
         )
     )
