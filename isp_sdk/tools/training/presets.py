@@ -34,12 +34,12 @@ def _demosaicer(
     } | others
 
 
-_FULL, _SMOOTHING = (_CONV, _BMT, _CONV, _CONV), (2, 4, 3)
+_FULL, _SMOOTHING = (_CONV, _BMT, _CONV, _CONV, _CONV), (2, 4, 3, 2)
 _QUADTREES: tuple[Blocks, ...] = ("quadtree",), _CONV, ("quadtree_nw",), _CONV
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "bmtnet": _demosaicer(_FULL, _SMOOTHING, picked=8),
-    "bmtnet-large": _demosaicer(_FULL + _QUADTREES, _SMOOTHING, picked=8, encoder=True, views=4),
+    "bmtnet": _demosaicer(_FULL, _SMOOTHING, picked=9),
+    "bmtnet-large": _demosaicer(_FULL + _QUADTREES, _SMOOTHING, picked=9, encoder=True, views=4),
     # Picking costs about as much as one of its passes, so it does not pay at this depth.
     # So does the wider patch, and the pass gains more.
     "bmtnet-fast": _demosaicer(
