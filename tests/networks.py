@@ -25,7 +25,6 @@ ON_A_BANK = OWN_FILTERS.model_copy(
         "passes": (("conv",), ("bmt",), ("conv",), ("conv",)),
         "picked_passes": 2,
         "bank": True,
-        "merges": True,
         "flat_contrast": 0.0,
         "level": 0.06,
         "denoising": Denoising(smoothing=(2, 0, 0, 0), fading=0.5),

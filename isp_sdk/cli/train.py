@@ -65,12 +65,6 @@ _POSITIVE = click.FloatRange(0, min_open=True)
     help="Of crops that get other event sites, or none.",
 )
 @click.option(
-    "--burst-share",
-    type=click.FloatRange(0, 1),
-    default=0.13,
-    help="Of crops with a stated noise that are merged from a burst.",
-)
-@click.option(
     "--picked-share",
     type=click.FloatRange(0, 1, min_open=True),
     default=0.5,

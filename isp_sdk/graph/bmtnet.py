@@ -21,12 +21,6 @@ from isp_sdk.network.architecture import CONTRAST_FLOOR, FULL_PASSES, TOKEN, Arc
 _SITES = TOKEN * TOKEN
 
 
-class MergedFrames(NamedTuple):
-    pixels: Tensor
-    """Their average, as tokens, and encoded as the samples are."""
-    frames: Tensor
-
-
 def bmtnet(
     shape: Architecture,
     weights: Weights,
@@ -34,7 +28,6 @@ def bmtnet(
     holes: Value,
     noise: TokenNoise | None,
     embedding: Tensor | None = None,
-    merged: MergedFrames | None = None,
 ) -> Tensor:
     """Tokens of pixels, from tokens of gamma-encoded samples that have one more all around.
 
@@ -73,12 +66,6 @@ def bmtnet(
         weights = _correcting_in(order, weights)
     if shape.bank:
         shared = _responses(detail, weights.matrix("bank.weight"), shape.filters)
-    if merged:
-        own, share = weights.within("merging"), 1 - 1 / merged.frames
-        news = (merged.pixels - base) * (share * (1 / unit))
-        shared = _responses(news, own.matrix("respond.weight"), shape.filters, *shared)
-        trunk = dense(concatenate([share, log(merged.frames)], 2), own.of("context"), trunk)
-        correction = dense(news, own.matrix("start.weight"))
     passes = _Passes(shape, weights, shared, contrast)
     for index, spacing in enumerate(shape.smoothing[: shape.full_passes]):
         trunk, normed, correction = passes.run(index, trunk, correction, embedding)
@@ -96,7 +83,7 @@ def bmtnet(
 
 def _correcting_in(order: Array, weights: Weights) -> Weights:
     """With the correction's channels in that order, in each layer that adds to it."""
-    layers = ".correct.weight", ".smoothing.spread", "merging.start.weight"
+    layers = ".correct.weight", ".smoothing.spread"
     tensors = weights.tensors.items()
     return weights._replace(tensors={k: v[order] if k.endswith(layers) else v for k, v in tensors})
 
@@ -121,7 +108,7 @@ class _Passes(NamedTuple):
         """One pass gives the trunk, that normalised, and the correction."""
         shape, own = self.shape, self.weights.within(f"passes.{index}")
         seen, banked = ([], self.shared) if shape.bank else (self.shared, [])
-        if index and correction:
+        if correction:
             seen = [*seen, self._feedback(own.whole("feedback.weight"), correction)]
 
         def respond(part: int) -> Tensor:
@@ -176,8 +163,5 @@ def _parts(filters: int) -> tuple[slice, slice]:
     return np.s_[:filters], np.s_[filters:]
 
 
-def _responses(inputs: Tensor, matrix: Value, filters: int, *added: Tensor) -> list[Tensor]:
-    parts = enumerate(_parts(filters))
-    return [
-        coarse_dense(inputs, matrix[part], added[place] if added else None) for place, part in parts
-    ]
+def _responses(inputs: Tensor, matrix: Value, filters: int) -> list[Tensor]:
+    return [coarse_dense(inputs, matrix[part]) for part in _parts(filters)]

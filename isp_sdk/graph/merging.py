@@ -11,7 +11,7 @@ import numpy as np
 
 from isp_sdk.core.cfa import CFA
 from isp_sdk.graph.flow import blurred, flow_between, mean_of, moved, places_for, pooled, resized
-from isp_sdk.graph.network import GraphMerged, GraphNoise
+from isp_sdk.graph.network import GraphNoise
 from isp_sdk.graph.operators import blend, concatenate, maximum
 from isp_sdk.graph.pictures import cell_colors, measured_sites, repeated
 from isp_sdk.graph.step import GraphStep
@@ -35,8 +35,7 @@ _SINGLE_SAMPLES, _LOCAL_MEANS = (1.6, 3.0), (5.0, 12.0)
 
 
 def with_past(
-    develop: Callable[[Tensor, GraphNoise, GraphMerged], GraphStep],
-    takes_pixels: bool,
+    develop: Callable[[Tensor, GraphNoise], GraphStep],
     mosaic: Tensor,
     cfa: CFA,
     noise: GraphNoise,
@@ -44,14 +43,14 @@ def with_past(
 ) -> GraphStep:
     """`develop`, on the mosaic merged with its past. `gains` is the balance that it has had."""
     merge = _RunningMerge(mosaic, cfa, noise, gains)
-    developed = develop(merge.mosaic, noise, merge.merged)
-    pixels = developed.samples if takes_pixels else merge.corrected(developed.samples)
+    developed = develop(merge.mosaic, noise._replace(frames=merge.frames))
+    pixels = merge.corrected(developed.samples)
     merge.remember(pixels)
     return replace(developed, samples=pixels, whole_frame=True)
 
 
 class _RunningMerge:
-    """Develop `mosaic` with what is `merged`, and have it `remember` the result."""
+    """Develop `mosaic`, which holds so many `frames`, and have it `remember` the result."""
 
     def __init__(self, mosaic: Tensor, cfa: CFA, noise: GraphNoise, gains: Value) -> None:
         size, masks = mosaic.shape[2:], measured_sites(cfa, *cfa.shape)
@@ -75,8 +74,7 @@ class _RunningMerge:
         own = self._sampled(self._weights).clip(1)
         self._means = means + sites * (residuals / own)
         self.mosaic = blend(mosaic, self._sampled(self._means), measured)
-        frames = resized(blurred(pooled(own, self._side)) ** _WORTH, size)
-        self.merged = GraphMerged(self._means, frames)
+        self.frames = resized(blurred(pooled(own, self._side)) ** _WORTH, size)
 
     def corrected(self, pixels: Tensor) -> Tensor:
         """By what the past has measured of each pixel's other colours, beyond its noise."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from isp_sdk.core.cfa import CFA
-from isp_sdk.graph.bmtnet import MergedFrames, bmtnet
+from isp_sdk.graph.bmtnet import bmtnet
 from isp_sdk.graph.linear import filled_linearly
 from isp_sdk.graph.network import NetworkGraph
 from isp_sdk.graph.pictures import srgb_decoded, srgb_encoded
@@ -33,15 +33,8 @@ def network_alone(shape: Architecture, tensors: Mapping[str, Array]) -> Graph:
         tokens = unbatched(stated)
         read = tokens[:, :, READ_VARIANCE] ** 0.5
         noise = TokenNoise(tokens[:, :, SHOT], read, tokens[:, :, FOOT:])
-    merged = None
-    if shape.merges:
-        average = graph.input("merged", (1, side, side, 3)).transpose(0, 3, 1, 2)
-        frames = graph.input("frames", (1, side // TOKEN, side // TOKEN))
-        graph.open_sizes["merged"] = graph.open_sizes["pixels"]
-        graph.open_sizes["frames"] = graph.open_sizes["noise"][:3]
-        merged = MergedFrames(pixels_as_tokens(average), frames.transpose(1, 2, 0))
     mosaic, holes = (pixels_as_tokens(batched(plane)) for plane in (mosaic, holes))
-    tokens = bmtnet(shape, weights, mosaic, holes, noise, embedding, merged)
+    tokens = bmtnet(shape, weights, mosaic, holes, noise, embedding)
     tokens_as_pixels(tokens).transpose(0, 2, 3, 1)
     return graph
 

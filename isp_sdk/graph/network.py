@@ -12,7 +12,7 @@ from isp_sdk.core.errors import ConfigError
 from isp_sdk.core.framing import Shape
 from isp_sdk.filters.borders import Margins
 from isp_sdk.filters.demosaicing.linear import block_shape
-from isp_sdk.graph.bmtnet import MergedFrames, bmtnet
+from isp_sdk.graph.bmtnet import bmtnet
 from isp_sdk.graph.brightness import smooth_gain
 from isp_sdk.graph.linear import filled_codes
 from isp_sdk.graph.operators import at_least, blend, concatenate
@@ -64,16 +64,11 @@ class GraphNoise(NamedTuple):
     shot: Tensor
     read: Tensor
     shading: GainGrid | None
+    frames: Tensor | None = None
+    """For each pixel."""
 
     def is_strong(self) -> Tensor:
         return at_least(deviation_at_grey(self.shot[:, 1:2], self.read[:, 1:2]), FAINT_NOISE)
-
-
-class GraphMerged(NamedTuple):
-    """As `filters.merging.merged.Merged`, with `frames` for each pixel."""
-
-    pixels: Tensor
-    frames: Tensor
 
 
 def deviation_at_grey(shot: Any, read: Any) -> Any:
@@ -86,7 +81,6 @@ def network_graph(
     cfa: CFA,
     path: Path,
     noise: GraphNoise | None = None,
-    merged: GraphMerged | None = None,
     level: float | None = None,
 ) -> GraphStep:
     """An inpainter's mosaic or a demosaicer's RGB, from a mosaic whose holes hold estimates.
@@ -98,7 +92,7 @@ def network_graph(
     shape = _network(*model).shape
     size = 1, shape.channels, *mosaic.shape[2:]
     halo, alignment = tiling_of(shape, cfa, refills=bool(noise or shape.level))
-    pixels = mosaic.graph.part(_nodes, size, mosaic, noise, merged, *model)
+    pixels = mosaic.graph.part(_nodes, size, mosaic, noise, *model)
     alignment = math.lcm(alignment, *block_shape(cfa))
     return GraphStep(pixels, halo=halo, alignment=alignment, refills_holes=bool(shape.level))
 
@@ -114,10 +108,8 @@ def with_level(shape: AnyArchitecture, level: float | None) -> AnyArchitecture:
     return shape.model_copy(update={"level": level}) if level and not shape.level else shape
 
 
-def _nodes(
-    mosaic: Tensor, noise: GraphNoise | None, merged: GraphMerged | None, *model: Any
-) -> Tensor:
-    return _network(*model)(mosaic, noise, merged)
+def _nodes(mosaic: Tensor, noise: GraphNoise | None, *model: Any) -> Tensor:
+    return _network(*model)(mosaic, noise)
 
 
 class NetworkGraph:
@@ -140,9 +132,7 @@ class NetworkGraph:
     def of(file: ModelFile, cfa: CFA) -> "NetworkGraph":
         return NetworkGraph(file.contract.architecture, Weights(file.weights), cfa)
 
-    def __call__(
-        self, mosaic: Tensor, noise: GraphNoise | None = None, merged: GraphMerged | None = None
-    ) -> Tensor:
+    def __call__(self, mosaic: Tensor, noise: GraphNoise | None = None) -> Tensor:
         """From and to linear light."""
         cfa, level, constants = self._cfa, self.shape.level, self.shape.denoising
         if not constants and level:
@@ -152,25 +142,19 @@ class NetworkGraph:
             return self._developed(srgb_encoded(mosaic), None)
         zero = mosaic[:, :, :1, :1].reshape(1, 1, 1) * 0
         stated, given = TokenNoise(zero, zero, zero), mosaic
-        frames = self._by_token(merged.frames) if merged else None
         if noise:
             shot, read = (part.reshape(1, 1, 3) for part in noise[:2])
             foot = read.max(2) * constants.foot_per_read + shot.max(2) * constants.foot_per_shot
             grid = noise.shading
             raised = as_map(grid.at(mosaic.graph, *self._middles(mosaic))) if grid else 1
-            count = frames or 1
+            count = self._by_token(noise.frames) if noise.frames else 1
             stated = TokenNoise(shot * raised / count, read * raised / count**0.5, foot)
             mosaic = mosaic + foot
         if level:
             codes, gain = self._lifted(mosaic, level)
             lift = self._by_token(gain)
             lifted = TokenNoise(*(part * lift for part in stated))
-            average = None
-            if merged and frames and self.shape.merges:
-                average = MergedFrames(
-                    self._as_tokens((merged.pixels + stated.foot) * gain), frames
-                )
-            return self._developed(codes, lifted, average) / gain - stated.foot
+            return self._developed(codes, lifted) / gain - stated.foot
         codes = srgb_encoded(mosaic)
         if noise and cfa.events:
             codes = blend(codes, filled_codes(codes, cfa), noise.is_strong())
@@ -187,20 +171,13 @@ class NetworkGraph:
         codes = srgb_encoded(mosaic * gain)
         return filled_codes(codes, self._cfa) if self._cfa.events else codes, gain
 
-    def _developed(
-        self, codes: Tensor, noise: TokenNoise | None, merged: MergedFrames | None = None
-    ) -> Tensor:
+    def _developed(self, codes: Tensor, noise: TokenNoise | None) -> Tensor:
         """Linear light, from a gamma-encoded mosaic."""
         (height, width), (top, left) = codes.shape[2:], self._phase
         padded = extended(codes, self._cfa, (TOKEN, TOKEN), self._margins(codes, TOKEN))
         samples, holes = pixels_as_tokens(padded), self._holes(codes)
-        tokens = bmtnet(self.shape, self._weights, samples, holes, noise, merged=merged)
+        tokens = bmtnet(self.shape, self._weights, samples, holes, noise)
         return srgb_decoded(tokens_as_pixels(tokens)[:, :, top : top + height, left : left + width])
-
-    def _as_tokens(self, pixels: Tensor) -> Tensor:
-        """Gamma-encoded, from linear RGB."""
-        margins = self._margins(pixels, 0)
-        return pixels_as_tokens(extended(srgb_encoded(pixels), self._cfa, (1, 1), margins))
 
     def _by_token(self, plane: Tensor) -> Tensor:
         """Its value at each token's middle."""

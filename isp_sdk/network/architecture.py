@@ -96,7 +96,6 @@ class Architecture(BaseModel):
     denoising: Denoising | None = Field(None, exclude_if=lambda value: value is None)
     bank: bool = Field(False, description="Whether all passes share the filters of the detail.")
     picked_passes: int = Field(0, ge=0, description="The last ones run only in picked windows.")
-    merges: bool = Field(False, description="Whether it takes in the average of several frames.")
     level: float | None = Field(None, gt=0, description="To which a smooth gain lifts regions.")
 
     @model_validator(mode="after")
@@ -107,8 +106,6 @@ class Architecture(BaseModel):
             raise ValueError("only a demosaicer denoises, and each pass states its smoothing")
         if (self.bank or self.level) and not (self.denoising and self.flat_contrast == 0):
             raise ValueError("a bank and a level are for a network that denoises flat tokens too")
-        if self.merges and not self.bank:
-            raise ValueError("merged frames go into the bank")
         first = self.full_passes
         if self.picked_passes and not (
             self.bank
@@ -197,10 +194,6 @@ class Architecture(BaseModel):
         responses, seen = self.filters + self.probes, TOKEN + 2 * self.feedback_reach
         if self.bank:
             shapes["bank.weight"] = (responses, 1, 1, samples - 3)
-        if self.merges:
-            shapes["merging.respond.weight"] = (responses, 1, 1, outputs)
-            shapes["merging.start.weight"] = (outputs, 1, 1, outputs)
-            shapes["merging.context"] = (self.width, 2)
         if self.picked_passes:
             shapes |= _within("predictor", _predictor_shapes())
         for index, blocks in enumerate(self.passes):
@@ -248,7 +241,6 @@ class PaperArchitecture(BaseModel):
     views: ClassVar = 1
     denoising: ClassVar = None
     level: ClassVar = None
-    merges: ClassVar = False
     halo: ClassVar = 32
     """A compromise: the scans reach across a whole tile, so tiles never quite agree."""
 

@@ -60,10 +60,9 @@ class SmoothGain(NamedTuple):
             return np.ones((len(rows), len(columns)), np.float32)
         return np.exp(_between(_between(self.logarithms, columns, 1), rows, 0))
 
-    def apply(self, mosaic: Floats, pixels: Floats | None = None) -> None:
-        """In place, to the mosaic and to contiguous RGB of its size."""
-        for samples in (mosaic,) if pixels is None else (mosaic, pixels):
-            self._scale(samples, 0, 1.0, float(self.foot), 0.0)
+    def apply(self, mosaic: Floats) -> None:
+        """In place."""
+        self._scale(mosaic, 0, 1.0, float(self.foot), 0.0)
 
     def remove(self, band: Floats, top: int) -> None:
         """In place, from contiguous rows × width × channels that start at row `top`."""

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
 from isp_sdk.core.metadata import Metadata
-from isp_sdk.filters.borders import Extended
 
 Positions = NDArray[np.intp]
 GainsAt = Callable[[Positions, Positions], NDArray[np.float32]]
@@ -80,8 +79,6 @@ class TileNoise(NamedTuple):
     """(rows of tokens, columns): the smooth gain, which raises the foot as well."""
     frames: NDArray[np.float32] | None = None
     """(rows of tokens, columns): how many were merged, which divides the variance."""
-    merged: Extended | None = None
-    """Their average, as rows of RGB without a margin, for a network that takes it in."""
 
     def by_token(self, rows: int, columns: int) -> NDArray[np.float32]:
         """The network's `noise` input, (rows, columns, 7)."""
@@ -107,6 +104,8 @@ class Noise(NamedTuple):
     """From rows and columns, the (rows, columns, 3) gains that have raised it further."""
     lift: GainsAt | None = None
     """Likewise the (rows, columns) smooth gain."""
+    frames: GainsAt | None = None
+    """Likewise how many frames' worth of samples a merge holds, which divides the variance."""
 
     @staticmethod
     def of(shot: float, read: float, state: Metadata) -> "Noise":
@@ -139,8 +138,8 @@ class Noise(NamedTuple):
             return lambda rows, columns: gains_at(rows, columns)[..., colors]
 
         shading = self.shading and turned(self.shading, order)
-        lift = self.lift and turned(self.lift, np.s_[:])
-        return Noise(self.shot[order], self.read[order], shading, lift)
+        lift, frames = (each and turned(each, np.s_[:]) for each in (self.lift, self.frames))
+        return Noise(self.shot[order], self.read[order], shading, lift, frames)
 
 
 SILENCE = Noise(np.zeros(3), np.zeros(3))

@@ -16,7 +16,6 @@ from isp_sdk.core.geometry import Rect
 from isp_sdk.filters.borders import Extended, Floats
 from isp_sdk.filters.demosaicing.linear import block_shape, fill_linearly
 from isp_sdk.filters.demosaicing.wiener import MAX_REACH
-from isp_sdk.filters.merging.merged import FRAMES_CELL, Merged
 from isp_sdk.kernels.progress import report_progress
 from isp_sdk.network.architecture import TOKEN, AnyArchitecture, Architecture
 from isp_sdk.network.brightness import CELL, REACH, SmoothGain
@@ -74,27 +73,21 @@ class Model:
         return model
 
     def bands(
-        self,
-        mosaic: Floats,
-        cfa: CFA,
-        seen: Floats | None = None,
-        noise: Noise | None = None,
-        merged: Merged | None = None,
+        self, mosaic: Floats, cfa: CFA, seen: Floats | None = None, noise: Noise | None = None
     ) -> Iterator[Floats]:
         """Rows × W × channels, from samples whose holes hold estimates, unless it `fills_holes`.
 
-        A denoising network overwrites `mosaic` and `merged`, whose `noise` is that of one frame.
-        Without `noise`, measured samples pass through.
+        A denoising network overwrites `mosaic`. Without `noise`, measured samples pass through.
         """
         shape, stated = self.shape, noise or SILENCE
         foot = shape.denoising.foot(stated.shot, stated.read) if shape.denoising else 0.0
         lift = SmoothGain.of(mosaic, cfa, foot, shape.level)
-        lift.apply(mosaic, merged.pixels if merged else None)
+        lift.apply(mosaic)
         stated = stated._replace(lift=lift.at)
-        if cfa.events and shape.fills_holes(stated) and not merged:  # a merge has filled them
+        if cfa.events and shape.fills_holes(stated) and not stated.frames:  # a merge fills them
             fill_linearly(mosaic, cfa)
         top, develop = 0, self._one_view if shape.views == 1 else self._four_views
-        for band in develop(mosaic, cfa, seen, stated, merged):
+        for band in develop(mosaic, cfa, seen, stated):
             if shape.denoising and not noise:
                 _put_measured(mosaic[top : top + len(band)], cfa.shifted(top, 0), band)
             lift.remove(band, top)
@@ -123,7 +116,7 @@ class Model:
         return Extended.of(mosaic, cfa, (TOKEN, TOKEN), margins), kept
 
     def _one_view(
-        self, mosaic: Floats, cfa: CFA, seen: Floats | None, noise: Noise, merged: Merged | None
+        self, mosaic: Floats, cfa: CFA, seen: Floats | None, noise: Noise
     ) -> Iterator[Floats]:
         extended, kept = self._extended(mosaic, cfa)
         top, left = kept[:2]
@@ -136,19 +129,12 @@ class Model:
             values = self.shape.denoising.noise_input(noise.shot, noise.read)
             inside = [m.clip(0, size - 1) for m, size in zip(middles, mosaic.shape, strict=True)]
             shading = noise.shading(*middles) if noise.shading else None
-            stated = TileNoise(values, shading, noise.lift(*inside) if noise.lift else None)
-            if merged:
-                frames = merged.frames[np.ix_(*(lines // FRAMES_CELL for lines in inside))]
-                stated = stated._replace(frames=frames)
-            if merged and merged.pixels is not None and self.shape.merges:
-                below, right = np.subtract(extended.shape, kept[2:]) - 2 * TOKEN
-                lines = merged.pixels.reshape(len(mosaic), -1)
-                margins = (top, below), (3 * left, 3 * right)
-                stated = stated._replace(merged=Extended.of(lines, cfa, (1, 3), margins))
+            lift, frames = (at(*inside) if at else None for at in (noise.lift, noise.frames))
+            stated = TileNoise(values, shading, lift, frames)
         return self.engine.bands(extended, cfa.shifted(-top, -left), kept, seen, stated)
 
     def _four_views(
-        self, mosaic: Floats, cfa: CFA, seen: Floats | None, noise: Noise, merged: Merged | None
+        self, mosaic: Floats, cfa: CFA, seen: Floats | None, noise: Noise
     ) -> Iterator[Floats]:
         """Transposed, or with red and blue swapped, it is the same pattern. The errors differ."""
         total = np.zeros((*mosaic.shape, 3), np.float32)
@@ -162,9 +148,8 @@ class Model:
             # The network knows how red and blue usually differ, so swapped views are worse.
             top, share = 0, 1 / 6 if swapped else 1 / 3
             turned = noise.viewed(transposed, swapped)
-            average = merged and merged.viewed(transposed, swapped)
             pattern = CFA.from_arrays(colors, holes)
-            for band in self._one_view(samples, pattern, seen, turned, average):
+            for band in self._one_view(samples, pattern, seen, turned):
                 view[top : top + len(band)] += band * share
                 top += len(band)
                 report_progress((number + top / len(view)) / 4)

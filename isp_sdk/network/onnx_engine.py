@@ -46,11 +46,6 @@ class OnnxEngine:
         }
         if noise:
             given["noise"] = noise.by_token(*(size // TOKEN for size in holes.shape))
-            given["frames"] = (
-                np.ones_like(given["noise"][..., 0]) if noise.frames is None else noise.frames
-            )
-            pixels = noise.merged.copied() if noise.merged else np.zeros(3 * holes.size, np.float32)
-            given["merged"] = srgb_encode(pixels).reshape(*holes.shape, 3)
         # Bound, each input crosses to the device once, and the result comes back once.
         binding = self._session.io_binding()
         for wanted in self._session.get_inputs():

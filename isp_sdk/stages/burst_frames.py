@@ -28,7 +28,7 @@ _FAINTEST = FoundNoise(1e-6, 1e-5, "none")  # taken for frames that show no nois
 _MOST_OVER_ONE_FRAME = 1.5  # differences also hold whatever moved, so one frame bounds them
 # In stops: the least that a bracket spans, and that another exposure is from the reference.
 _BRACKET, _OTHER_EXPOSURE = 0.85, 0.5
-_FRAMES_WORTH = 0.3  # what a handheld frame usually adds to `Merged.frames`
+_FRAMES_WORTH = 0.3  # what a handheld frame usually adds to a cell's samples
 _MOST_THREADS = 3  # each holds about 14 bytes a pixel
 _MISSTATED = 0.7  # stops; a shutter and a flickering lamp explain less
 
@@ -166,7 +166,7 @@ def in_grey(noise: FoundNoise, metadata: Metadata) -> tuple[float, float]:
 
 def noise_by_cell(noise: FoundNoise, metadata: Metadata, region: Rect) -> CellNoise:
     floored = max(noise.shot, _FAINTEST.shot), max(noise.read, _FAINTEST.read)
-    shot, read, shading, _ = Noise.of(*floored, metadata)
+    shot, read, shading, *_ = Noise.of(*floored, metadata)
     gains = shading(*cells_of(region)) if shading else 1
     return CellNoise.of(shot * gains, read * gains)
 

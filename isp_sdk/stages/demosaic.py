@@ -18,14 +18,13 @@ from isp_sdk.core.layers import Layer
 from isp_sdk.core.metadata import Metadata
 from isp_sdk.filters.demosaicing.linear import block_shape, demosaic_linearly
 from isp_sdk.filters.demosaicing.wiener import MAX_REACH
-from isp_sdk.filters.merging.merged import Merged
 from isp_sdk.graph.linear import demosaiced_linearly
 from isp_sdk.graph.merging import with_past
-from isp_sdk.graph.network import GraphMerged, GraphNoise, network_graph
+from isp_sdk.graph.network import GraphNoise, network_graph
 from isp_sdk.graph.tensor import Tensor
 from isp_sdk.network.catalogue import weights_for
 from isp_sdk.network.cuda import uses_cuda
-from isp_sdk.network.denoising import SILENCE, Noise
+from isp_sdk.network.denoising import SILENCE, GainsAt, Noise
 from isp_sdk.network.model import Model, load_model, tiling_of
 from isp_sdk.network.onnx_engine import OnnxEngine
 from isp_sdk.network.thumbnail import thumbnail_of
@@ -201,28 +200,19 @@ class Demosaic(Stage):
         left = np.array(metadata.noise_left)  # the input is the sensor's own noise
         stated = source.graph.control("noise", found[:2] / left) * left
 
-        def demosaiced(
-            mosaic: Tensor,
-            path: Path | None,
-            noise: GraphNoise | None,
-            merged: GraphMerged | None = None,
-        ) -> GraphStep:
+        def demosaiced(mosaic: Tensor, path: Path | None, noise: GraphNoise | None) -> GraphStep:
             if path is None:
                 return demosaiced_linearly(mosaic, cfa, not metadata.rendered)
-            return network_graph(mosaic, cfa, path, noise, merged, weights.level)
+            return network_graph(mosaic, cfa, path, noise, weights.level)
 
-        def denoised(
-            mosaic: Tensor, noise: GraphNoise, merged: GraphMerged | None = None
-        ) -> GraphStep:
+        def denoised(mosaic: Tensor, noise: GraphNoise) -> GraphStep:
             if not weights.negligible:
-                return demosaiced(mosaic, weights.clean, noise, merged)
+                return demosaiced(mosaic, weights.clean, noise)
             if source.may_branch:
                 deviation = weights.deviation(stated[:1], stated[1:]) * strength
-                return weights.branches(
-                    partial(demosaiced, mosaic, merged=merged), noise, deviation
-                )
+                return weights.branches(partial(demosaiced, mosaic), noise, deviation)
             usual = found.for_network(strength, metadata) if values.noise_shows else None
-            return demosaiced(mosaic, weights.for_noise(usual), noise if usual else None, merged)
+            return demosaiced(mosaic, weights.for_noise(usual), noise if usual else None)
 
         if not strength:
             return demosaiced(source.samples, weights.clean, None)
@@ -237,7 +227,7 @@ class Demosaic(Stage):
         shot, read = stated[:1] * strength**2 * gains, stated[1:] * strength * gains
         noise = GraphNoise(shot, read, gain_grid(source))
         if source.graph.remembers and self.temporal:
-            result = with_past(denoised, weights.merges, source.samples, cfa, noise, gains)
+            result = with_past(denoised, source.samples, cfa, noise, gains)
         else:
             result = denoised(source.samples, noise)
         after = replace((source.step or source).metadata, noise=REMOVED)
@@ -258,10 +248,10 @@ def _network(source: Source, cfa: CFA, model: Model, noise: Noise | None) -> Dem
     if model.shape.encoder:
         seen = model.engine.look(thumbnail_of(source.statistics().means, model.shape.level))
 
-    def apply(samples: Samples, region: Rect, merged: Merged | None = None) -> Iterator[Samples]:
+    def apply(samples: Samples, region: Rect, frames: GainsAt | None = None) -> Iterator[Samples]:
         corner = region.top, region.left
-        local = cfa.shifted(*corner)
-        return model.bands(samples, local, seen, noise and noise.moved(*corner), merged)
+        told = noise and noise.moved(*corner)._replace(frames=frames)
+        return model.bands(samples, cfa.shifted(*corner), seen, told)
 
     refills = bool(cfa.events) and model.shape.fills_holes(noise or SILENCE)
     halo, alignment = tiling_of(model.shape, cfa, refills)
@@ -275,4 +265,4 @@ def _network(source: Source, cfa: CFA, model: Model, noise: Noise | None) -> Dem
         refills_holes=refills,
         on_cuda=isinstance(model.engine, OnnxEngine) and uses_cuda(source.device),
     )
-    return Demosaicer(step, apply, model.shape.merges) if noise else Demosaicer(step)
+    return Demosaicer(step, apply if noise else None)

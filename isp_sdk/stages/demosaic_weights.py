@@ -33,7 +33,6 @@ class Weights(NamedTuple):
     """The deviation up to which no noise is stated. A network with a level takes any."""
     hdr_stops: float = 0.0
     """An HDR capture's subject lies so far under its white, and the noise is judged there."""
-    merges: bool = False
 
     @staticmethod
     @lru_cache
@@ -45,7 +44,7 @@ class Weights(NamedTuple):
     @staticmethod
     def own(path: Path, shape: AnyArchitecture) -> "Weights":
         if shape.level:
-            return Weights(path, path, path, negligible=0, merges=shape.merges)
+            return Weights(path, path, path, negligible=0)
         return Weights(path, path, path) if shape.denoising else Weights(path)
 
     @property

@@ -11,12 +11,11 @@ import numpy as np
 from isp_sdk.core.geometry import Rect
 from isp_sdk.filters.demosaicing.linear import fill_linearly
 from isp_sdk.filters.merging.alignment import BLOCK
-from isp_sdk.filters.merging.burst import foot_for, rough_picture
-from isp_sdk.filters.merging.merge import HALO, INTERPOLATED, Merge
-from isp_sdk.filters.merging.merged import Merged
+from isp_sdk.filters.merging.cells import CELL
+from isp_sdk.filters.merging.merge import HALO, Merge
 from isp_sdk.filters.merging.survey import View, compare
 from isp_sdk.kernels.bands import as_bands, cropped
-from isp_sdk.network.denoising import Noise
+from isp_sdk.network.denoising import GainsAt, Noise
 from isp_sdk.pipeline.stage import Samples, Source, Step
 from isp_sdk.stages.burst_frames import BurstFrames, in_grey, noise_by_cell, view_of
 from isp_sdk.stages.noise import FoundNoise
@@ -31,18 +30,16 @@ class Demosaicer(NamedTuple):
     """A step for one frame, and what it does with a merged mosaic."""
 
     step: Step
-    of_merged: Callable[[Samples, Rect, Merged], Iterator[Samples]] | None = None
-    """Where it lowers the noise place by place."""
-    takes_pixels: bool = False
-    """Whether it has learned to use `Merged.pixels`."""
+    of_merged: Callable[[Samples, Rect, GainsAt], Iterator[Samples]] | None = None
+    """Where it lowers the noise place by place, by the number of frames there."""
 
     def bands(self, merge: Merge, region: Rect) -> Iterator[Samples]:
         """The picture of all that has been merged."""
         mosaic, frames = merge.mosaic()
-        if self.of_merged and self.takes_pixels:
-            return self.of_merged(mosaic, region, merge.merged(frames))
         if self.of_merged:
-            return self.of_merged(mosaic, region, Merged(None, frames))
+            return self.of_merged(
+                mosaic, region, lambda rows, columns: frames[np.ix_(rows // CELL, columns // CELL)]
+            )
         assert self.step.apply
         return as_bands(self.step.apply(mosaic, region))
 
@@ -64,10 +61,9 @@ def with_burst(
     if not count:
         return step
     merged = demosaicer(frames.worth)
-    first = None if merged.takes_pixels else (draft() if draft else alone).step
-    alignment = math.lcm(BLOCK, merged.step.alignment, first.alignment if first else 1)
-    first_halo = first.halo if first else HALO
-    first_halo += -first_halo % alignment
+    first = (draft() if draft else alone).step
+    alignment = math.lcm(BLOCK, merged.step.alignment, first.alignment)
+    first_halo = first.halo + -first.halo % alignment
     bounds = Rect(0, 0, *source.shape)
 
     def apply(samples: Samples, region: Rect) -> Iterator[Samples]:
@@ -78,12 +74,10 @@ def with_burst(
         for number, (other, motion, gain, noise) in enumerate(frames.alike):
             read = partial(other.read, repaired=False)
             merge.add_frame(read, motion, gain, noise_by_cell(noise, other.metadata, sound))
-            if number == _REFINED_AFTER - 1 < count - 1 and first:
+            if number == _REFINED_AFTER - 1 < count - 1:
                 merge.refine()
             source.progress((1 + number) / (2 + count))
-        bands = merged.bands(merge, sound)
-        if first:
-            bands = merge.corrected(bands, falls_back=not draft)
+        bands = merge.corrected(merged.bands(merge, sound), falls_back=not draft)
         return _within(bands, sound, region)
 
     halo = first_halo + merged.step.halo + HALO * 3 // 2
@@ -91,24 +85,14 @@ def with_burst(
 
 
 def _started(
-    filled: Samples,
-    source: Source,
-    noise: FoundNoise,
-    region: Rect,
-    sound: Rect,
-    first: Step | None,
+    filled: Samples, source: Source, noise: FoundNoise, region: Rect, sound: Rect, first: Step
 ) -> Merge:
     """From the reference's own picture, which is sound only away from the region's edge."""
     down, across = sound.slices(region)
     merge = _merge_of(filled[down, across].copy(), source, noise, sound)
-    if first is None:
-        shot, read = Noise.of(*noise[:2], source.metadata)[:2]
-        local = pattern_of(source).shifted(region.top, region.left)
-        merge.start_from([rough_picture(filled, local, shot, read)[down, across]], INTERPOLATED)
-    else:
-        assert first.apply
-        bands = as_bands(first.apply(filled, region))
-        merge.start_from(cropped(bands, *sound.shape, down.start, across.start))
+    assert first.apply
+    bands = as_bands(first.apply(filled, region))
+    merge.start_from(cropped(bands, *sound.shape, down.start, across.start))
     return merge
 
 
@@ -138,8 +122,7 @@ def over_time(source: Source, noise: FoundNoise, demosaicer: Demosaicer) -> Step
         if seen and motion:
             gains = seen.gain * np.divide(metadata.gains, past["gains"])
             merge.start_from_past(past, motion, gains.tolist())
-            developed = demosaicer.bands(merge, region)
-            bands = list(merge.corrected(developed, corrects=not demosaicer.takes_pixels))
+            bands = list(merge.corrected(demosaicer.bands(merge, region)))
         else:
             assert step.apply
             bands = [band.copy() for band in as_bands(step.apply(samples, region))]
@@ -173,7 +156,9 @@ def _with_holes_filled(
     """In place, where the step would have done that itself."""
     local = pattern_of(source).shifted(region.top, region.left)
     if local.events and step.refills_holes:
-        samples += (foot := foot_for(*Noise.of(*noise[:2], source.metadata)[:2]))
+        shot, read, *_ = Noise.of(*noise[:2], source.metadata)
+        # The fill works on the gamma curve, so noise below black is lifted onto it.
+        samples += (foot := np.float32(2.5 * read.max() + 1.2 * shot.max()))
         fill_linearly(samples, local)
         samples -= foot
     return samples

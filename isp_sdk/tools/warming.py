@@ -20,7 +20,6 @@ from isp_sdk.core.cfa import CFA
 from isp_sdk.core.frame import Frame
 from isp_sdk.core.quad_exposures import QuadExposures
 from isp_sdk.core.tone_gains import GainTable
-from isp_sdk.filters.merging.merged import Merged
 from isp_sdk.io.atomic import writing
 from isp_sdk.io.pixels import picture_pixels
 from isp_sdk.network.architecture import Architecture
@@ -133,8 +132,7 @@ def _network_on_a_bank() -> None:
     model = Model(ModelFile(contract, weights, b""), "packed", cuda=False)
     for spare in (0, 16):
         mosaic = np.ones((32, 32 + spare), np.float32)[:, :32]
-        merged = Merged(np.ones((32, 32, 3), np.float32), np.ones((8, 8), np.float32))
-        list(model.bands(mosaic, cfa, merged=merged))
+        list(model.bands(mosaic, cfa))
 
 
 def _stream(frame: Frame) -> None:

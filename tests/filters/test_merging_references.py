@@ -6,11 +6,15 @@ import pytest
 from references.filters import merging as reference
 from scenes import BAYER, HYBRID, X_TRANS, photo
 
+from isp_sdk.core.geometry import Rect
+from isp_sdk.filters.demosaicing.linear import demosaic_linearly, fill_linearly
 from isp_sdk.filters.merging import blocks
 from isp_sdk.filters.merging.alignment import align, grey_of, pyramid_of
-from isp_sdk.filters.merging.burst import merge_burst
+from isp_sdk.filters.merging.cells import CellNoise
 from isp_sdk.filters.merging.evidence import Evidence
+from isp_sdk.filters.merging.merge import Merge
 from isp_sdk.filters.merging.tiles import follow
+from isp_sdk.kernels.bands import joined
 from isp_sdk.tools.training.simulate import sample_mosaic
 
 INNER = np.s_[..., blocks.MARGIN : -blocks.MARGIN, blocks.MARGIN : -blocks.MARGIN]
@@ -141,6 +145,22 @@ def noisy(picture, seed):
     )
 
 
+def merge_burst(first, others):
+    """The merged mosaic, each cell's frames, and the first frame's linear picture, corrected."""
+    frames = [frame.copy() for frame in (first, *others)]
+    for frame in frames:
+        fill_linearly(frame, HYBRID)
+    picture = joined(demosaic_linearly(frames[0].copy(), HYBRID, camera=True), len(first))
+    own, *pyramids = (pyramid_of(grey_of(frame, HYBRID)) for frame in frames)
+    noise, bounds = CellNoise.of(SHOT, READ), Rect(0, 0, *first.shape)
+    merge = Merge(frames[0].copy(), HYBRID, noise, bounds, bounds)
+    merge.start_from([picture])
+    for other, pyramid in zip(frames[1:], pyramids, strict=True):
+        motion = align(own, pyramid).motion(HYBRID, SHOT[0], READ[0])
+        merge.add_frame(lambda part, other=other: other[part.slices()], motion, 1, noise)
+    return *merge.mosaic(), joined(merge.corrected([picture]), len(first))
+
+
 def test_other_frames_lower_the_noise_and_fill_the_event_sites():
     scene, holes = light(104, 104), HYBRID.holes(104, 104)
     motions = [(0, 0), *np.random.default_rng(0).normal(0, 3, (7, 2))]
@@ -148,18 +168,18 @@ def test_other_frames_lower_the_noise_and_fill_the_event_sites():
     frames = [np.where(holes, np.nan, frame) for frame in frames]
     errors = []
     for others in ([], frames[1:]):
-        mosaic, merged = merge_burst(frames[0], others, HYBRID, SHOT, READ)
+        mosaic, counts, pixels = merge_burst(frames[0], others)
         wrong = (mosaic - sample_mosaic(scene, HYBRID))[8:-8, 8:-8]
         errors.append(
-            [wrong[holes[8:-8, 8:-8]].std(), wrong.std(), (merged.pixels - scene)[8:-8, 8:-8].std()]
+            [wrong[holes[8:-8, 8:-8]].std(), wrong.std(), (pixels - scene)[8:-8, 8:-8].std()]
         )
     assert (np.divide(*errors) > 1.3).all()
-    assert merged.frames.shape == (26, 26) and 2.5 < np.median(merged.frames) < 8
+    assert counts.shape == (26, 26) and 2.5 < np.median(counts) < 8
 
 
 @pytest.mark.parametrize("shape", [(4, 4), (37, 50), (96, 130)])
 def test_a_frame_that_agrees_nowhere_changes_no_sample(shape):
     frame, measured = noisy(light(*shape), 0), ~HYBRID.holes(*shape)
-    mosaic, merged = merge_burst(frame, [frame + 2], HYBRID, SHOT, READ)
+    mosaic, counts, _ = merge_burst(frame, [frame + 2])
     assert np.allclose(mosaic[measured], frame[measured], atol=1e-6)
-    assert np.allclose(merged.frames, 1, atol=1e-5)
+    assert np.allclose(counts, 1, atol=1e-5)

@@ -36,8 +36,6 @@ def inputs_for(shape):
         "holes": HYBRID.holes(96, 160).astype(np.float32),
         "thumbnail": shrunk(scene) if shape.encoder else None,
         "noise": noise,
-        "merged": scene[4:-4, 4:-4] if shape.merges else None,
-        "frames": 1 + 7 * torch.rand(24, 40).numpy() if shape.merges else None,
     }
 
 

@@ -140,24 +140,21 @@ def test_a_whole_network(changes):
 
     mosaic, holes = sample_mosaic(unit_range(photo(56, 168)), HYBRID), HYBRID.holes(48, 160)
     noise = by_token = None
-    merged, frames = unit_range(photo(56, 168))[4:-4, 4:-4], 1 + 7 * torch.rand(12, 40).numpy()
+    frames = 1 + 7 * torch.rand(12, 40).numpy()
     if shape.denoising:
         stated = shape.denoising.noise_input(np.array([2, 1, 3]) / 1e3, np.array([6, 3, 4]) / 1e3)
         noise = TileNoise(stated, 1 + 2 * torch.rand(12, 40, 3).numpy(), None, frames)
-        lines = np.float32(srgb_decode(merged)).reshape(48, -1)
-        noise = noise._replace(merged=Extended.of(lines, HYBRID, (1, 3), ((0, 0), (0, 0))))
         by_token = noise.by_token(12, 40)
     whole = Extended.of(np.float32(srgb_decode(mosaic)), HYBRID, (4, 4), ((0, 0), (0, 0)))
     inputs = [
-        x if x is None else torch.tensor(x).float()[None]
-        for x in (mosaic, holes, None, by_token, merged, frames)
+        x if x is None else torch.tensor(x).float()[None] for x in (mosaic, holes, None, by_token)
     ]
 
     def packed_and_expected_without(*silenced):
         for name, values in weights.items():
             if name.endswith(silenced):
                 values[:] = 0  # torch's parameters share this memory
-        expected = reference.network(shape, weights, mosaic, holes, None, by_token, merged, frames)
+        expected = reference.network(shape, weights, mosaic, holes, None, by_token)
         assert np.allclose(network(*inputs)[0].numpy(), expected, atol=1e-5)
         bands = PackedEngine(shape, weights).bands(whole, HYBRID, Rect(0, 0, 48, 160), None, noise)
         return srgb_encode(np.concatenate(list(bands))), expected

@@ -13,8 +13,7 @@ from isp_sdk.core.cfa import CFA
 from isp_sdk.core.geometry import Rect
 from isp_sdk.filters.borders import Extended
 from isp_sdk.filters.demosaicing.linear import fill_linearly
-from isp_sdk.filters.merging.merged import Merged
-from isp_sdk.graph.network import GraphMerged, GraphNoise, network_graph
+from isp_sdk.graph.network import GraphNoise, network_graph
 from isp_sdk.graph.onnx_file import to_model
 from isp_sdk.graph.tensor import Graph
 from isp_sdk.network.brightness import SmoothGain
@@ -157,23 +156,23 @@ def test_a_pipelines_graph_does_what_the_model_does(path, cfa, noisy):
     assert rms(difference) < 3e-4
 
 
-def test_a_pipelines_graph_takes_merged_frames_as_the_model_does(path):
+def of_merged(model, mosaic, cfa, frames):
+    noise = NOISE._replace(frames=lambda rows, columns: frames[np.ix_(rows, columns)])
+    return np.concatenate(list(model.bands(mosaic.copy(), cfa, None, noise)))
+
+
+def test_a_pipelines_graph_counts_merged_frames_as_the_model_does(path):
     cfa, graph = HYBRID.without_events().shifted(1, 2), Graph()
     scene, frames = srgb_decode(unit_range(tiled(90, 150))) / 8, np.full((90, 150), 5, np.float32)
     mosaic, model = sample_mosaic(scene, cfa), load_model(path, "onnxruntime")
-    given = {"x": mosaic[None], "pixels": scene.transpose(2, 0, 1), "frames": frames[None]}
-    samples, *merged = (graph.input(name, (1, *each.shape)) for name, each in given.items())
+    given = {"x": mosaic[None, None], "frames": frames[None, None]}
+    samples, count = (graph.input(name, each.shape) for name, each in given.items())
     told = (graph.variable(each.reshape(1, 3, 1, 1)) for each in NOISE[:2])
-    network_graph(samples, cfa, path, GraphNoise(*told, None), GraphMerged(*merged))
+    network_graph(samples, cfa, path, GraphNoise(*told, None, count))
     session = open_session(to_model(graph, "y", {}).SerializeToString(), cuda=False)
-    (result,) = session.run(None, {name: each[None] for name, each in given.items()})
-
-    def expected(pixels):
-        bands = model.bands(mosaic.copy(), cfa, None, NOISE, Merged(pixels, frames[::4, ::4]))
-        return np.concatenate(list(bands))
-
-    right, without = expected(scene.copy()), expected(None)
-    assert rms(result[0].transpose(1, 2, 0) - right) < 0.1 * rms(without - right)
+    (result,) = session.run(None, given)
+    right, of_one = (of_merged(model, mosaic, cfa, each) for each in (frames, frames / 5))
+    assert rms(result[0].transpose(1, 2, 0) - right) < 0.1 * rms(of_one - right)
 
 
 def test_it_is_portable(network, tmp_path):
@@ -191,15 +190,14 @@ def test_merged_frames_count_only_where_there_are_several(tmp_path, views):
     network = random_network(ON_A_BANK.model_copy(update={"views": views}))
     path = exported(network, tmp_path / "random.onnx")
     cfa, scene = HYBRID.shifted(1, 2), srgb_decode(unit_range(tiled(90, 302))) / 8
-    mosaic, frames = sample_mosaic(scene, cfa), np.ones((23, 76), np.float32)
-    frames[:, :10] = 6
+    mosaic, frames = sample_mosaic(scene, cfa), np.ones((90, 302), np.float32)
+    frames[:, :40] = 6
     fill_linearly(mosaic, cfa)  # as a merge does
     results = []
     for engine in ("packed", "onnxruntime"):
         model = load_model(path, engine)
-        bands = model.bands(mosaic.copy(), cfa, None, NOISE, Merged(scene.copy(), frames))
-        alone = model.bands(mosaic.copy(), cfa, None, NOISE, Merged(1 - scene, 0 * frames + 1))
-        results.append(np.concatenate(list(bands)) - np.concatenate(list(alone)))
+        merged, alone = (of_merged(model, mosaic, cfa, each) for each in (frames, 0 * frames + 1))
+        results.append(merged - alone)
         assert np.abs(results[-1][:, 160:]).max() < 1e-6
     packed, exact = (result[:, :40] for result in results)
     assert rms(packed - exact) < 0.3 * rms(exact)

@@ -14,7 +14,6 @@ from scenes import BAYER, HYBRID, QUAD, X_TRANS, photo
 import isp_sdk
 from isp_sdk import Pipeline
 from isp_sdk.color.transfer import srgb_decode, srgb_encode
-from isp_sdk.network.model import Model
 from isp_sdk.stages import merging
 from isp_sdk.tools.training.scores import psnr
 from isp_sdk.tools.training.simulate import SENSOR_GAINS, noisy_capture
@@ -215,30 +214,20 @@ def test_a_batch_redoes_a_folder_that_gains_a_frame(isp):
 
 
 @pytest.fixture(scope="module")
-def taking_merges(tmp_path_factory):
+def on_a_bank(tmp_path_factory):
     """Untrained, it gives the Wiener filter's picture, which only the merged mosaic can improve."""
     network = random_network(ON_A_BANK, strength=0)
-    return str(exported(network, tmp_path_factory.mktemp("merges") / "a.onnx"))
+    return str(exported(network, tmp_path_factory.mktemp("bank") / "a.onnx"))
 
 
-def test_a_network_that_takes_in_the_merge_runs_once(taking_merges, monkeypatch):
-    averages, bands = [], Model.bands
-
-    def watched(model, mosaic, cfa, seen, noise, merged):
-        averages.append(merged and merged.pixels.copy())
-        return bands(model, mosaic, cfa, seen, noise, merged)
-
-    monkeypatch.setattr(Model, "bands", watched)
+def test_a_burst_through_a_users_own_network_gets_cleaner(on_a_bank):
     frames = [shot(SCENE, seed) for seed in range(6)]
-    assert gain_of(frames, through=pipeline(model=taking_merges)) > 1
-    alone, average = averages
-    assert alone is None
-    assert average.shape == SCENE.shape
+    assert gain_of(frames, through=pipeline(model=on_a_bank)) > 1
 
 
-def test_a_stream_through_such_a_network_gets_cleaner(taking_merges):
+def test_a_stream_through_such_a_network_gets_cleaner(on_a_bank):
     frames = [shot(SCENE, seed) for seed in (1, 2, 3, 4, 5, 0)]
-    through = pipeline(model=taking_merges)
+    through = pipeline(model=on_a_bank)
     stream = through.stream(frames[0])
     for frame in frames:
         stream.process(frame, out := np.empty(stream.shape, np.uint8))

@@ -38,15 +38,14 @@ def batch():
 def test_a_batch_has_every_kind_of_crop(batch):
     assert set(batch.holes.sum(axis=(1, 2))) == {0, 1, 2, 4}
     assert 0.2 < np.mean(batch.noise.max(axis=(1, 2, 3)) == 0) < 0.3
-    assert 0.03 < np.mean(batch.frames.max(axis=(1, 2)) > 1.5) < 0.2
     assert batch.scale.min() < 1 / 4  # a deep shadow has been lifted
 
 
 def test_the_stated_noise_is_that_of_the_samples(batch):
     """After the smooth gain, the foot and shading, and with the way back to the scene."""
     ratios, quad = [], FAMILIES["quad"]
-    for mosaic, noise, frames, scale, offset, to_display, target in zip(
-        *(batch.mosaic, batch.noise, batch.frames, batch.scale, batch.offset),
+    for mosaic, noise, scale, offset, to_display, target in zip(
+        *(batch.mosaic, batch.noise, batch.scale, batch.offset),
         *(batch.to_display, batch.target),
         strict=True,
     ):
@@ -55,7 +54,7 @@ def test_the_stated_noise_is_that_of_the_samples(batch):
         error = srgb_decode(mosaic[MARGIN:-MARGIN, MARGIN:-MARGIN]) - expected
         noise = noise.repeat(4, axis=0).repeat(4, axis=1)
         shot, read = (sample_mosaic(noise[..., part], quad) for part in (SHOT, READ_VARIANCE))
-        if noise.max() > 0 and frames.max() == 1:
+        if noise.max() > 0:
             variance = shot * (expected - noise[..., FOOT]).clip(0) + read
             ratios.append(np.sqrt(np.mean(error**2 / variance)))
     assert len(ratios) > 80

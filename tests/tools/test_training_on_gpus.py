@@ -28,7 +28,7 @@ def start():
 
 def crop_source(start, **options):
     budget = {"minutes": None, "steps": 1, "seed": 0, "rate": 1}
-    recipe = Recipe(cfa="hybridevs", crops=4, side=32, burst_share=0, **budget, **options)
+    recipe = Recipe(cfa="hybridevs", crops=4, side=32, **budget, **options)
     return CropSource(EXAMPLES, start.architecture, start.covariance.numpy(), recipe)
 
 

@@ -13,8 +13,7 @@ from isp_sdk.filters.borders import Floats
 from isp_sdk.filters.merging import blocks, cells
 from isp_sdk.filters.merging.alignment import BLOCK, Motion
 from isp_sdk.filters.merging.blocks import MARGIN
-from isp_sdk.filters.merging.cells import CellNoise, by_cell, cell_means, falling, smoothed
-from isp_sdk.filters.merging.merged import FRAMES_CELL as CELL
+from isp_sdk.filters.merging.cells import CELL, CellNoise, by_cell, cell_means, falling, smoothed
 
 _CLIPPING = 0.85, 0.97  # of a frame's white, as its weight goes from full to none
 _CLIPPED_WEIGHT = 1e-4  # of its usual one, so that the reference stands where all are clipped

@@ -11,8 +11,8 @@ from isp_sdk.core.cfa import CFA
 from isp_sdk.core.geometry import Rect
 from isp_sdk.filters.borders import Floats
 from isp_sdk.filters.merging.alignment import BLOCK
-from isp_sdk.filters.merging.merged import FRAMES_CELL as CELL
 
+CELL = 4
 FLICKER = 0.01
 """Of the level: what the light and the shading may differ by."""
 MISFIT = 5.0

@@ -9,7 +9,7 @@ import numpy as np
 
 from isp_sdk.filters.borders import Floats
 from isp_sdk.filters.merging.blocks import MARGIN, Sites
-from isp_sdk.filters.merging.merged import FRAMES_CELL as CELL
+from isp_sdk.filters.merging.cells import CELL
 from isp_sdk.kernels import simd
 from isp_sdk.kernels.fours import load_fours, store_fours
 from isp_sdk.kernels.simd import LANES, helper, kernel

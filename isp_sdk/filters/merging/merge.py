@@ -6,7 +6,6 @@ that fails to predict is carried back. Every sample then counts in its own colou
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,10 +16,8 @@ from isp_sdk.filters.borders import Floats, extend
 from isp_sdk.filters.merging import blocks, cells
 from isp_sdk.filters.merging.alignment import BLOCK, Motion
 from isp_sdk.filters.merging.blocks import MARGIN, PHASES, Phases, Sites
-from isp_sdk.filters.merging.cells import MISFIT, CellNoise, by_cell, cells_of, smoothed
+from isp_sdk.filters.merging.cells import CELL, MISFIT, CellNoise, by_cell, cells_of, smoothed
 from isp_sdk.filters.merging.evidence import Evidence, Reference
-from isp_sdk.filters.merging.merged import FRAMES_CELL as CELL
-from isp_sdk.filters.merging.merged import Merged
 from isp_sdk.kernels.bands import band_height
 
 HALO = 32
@@ -38,24 +35,11 @@ _HOLD_UNMEASURED = 0.03  # samples' worth that the picture has in a stream's pas
 _NOISE_IN_DETAIL = 0.5  # the share of the past's noise that passes for detail
 _LONGEST_MEMORY = 16  # frames
 _MOVED_NOISE = 0.4  # the share of its variance that a stream's past keeps through being moved
-
-
-class Accuracy(NamedTuple):
-    """Of a base near fine detail. The errors are variances, over that of its own detail."""
-
-    samples: float
-    """Its error at a single sample."""
-    means: float
-    """Its error in local means."""
-    brightness: float
-    """The weight that holds its brightness against the samples, over that of its error."""
-    color: float
-    """Likewise for its colours."""
-    yielding: float
-    """How much both give way as its error outgrows the noise, which it does at fine detail."""
-
-
-LEARNED, INTERPOLATED = Accuracy(0.4, 0.07, 0.75, 0.6, 0.8), Accuracy(1.5, 0.15, 0.5, 0.05, 0)
+# The base's error near fine detail, over that detail's variance: at one sample, and in local means.
+_ERROR_IN_SAMPLES, _ERROR_IN_MEANS = 0.4, 0.07
+# The weights that hold the base against the samples, over that of its error.
+_HOLD_BRIGHTNESS, _HOLD_COLOR = 0.75, 0.6
+_YIELDING = 0.8  # how much both give way as that error outgrows the noise, at fine detail
 
 
 class Merge:
@@ -69,15 +53,14 @@ class Merge:
         The region starts at a multiple of `BLOCK`.
         """
         self._cfa, self._noise, self._shares = cfa, noise, cells.color_shares(cfa)
-        self._region, self._bounds, self._accuracy = region, bounds, LEARNED
+        self._region, self._bounds = region, bounds
         self._local, self._whole = cfa.shifted(region.top, region.left), region.aligned(BLOCK)
         self._evidence = Evidence.none(*self._whole.shape)
         self._mosaic = self._extended(mosaic, region, self._whole)
         self._residuals = blocks.room_for_residuals(*self._whole.reduced(BLOCK).shape)
 
-    def start_from(self, bands: Iterable[Floats], accuracy: Accuracy = LEARNED) -> None:
+    def start_from(self, bands: Iterable[Floats]) -> None:
         """A picture of the reference alone. The better it is, the better the merge."""
-        self._accuracy = accuracy
         self._rebase(bands)
         self._look_at_reference()
         self._add_reference(np.zeros_like(self._detail))
@@ -146,9 +129,9 @@ class Merge:
         self._evidence.repeat_edges(*self._region.shape)
 
     def mosaic(self) -> tuple[Floats, Floats]:
-        """The mean of the samples in each site's own colour, and `Merged.frames` for that.
+        """The mean of the samples in each site's own colour, and each cell's worth in frames.
 
-        No frame can be added after this.
+        That is 1 where the reference stands alone. No frame can be added after this.
         """
         del self._residuals
         height, width = self._region.shape
@@ -159,20 +142,13 @@ class Merge:
         frames -= _SHARED_NOISE * (frames - 1)
         return mosaic, frames[: -(-height // CELL), : -(-width // CELL)].clip(1)
 
-    def merged(self, frames: Floats) -> Merged:
-        self._correct()
-        return Merged(self._evidence.pixels(0, *self._region.shape), frames)
-
-    def corrected(
-        self, bands: Iterable[Floats], *, corrects: bool = True, falls_back: bool = False
-    ) -> Iterator[Floats]:
+    def corrected(self, bands: Iterable[Floats], *, falls_back: bool = False) -> Iterator[Floats]:
         """A picture of the merged mosaic, with what the samples tell of its other two colours.
 
         If it `falls_back`, the picture that the merge started from stands where nothing agreed.
         """
         self._rebase(bands, (self._frames - 1).clip(0, 1) if falls_back else None)
-        if corrects:
-            self._correct()
+        self._correct()
         (height, width), step = self._region.shape, band_height(self._region.shape[1])
         for top in range(0, height, step):
             yield self._evidence.pixels(top, min(top + step, height), width)
@@ -238,13 +214,13 @@ class Merge:
     def _expected(self, variance: Floats, base_noise: Floats | float, detail: Floats) -> Floats:
         """The residuals' mean square where a frame of this variance is a true match."""
         noise = (variance + base_noise * self._variance + self._flicker) * self._shares
-        return np.asarray(noise.sum(axis=0) + self._accuracy.samples * detail)
+        return np.asarray(noise.sum(axis=0) + _ERROR_IN_SAMPLES * detail)
 
     def _agreement(
         self, squares: Floats, means: Floats, variance: Floats, detail: Floats
     ) -> Floats:
         noise = (variance + self._variance) / (CELL**2 * self._shares)
-        errors = self._flicker + self._accuracy.means * detail
+        errors = self._flicker + _ERROR_IN_MEANS * detail
         return cells.agreement(squares, means / self._shares, noise, errors)
 
     def _correct(self) -> None:
@@ -255,5 +231,5 @@ class Merge:
         others = (self._frames - 1).clip(1e-6, 1)
         squares, weights = map(smoothed, self._evidence.brightness_errors(feet) / CELL**2)
         error = np.maximum(squares - noise, _LEAST_ERROR * noise)
-        hold = weights / (error * others**2 * (1 + self._accuracy.yielding * error / noise))
-        self._evidence.correct(feet, self._accuracy.brightness * hold, self._accuracy.color * hold)
+        hold = weights / (error * others**2 * (1 + _YIELDING * error / noise))
+        self._evidence.correct(feet, _HOLD_BRIGHTNESS * hold, _HOLD_COLOR * hold)

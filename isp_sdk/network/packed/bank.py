@@ -29,21 +29,11 @@ def response(bank: Words, column: int, output: int) -> Vector:
     return simd.as_floats(pair & _UPPER if output & 1 else pair << 16)
 
 
-@helper
-def _put_response(bank: Words, column: int, output: int, value: Vector) -> None:
+@over_panel
+def _put_responses(column: int, output: int, value: Vector, bank: Words) -> None:
     pair, rounded = get(bank, column, output >> 1), simd.as_words(value) + _HALF_STEP
     both = (pair & 0xFFFF) | (rounded & _UPPER) if output & 1 else (pair & _UPPER) | (rounded >> 16)
     put(bank, column, output >> 1, both)
-
-
-@over_panel
-def _replace_responses(column: int, output: int, value: Vector, bank: Words) -> None:
-    _put_response(bank, column, output, value)
-
-
-@over_panel
-def add_responses(column: int, output: int, value: Vector, bank: Words) -> None:
-    _put_response(bank, column, output, response(bank, column, output) + value)
 
 
 @kernel
@@ -58,4 +48,4 @@ def _fill_bank(
                 codes, own = detail[group_at(first)], bank[group_at(first)]
                 for panel in range(len(filters.weights)):
                     fetch(bank[group_at(first + GROUP)], panel, filters)
-                    _replace_responses(panel, product(filters, panel, codes), own)
+                    _put_responses(panel, product(filters, panel, codes), own)

@@ -20,7 +20,6 @@ from isp_sdk.network.packed.bank import Bank
 from isp_sdk.network.packed.binary import Weights
 from isp_sdk.network.packed.dense import GROUP
 from isp_sdk.network.packed.encoder import Encoder
-from isp_sdk.network.packed.merging import Merging
 from isp_sdk.network.packed.outer_layers import (
     SITES,
     OuterLayers,
@@ -49,7 +48,6 @@ class PackedEngine:
         self._encoder = Encoder(weights) if shape.encoder else None
         self._passes = [Pass(shape, weights, index) for index in range(shape.full_passes)]
         self._bank = Bank(weights["bank.weight"], pass_packing(shape)) if shape.bank else None
-        self._merging = Merging.of(weights) if shape.merges else None
         self._picked = PickedPasses(shape, weights) if shape.picked_passes else None
 
     def look(self, thumbnail: Floats) -> Floats:
@@ -102,7 +100,7 @@ class PackedEngine:
                 noise.values,
                 gains_by_lane(noise.shading, rows.columns),
                 gains_by_lane(noise.lift, rows.columns),
-                frames := gains_by_lane(noise.frames, rows.columns),
+                gains_by_lane(noise.frames, rows.columns),
                 vectors(GROUP, 6 + NOISE_FEATURES),
             )
             first = bound(
@@ -113,8 +111,6 @@ class PackedEngine:
         operations = [Operation(first)]
         if self._bank:
             operations.append(self._bank.operation(rows, signals))
-        if self._merging and noise and noise.merged:
-            operations.append(self._merging.operation(noise.merged, frames, rows, signals))
         for one_pass in self._passes:
             operations += one_pass.operations(rows, signals, seen)
         if self._picked:

@@ -11,12 +11,10 @@ from numpy.typing import NDArray
 from isp_sdk.color.transfer import srgb_decode, srgb_encode
 from isp_sdk.core.cfa import CFA
 from isp_sdk.filters.demosaicing.wiener import Matrix, Patch
-from isp_sdk.filters.merging.merged import FRAMES_CELL, Merged
 from isp_sdk.network.architecture import TOKEN, AnyArchitecture
 from isp_sdk.network.brightness import SmoothGain
 from isp_sdk.network.denoising import FOOT, NOISE_CHANNELS, Noise, TileNoise
 from isp_sdk.network.thumbnail import shrunk, thumbnail_of
-from isp_sdk.tools.training.bursts import merged_burst
 from isp_sdk.tools.training.drawing import uneven_light, varied
 from isp_sdk.tools.training.exposures import (
     NOISE_SHARES,
@@ -63,10 +61,6 @@ class Batch(NamedTuple):
     """(2, 2): whether the frame ends above, below; left, right of the crop."""
     noise: Floats
     """(side / 4, side / 4, 7), for a denoising network."""
-    merged: Floats
-    """(side, side, 3), encoded as the mosaic is: the average of a burst."""
-    frames: Floats
-    """(side / 4, side / 4): how many went into it."""
     inpainted: NDArray[np.bool_]
     """Whether the inpainter runs ahead of the demosaicer."""
     thumbnail: Floats
@@ -129,7 +123,7 @@ class CropSource:
         starts = (random.integers(extent - size + 1) // step * step for extent in photo.shape[:2])
         window = tuple(slice(start, start + size) for start in starts)
         crop, cfa, exposure = photo[window], self._cfa, Exposure()
-        lighting, merged = np.ones((size, size), np.float32), None
+        lighting = np.ones((size, size), np.float32)
         if capture is not None:  # its pattern is fixed, so it can't be flipped
             scene, mosaic = srgb_decode(unit_range(crop)), srgb_decode(capture[window])
         else:
@@ -143,13 +137,9 @@ class CropSource:
                 lit = scene * (lighting := uneven_light(size, random))[..., None]
             if random.random() < self.recipe.other_sites_share:
                 cfa = self._patterns[random.integers(len(self._patterns))]
-            may_merge = self.shape.merges and kind and exposure.stated
-            if may_merge and random.random() < self.recipe.burst_share:
-                mosaic, merged = merged_burst(lit, cfa, exposure, random)
-            else:
-                mosaic = captured(lit, cfa, exposure, random)
+            mosaic = captured(lit, cfa, exposure, random)
         edges = random.random((2, 2)) < _FRAME_EDGE_SHARE
-        shown = self._presented(example, mosaic, scene[_INSIDE], exposure, cfa, edges, merged)
+        shown = self._presented(example, mosaic, scene[_INSIDE], exposure, cfa, edges)
         # Shadows are scored as they look once they are lifted.
         shade = lighting[_INSIDE]
         return shown._replace(scale=shown.scale / shade, offset=shown.offset / shade)
@@ -162,7 +152,6 @@ class CropSource:
         exposure: Exposure,
         cfa: CFA,
         edges: NDArray[np.bool_],
-        merged: Merged | None = None,
     ) -> Batch:
         """What `network/model.py` does ahead of an engine. `mosaic` has a margin around `scene`."""
         shape, told = self.shape, exposure.gains * exposure.stated
@@ -171,18 +160,12 @@ class CropSource:
         if shape.denoising:
             values = shape.denoising.noise_input(noise.shot, noise.read)
         rows, columns = (np.arange(size) + MARGIN for size in scene.shape[:2])
-        foot, pixels = float(values[FOOT]), merged.pixels if merged else None
+        foot = float(values[FOOT])
         lift = SmoothGain.of(mosaic, cfa, foot, shape.level)
-        lift.apply(mosaic, pixels)
+        lift.apply(mosaic)
         gains = lift.at(rows, columns)
         middles = gains[TOKEN // 2 :: TOKEN, TOKEN // 2 :: TOKEN]
-        average, frames = np.zeros_like(scene), np.ones_like(middles)
-        if merged and pixels is not None:
-            average = srgb_encode(pixels[_INSIDE])
-            frames = merged.frames[
-                np.ix_(*(lines[::TOKEN] // FRAMES_CELL for lines in (rows, columns)))
-            ]
-        stated = TileNoise(values, np.full(3, exposure.shading, np.float32), middles, frames)
+        stated = TileNoise(values, np.full(3, exposure.shading, np.float32), middles)
         thumbnail = np.zeros(1, np.float32)
         if shape.encoder:
             whole = srgb_decode(shrunk(unit_range(example.photo))) @ exposure.response.T
@@ -190,11 +173,9 @@ class CropSource:
         return Batch(
             srgb_encode(mosaic),
             cfa.holes(TOKEN, TOKEN).astype(np.float32),
-            self._fill(cfa.without_events() if merged else cfa),  # a merge has filled the holes
+            self._fill(cfa),
             edges,
             stated.by_token(*middles.shape),
-            average,
-            frames,
             np.array(not shape.fills_holes(noise)),
             thumbnail,
             np.reciprocal(gains),

@@ -73,7 +73,6 @@ def _starts(old: Architecture, new: Architecture) -> bool:
         and old.full_passes <= new.full_passes
         and old.picked_passes <= new.picked_passes
         and old.encoder <= new.encoder
-        and old.merges <= new.merges
         and all(
             new.passes[place][: len(had)] == had
             and old.smoothing[number] in (0, new.smoothing[place])

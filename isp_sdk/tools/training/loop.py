@@ -12,7 +12,6 @@ import torch
 from isp_sdk.core.errors import IspError
 from isp_sdk.tools.training.batches import Batch, CropSource, Example
 from isp_sdk.tools.training.bmtnet.denoising import Shrinkage, Smoothing
-from isp_sdk.tools.training.bmtnet.merging import Merging
 from isp_sdk.tools.training.bmtnet.network import Network
 from isp_sdk.tools.training.bmtnet.passes import Pass
 from isp_sdk.tools.training.checkpoint import Checkpoint
@@ -83,7 +82,7 @@ def train(
 def _compile(objective: Objective) -> None:
     """Passes of one kind share a graph, so this is far quicker than compiling the whole."""
     torch._dynamo.config.recompile_limit = 32
-    network, parts = objective.network, Pass | Smoothing | Shrinkage | Merging
+    network, parts = objective.network, Pass | Smoothing | Shrinkage
     inner = [part for part in network.modules() if isinstance(part, parts)]
     for part in [*(inner or [network]), objective.display_error]:
         part.compile(dynamic=False)

@@ -47,19 +47,8 @@ class Objective:
         self, batch: Batch | Sequence[Tensor], picked_share: float | None = None
     ) -> Errors:
         network, device = self.network, next(self.network.parameters()).device
-        (
-            mosaic,
-            holes,
-            fill,
-            edges,
-            noise,
-            merged,
-            frames,
-            inpainted,
-            thumbnail,
-            *display,
-            target,
-        ) = (torch.as_tensor(field, device=device) for field in batch)
+        fields = (torch.as_tensor(field, device=device) for field in batch)
+        mosaic, holes, fill, edges, noise, inpainted, thumbnail, *display, target = fields
         with torch.no_grad():
             filled = _repeat_edges(_linear_fill(_repeat_edges(mosaic, edges, 3), fill), edges, 2)
             given = filled[:, TOKEN:-TOKEN, TOKEN:-TOKEN]
@@ -82,7 +71,7 @@ class Objective:
 
         inputs, picking = (given, _hole_map(holes, given), thumbnail), None
         if isinstance(network, Network):
-            pixels, picking = network.develop(*inputs, noise, merged, frames, picked_share)
+            pixels, picking = network.develop(*inputs, noise, picked_share)
         else:
             pixels = network(*inputs)
         squared = squared_error(pixels)

@@ -26,7 +26,6 @@ def _demosaicer(
         "passes": passes,
         "picked_passes": picked,
         "bank": True,
-        "merges": True,
         "flat_contrast": 0,
         "level": 0.06,
         # A foot of 3.5 deviations keeps the curve's bend from tinting deep shadows.

@@ -26,7 +26,6 @@ class Recipe(BaseModel):
     noise: tuple[float, float] | None = None
     other_sites_share: float = Field(0.12, ge=0, le=1)
     noise_range: NoiseRange = "any"
-    burst_share: float = Field(0.13, ge=0, le=1)
     picked_share: float = Field(0.5, gt=0, le=1)
     reuse: int = Field(1, gt=0)
 

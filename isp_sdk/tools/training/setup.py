@@ -44,7 +44,6 @@ class Request(NamedTuple):
     camera_share: float | None
     noise: tuple[float, float] | None
     other_sites_share: float
-    burst_share: float
     picked_share: float
     reuse: int
 

@@ -16,7 +16,6 @@ from isp_sdk.tools.training.bmtnet.binary import normalise, sign
 from isp_sdk.tools.training.bmtnet.convolution import convolve
 from isp_sdk.tools.training.bmtnet.denoising import Shrinkage, Smoothing
 from isp_sdk.tools.training.bmtnet.encoder import Encoder
-from isp_sdk.tools.training.bmtnet.merging import Merging
 from isp_sdk.tools.training.bmtnet.passes import FloatLayer, Pass, Surround
 from isp_sdk.tools.training.bmtnet.picking import Predictor, interleaved
 from isp_sdk.tools.training.bmtnet.windows import join_windows, split_windows
@@ -53,7 +52,6 @@ class Network(nn.Module):
         self.encoder = Encoder() if shape.encoder else None
         self.shrinkage = Shrinkage(shape, shape.denoising) if shape.denoising else None
         self.bank = FloatLayer(samples - 3, shape.filters + shape.probes) if shape.bank else None
-        self.merging = Merging(shape) if shape.merges else None
         self.predictor = Predictor() if shape.picked_passes else None
 
     def fit_linear_part(self, covariance: Matrix) -> None:
@@ -76,18 +74,15 @@ class Network(nn.Module):
         holes: Tensor,
         thumbnail: Tensor | None = None,
         noise: Tensor | None = None,
-        merged: Tensor | None = None,
-        frames: Tensor | None = None,
     ) -> Tensor:
         """(batch, H + 8, W + 8) samples and (batch, H, W) holes give (batch, H, W, channels).
 
         Samples are gamma-encoded, start at red, and have estimates in their holes. The margin
         of one token is context only. The thumbnail is for the encoder, where there is one.
         `noise` is (batch, H / 4, W / 4, 7), for a denoising network. Any other leaves measured
-        samples unchanged. `merged` is (batch, H, W, 3), the gamma-encoded average of `frames`,
-        which is (batch, H / 4, W / 4).
+        samples unchanged.
         """
-        return self.develop(mosaic, holes, thumbnail, noise, merged, frames)[0]
+        return self.develop(mosaic, holes, thumbnail, noise)[0]
 
     def develop(
         self,
@@ -95,8 +90,6 @@ class Network(nn.Module):
         holes: Tensor,
         thumbnail: Tensor | None,
         noise: Tensor | None,
-        merged: Tensor | None,
-        frames: Tensor | None,
         picked_share: float | None = None,
     ) -> tuple[Tensor, Picking | None]:
         """As `forward`. Training states the share of the windows that are picked."""
@@ -127,11 +120,6 @@ class Network(nn.Module):
             parts = torch.split(self.bank.weight, [shape.filters, shape.probes])
             shared = tuple(convolve(shared[0], weight) for weight in parts)
         correction = torch.zeros_like(base)
-        if self.merging and merged is not None and frames is not None:
-            news = (_as_tokens(merged) - base) / self.deviation
-            shared, trunk, correction = self.merging(
-                news, frames[..., None], contrast, shared, trunk
-            )
         for one_pass in self.passes[: shape.full_passes]:
             trunk, correction = one_pass(shared, contrast, trunk, correction, embedding)
             if isinstance(one_pass.smoothing, Smoothing):
@@ -179,13 +167,6 @@ class Network(nn.Module):
         for one_pass in self.passes[self.shape.full_passes :]:
             trunk, added = one_pass(bank, contrast, trunk, added, None, surround)
         return added.reshape(WINDOW * WINDOW, count, -1).transpose(0, 1)
-
-
-def _as_tokens(pixels: Tensor) -> Tensor:
-    batch, height, width, _ = pixels.shape
-    return (
-        pixels.reshape(batch, height // TOKEN, TOKEN, width // TOKEN, -1).transpose(2, 3).flatten(3)
-    )
 
 
 def _as_pixels(tokens: Tensor) -> Tensor:

@@ -41,7 +41,6 @@ def _one_pass(shape, weights, index, detail, contrast, trunk, framed, embedding,
     """Gives the trunk, and what is added to the correction, which comes `framed` by one token."""
     name = f"passes.{index}"
     filters = [weights["bank.weight"]] if shape.bank else []
-    filters += [weights["merging.respond.weight"]] if shape.merges else []
     filters += [weights[f"{name}.respond.weight"]] if shape.response_inputs(index) else []
     if index:
         feedback = _feedback(shape, weights[f"{name}.feedback.weight"], framed)
@@ -87,7 +86,7 @@ def _as_pixels(tokens):
     return by_site.swapaxes(1, 2).reshape(rows * TOKEN, columns * TOKEN, -1)
 
 
-def network(shape, weights, mosaic, holes, embedding=None, noise=None, merged=None, frames=None):
+def network(shape, weights, mosaic, holes, embedding=None, noise=None):
     """(H + 8, W + 8) gamma-encoded samples and (H, W) holes give (H, W, channels)."""
     rows, columns = (size // TOKEN for size in holes.shape)
     holes = holes.reshape(rows, TOKEN, columns, TOKEN).swapaxes(1, 2).reshape(rows, columns, -1)
@@ -111,15 +110,6 @@ def network(shape, weights, mosaic, holes, embedding=None, noise=None, merged=No
         detail = detail / contrast
 
     correction, unit = np.zeros_like(base), weights["deviation"]
-    if shape.merges:  # what the frames' average adds to the base is further detail for the bank
-        average = merged.reshape(rows, TOKEN, columns, -1).swapaxes(1, 2).reshape(base.shape)
-        share = 1 - 1 / frames[..., None]
-        news = share * (average - base) / unit
-        detail, correction = (
-            np.dstack([detail, news / contrast]),
-            _float_layer(weights, "merging.start", news),
-        )
-        trunk = trunk + np.dstack([share, np.log(frames)]) @ weights["merging.context"].T
     for index, spacing in enumerate(shape.smoothing[: shape.full_passes]):
         trunk, change = _one_pass(
             shape, weights, index, detail, contrast, trunk, _framed(correction), embedding
