@@ -69,10 +69,10 @@ def test_the_smooth_gain(size):
 
 
 def test_without_a_level_there_is_only_the_foot():
-    mosaic, pixels = unevenly_lit(8, 12), np.ones((8, 12, 3), np.float32)
+    mosaic, pixels = unevenly_lit(8, 12), np.full((8, 12, 3), 1.25, np.float32)
     gain, lifted = SmoothGain.of(mosaic, HYBRID, 0.25, None), mosaic.copy()
-    gain.apply(lifted, pixels)
-    assert np.array_equal(lifted, mosaic + 0.25) and (pixels == 1.25).all()
+    gain.apply(lifted)
+    assert np.array_equal(lifted, mosaic + 0.25)
     assert np.array_equal(gain.at(np.arange(8), np.arange(12)), np.ones((8, 12)))
     gain.remove(pixels, top=0)
     assert (pixels == 1).all()
