@@ -96,6 +96,15 @@ def test_a_bad_frame_gets_a_note_and_no_weight(scene, flaw):
     assert np.array_equal(picture.to_uint8(), pipeline().run(good).to_uint8())
 
 
+@pytest.mark.parametrize("related", [False, True])
+def test_a_far_brighter_frame_must_show_a_dark_rooms_layout(related):
+    room = exposed(SCENE, 1 / 64)
+    room[:40, :40] = SCENE[:40, :40]
+    other = exposed(room, 4) if related else ELSEWHERE
+    picture = pipeline().run([shot(room, 0), shot(other, 1)])
+    assert picture.applied["demosaic"]["frames"] == 1 + related
+
+
 def streamed(frames, **settings):
     stream = pipeline(**settings).stream(frames[0], threads=1)
     pictures = np.empty((len(frames), *stream.shape), np.uint8)

@@ -22,6 +22,8 @@ _SAME_GAIN = 0.1  # how far a tile's ratio may be from the median, and still cou
 _BLOWN_SHARE = 0.3  # of the frame, beyond what is blown in the reference
 _FEWEST_MATCHES = 0.25  # of the tiles
 _SAME_LAYOUT = 0.95  # the correlation of the tiles' levels, which a blur leaves high
+_LIKE_LAYOUT = 0.5  # what is left of that when much has moved
+_DIMMED = 0.5  # a gain under which a frame's own detail may sink into the reference's noise
 _SHARP_ENOUGH = 0.8  # of the reference's energy in gradients
 _LEVELS = 8
 _ALIASING = 0.02  # of the gradients' energy: what the scene usually leaves in a tile's cost
@@ -68,7 +70,11 @@ class Comparison(NamedTuple):
         other = shot * self.gain * tiles.level.clip(0) + (read * self.gain) ** 2
         miss = tiles.cost + (tiles.level - tiles.other_level) ** 2
         allowed = 3 * in_grey * (own + other) + tiles.energy + (0.03 * tiles.level) ** 2
-        if np.mean(miss <= allowed) * self.overlap < _FEWEST_MATCHES and not self._same_layout():
+        matches = np.mean(miss <= allowed) * self.overlap >= _FEWEST_MATCHES
+        if self.gain < _DIMMED and tiles.level.var() > in_grey * own.mean():
+            # Dimmed far enough, any picture matches the reference's shadows.
+            matches &= self._likeness(by_rank=True) > _LIKE_LAYOUT
+        if not matches and self._likeness(by_rank=False) <= _SAME_LAYOUT:
             return "of another scene"
         edges = tiles.energy + tiles.other_energy > 4 * in_gradients * (own + other)
         edges &= tiles.level < _LINEAR * self.white  # clipping flattens edges too
@@ -95,10 +101,14 @@ class Comparison(NamedTuple):
         shot, floor = fit_noise(terms / variances[:, None], np.ones(_LEVELS))
         return float(shot), float(floor**0.5)
 
-    def _same_layout(self) -> bool:
-        own, other = (each - each.mean() for each in (self.tiles.level, self.tiles.other_level))
+    def _likeness(self, by_rank: bool) -> float:
+        """The correlation of the tiles' levels. By rank, a lamp that has moved counts little."""
+        levels = np.array([self.tiles.level, self.tiles.other_level], np.float64)
+        if by_rank:
+            levels = levels.argsort().argsort().astype(np.float64)
+        own, other = levels - levels.mean(axis=1, keepdims=True)
         spread = np.linalg.norm(own) * np.linalg.norm(other)
-        return self.overlap > _FEWEST_MATCHES and bool(own @ other > _SAME_LAYOUT * spread)
+        return float(own @ other / spread) if spread and self.overlap > _FEWEST_MATCHES else 0.0
 
 
 def compare(reference: View, other: View) -> Comparison:
