@@ -61,7 +61,9 @@ def train(
 
     save()  # an unwritable folder should fail now, not after the first minutes
     kind = ReplayedStep if compiled and device.type == "cuda" else Step
-    step = kind(objective, optimiser, recipe.picked_share, bfloat16)
+    # Compiled for a CPU, float32 has Winograd's convolution, which gains more than bfloat16 does.
+    autocast = bfloat16 and not (compiled and device.type == "cpu")
+    step = kind(objective, optimiser, recipe.picked_share, autocast)
     feed, saved_at, started = batches(source, run.step, device), run.seconds, None
     while run.progress < 1:
         batch = next(feed)
