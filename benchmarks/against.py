@@ -4,6 +4,7 @@ Run as a script, it is such a process. It then uses only the public API, which e
 """
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -20,6 +21,7 @@ def ratio_to(
     """The median seconds here and with the other `python`. With one thread, they are CPU time."""
     command = [__file__, str(capture), model, json.dumps(threads)]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    pipes["env"] = os.environ | {"OPENBLAS_NUM_THREADS": "1"}  # 0.2's would spin, and flatter us
     with (
         subprocess.Popen([sys.executable, *command], **pipes) as ours,
         subprocess.Popen([python, *command], **pipes) as theirs,

@@ -7,6 +7,7 @@ from isp_sdk.core.buffers.packing import is_grey
 from isp_sdk.core.errors import ConfigError, InputError, about
 from isp_sdk.core.frame import BufferFrame, Domain, Frame
 from isp_sdk.core.layers import Layer
+from isp_sdk.core.threads import single_threaded_blas
 from isp_sdk.pipeline.frame_checks import checked_frame
 from isp_sdk.pipeline.guard import blaming
 from isp_sdk.pipeline.stage import Stage
@@ -36,6 +37,7 @@ def inspected(stages: Mapping[str, Stage], frame: Frame) -> Frame:
     return inspected_in_stream(stages, frame, Findings())[0]
 
 
+@single_threaded_blas
 def inspected_in_stream(
     stages: Mapping[str, Stage], frame: Frame, findings: Findings
 ) -> tuple[Frame, Findings]:

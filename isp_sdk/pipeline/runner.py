@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 from isp_sdk.core.errors import ConfigError, about
 from isp_sdk.core.frame import Domain, Frame
 from isp_sdk.core.metadata import Applied as Applied
+from isp_sdk.core.threads import single_threaded_blas
 from isp_sdk.pipeline.chain import Chain
 from isp_sdk.pipeline.guard import blaming
 from isp_sdk.pipeline.inspection import inspected, stages_for
@@ -28,6 +29,7 @@ class Past:
     arrays: Mapping[str, Arrays] = field(default_factory=dict)
 
 
+@single_threaded_blas
 def run_stages(
     stages: Mapping[str, Stage],
     frame: Frame,

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from dump_builder import pack
 from scenes import HYBRID, capture, photo
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import isp_sdk
 from isp_sdk import Domain, Frame, Layout, Pipeline, stages
@@ -160,6 +161,26 @@ def test_eight_threads_on_one_pipeline_give_the_same_pixels():
         np.array_equal(p.samples, FAST.run(f).samples)
         for p, f in zip(together, frames, strict=True)
     )
+
+
+def test_blas_has_one_thread_until_the_last_run_ends():
+    def numpys_threads():
+        return {lib["num_threads"] for lib in threadpool_info() if "numpy" in lib["filepath"]}
+
+    if not numpys_threads():
+        pytest.skip("this NumPy brings no BLAS of its own")
+    seen = []
+
+    def after_another_run(_fraction):
+        FAST.run(capture())
+        seen.append(numpys_threads())
+
+    with threadpool_limits(3, "blas"):
+        FAST.run(capture(), progress=after_another_run)
+        assert seen and all(threads == {1} for threads in seen)
+        with pytest.raises(isp_sdk.IspError):
+            FAST.run(FAST.run(capture()))
+        assert numpys_threads() == {3}
 
 
 def test_work_is_cancelled_inside_a_tile():

@@ -158,9 +158,7 @@ class Evidence:
     def _likeness(self) -> float:
         """The correlation of the frame's detail with what the events add in mid-exposure."""
         video = self.video
-        # `@` would wake OpenBLAS's threads, which then spin on the other cores.
-        added = np.einsum("st,t->s", video.samples.changes, -video.towards_ends)
-        light = np.log(halved(video.blurred))
+        added, light = video.samples.changes @ -video.towards_ends, np.log(halved(video.blurred))
         detail = video.at_sites((light - smooth(light, _COARSEST / 2)) * video.activity)
         return correlation(added, detail)
 

@@ -44,9 +44,7 @@ class Motion:
     def shifts(self, times: Floats) -> Floats:
         """Rows × columns × 2 × times."""
         powers = ((times - self.time) ** _POWERS).astype(np.float32)
-        # Row by row: a larger product wakes OpenBLAS's threads, which then spin on the other cores.
-        rows = self.curves.reshape(len(self.curves), -1, len(powers))
-        return np.asarray(rows @ powers).reshape(*self.curves.shape[:3], -1)
+        return (self.curves.reshape(-1, len(powers)) @ powers).reshape(*self.curves.shape[:3], -1)
 
     @cached_property
     def reach(self) -> int:

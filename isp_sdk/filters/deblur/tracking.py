@@ -82,7 +82,7 @@ def largest_group(tracks: Tracks, times: Floats) -> tuple[NDArray[Any], NDArray[
     first = np.linspace(0, len(shifts) - 1, _GUESSES).astype(np.intp)
     second = (first + np.resize([0, 1, len(shifts) // 7, len(shifts) // 3], _GUESSES)) % len(shifts)
     guesses = (pulls[first] + pulls[second]) @ np.linalg.inv(certainty[first] + certainty[second])
-    distances = lengths - 2 * np.einsum("gti,pti->gp", guesses, pulls)  # `@` would wake OpenBLAS
+    distances = lengths - 2 * guesses.reshape(_GUESSES, -1) @ pulls.reshape(len(pulls), -1).T
     distances += (guesses.transpose(0, 2, 1) @ guesses).reshape(-1, 4) @ certainty.reshape(-1, 4).T
     votes = np.maximum(1 - distances / tolerances, 0)
     weights = votes[votes.sum(axis=1).argmax()]
