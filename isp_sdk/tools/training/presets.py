@@ -33,17 +33,20 @@ def _demosaicer(
     } | others
 
 
+def _fast(passes: int) -> dict[str, Any]:
+    # Picking costs about as much as one of its passes, so it does not pay at this depth.
+    # So does the wider patch, and the pass gains more.
+    full = (_BMT, *(_CONV,) * (passes - 1))
+    return _demosaicer(full, (2, 4), picked=0, reach=2, probes=32, filters=96)
+
+
 _FULL, _SMOOTHING = (_CONV, _BMT, _CONV, _CONV, _CONV), (2, 4, 3, 2)
 _QUADTREES: tuple[Blocks, ...] = ("quadtree",), _CONV, ("quadtree_nw",), _CONV
 
 PRESETS: dict[str, dict[str, Any]] = {
     "bmtnet": _demosaicer(_FULL, _SMOOTHING, picked=9),
     "bmtnet-large": _demosaicer(_FULL + _QUADTREES, _SMOOTHING, picked=9, encoder=True, views=4),
-    # Picking costs about as much as one of its passes, so it does not pay at this depth.
-    # So does the wider patch, and the pass gains more.
-    "bmtnet-fast": _demosaicer(
-        (_BMT, _CONV, _CONV), (2, 4), picked=0, reach=2, probes=32, filters=96
-    ),
+    "bmtnet-fast": _fast(passes=4),
     "paper": {"task": "demosaic", "widths": (32, 64, 128)},
     "inpainter": {
         "task": "inpaint",
@@ -55,7 +58,10 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 # Every colour is at most a pixel away, so there is less to work out.
-_FOR_BAYER = {"bmtnet": _demosaicer(_FULL[:3], _SMOOTHING[:2], picked=4)}
+_FOR_BAYER = {
+    "bmtnet": _demosaicer(_FULL[:3], _SMOOTHING[:2], picked=4),
+    "bmtnet-fast": _fast(passes=3),
+}
 
 
 def preset_architecture(preset: str, family: str) -> AnyArchitecture:
