@@ -15,6 +15,7 @@ from isp_sdk.network.architecture import TOKEN, AnyArchitecture
 from isp_sdk.network.brightness import SmoothGain
 from isp_sdk.network.denoising import FOOT, NOISE_CHANNELS, Noise, TileNoise
 from isp_sdk.network.thumbnail import shrunk, thumbnail_of
+from isp_sdk.tools.training.cropping import random_square
 from isp_sdk.tools.training.drawing import uneven_light, varied
 from isp_sdk.tools.training.exposures import (
     NOISE_SHARES,
@@ -119,16 +120,14 @@ class CropSource:
     def _random_crop(self, random: Generator, kind: NoiseKind | None) -> Batch:
         """Without a `kind` of noise, no camera is simulated."""
         photo, capture = example = self.examples[int(random.integers(len(self.examples)))]
-        size, step = self.recipe.side + 2 * MARGIN, 1 if capture is None else TOKEN
-        starts = (random.integers(extent - size + 1) // step * step for extent in photo.shape[:2])
-        window = tuple(slice(start, start + size) for start in starts)
-        crop, cfa, exposure = photo[window], self._cfa, Exposure()
+        size, cfa, exposure = self.recipe.side + 2 * MARGIN, self._cfa, Exposure()
         lighting = np.ones((size, size), np.float32)
         if capture is not None:  # its pattern is fixed, so it can't be flipped
-            scene, mosaic = srgb_decode(unit_range(crop)), srgb_decode(capture[window])
+            starts = random.integers(np.subtract(capture.shape, size) + 1) // TOKEN * TOKEN
+            window = tuple(slice(start, start + size) for start in starts)
+            scene, mosaic = srgb_decode(unit_range(photo[window])), srgb_decode(capture[window])
         else:
-            crop = crop[:: 1 - 2 * random.integers(2), :: 1 - 2 * random.integers(2)]
-            crop = np.ascontiguousarray(crop.swapaxes(0, random.integers(2)))
+            crop = random_square(photo, size, random)
             if kind:
                 exposure = random_exposure(random, kind, self.recipe.noise)
             scene = varied(srgb_decode(unit_range(crop)), random) * np.float32(exposure.shadow)
