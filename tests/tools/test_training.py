@@ -73,6 +73,12 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(isp, monkeypatch):
     assert not all(torch.equal(other[name], weight) for name, weight in unbroken.items())
 
 
+def test_a_diverged_run_keeps_its_last_good_checkpoint(isp):
+    result = isp(*SMALL, "--steps", 4, "--rate", 1e30, "-o", "wild.pt", status=1)
+    assert "diverged" in result.stderr
+    assert Checkpoint.load(Path("wild.pt")).runs[-1].step == 0
+
+
 def test_a_time_budget_and_a_second_run(isp):
     isp(*SMALL, "--minutes", 0.002, "--validation", "photos", "-o", "a.pt")
     isp(*SMALL, "--steps", 1, "--init", "a.pt", "-o", "b.pt")

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from isp_sdk.core.threads import available_threads
+from isp_sdk.core.threads import available_threads, single_threaded_blas
 from isp_sdk.tools.training.batches import CropSource
 
 _POOL_BYTES = 2 << 30  # enough that a crop seldom returns while the momentum still holds it
@@ -18,6 +19,7 @@ class _BySteps(Dataset[list[Tensor]]):
     def __init__(self, source: CropSource) -> None:
         self._source = source
 
+    @single_threaded_blas
     def __getitem__(self, step: int) -> list[Tensor]:
         return list(map(torch.from_numpy, self._source.batch(step)))
 
@@ -27,6 +29,7 @@ def batches(
 ) -> Iterator[Sequence[Tensor]]:
     """Without end. A GPU leaves the other cores free, so they simulate the crops."""
     recipe, on_gpu = source.recipe, device.type == "cuda"
+    cv2.setNumThreads(1)  # crops are small, and a forked worker would lack its threads
     loader = DataLoader(
         _BySteps(source),
         batch_size=None,
@@ -53,5 +56,5 @@ def _reused(
         for store, field in zip(pool, batch, strict=True):
             store[number % kept] = field
         drawn = draw(min(number + 1, kept), size=(times, len(places)))
-        for slots in torch.from_numpy(drawn).to(places.device):
+        for slots in torch.from_numpy(drawn).to(places.device, non_blocking=True):
             yield [store[slots, places] for store in pool]

@@ -1,7 +1,6 @@
 """The training loop."""
 
 import logging
-import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 from itertools import count
@@ -23,6 +22,7 @@ from isp_sdk.tools.training.step import ReplayedStep, Step
 _log = logging.getLogger(__name__)
 
 _SAVE_EVERY_SECONDS = 180
+_CHECK_EVERY_STEPS = 32  # between checks, the CPU queues steps ahead of a GPU
 
 
 def train(
@@ -40,6 +40,7 @@ def train(
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     # TensorFloat-32 has 10 bits, in which a flat field's detail is no longer zero.
     torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cudnn.benchmark = compiled
     network = checkpoint.network().to(device)
     objective = Objective(network, inpainter and inpainter.to(device))
     if compiled:
@@ -68,14 +69,16 @@ def train(
     while run.progress < 1:
         batch = next(feed)
         torch.manual_seed(hash((recipe.seed, run.step)))  # for the predictors' random choices
-        if not math.isfinite(step(batch, run.rate)):
-            raise IspError(
-                f"Training diverged at step {run.step}. Start again with a lower --rate."
-            )
+        gradient_norm = step(batch, run.rate)
         run.step += 1
         started = started or time.monotonic() - run.seconds  # compiling is not on the budget
         run.seconds = time.monotonic() - started
-        if run.progress >= 1 or run.seconds - saved_at > _SAVE_EVERY_SECONDS:
+        saving = run.progress >= 1 or run.seconds - saved_at > _SAVE_EVERY_SECONDS
+        if (saving or run.step % _CHECK_EVERY_STEPS == 0) and not gradient_norm.isfinite():
+            raise IspError(
+                f"Training diverged by step {run.step}. Start again with a lower --rate."
+            )
+        if saving:
             save()
             saved_at = run.seconds
         progress(run.progress)

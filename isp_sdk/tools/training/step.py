@@ -18,9 +18,9 @@ class Step:
         self._objective, self._optimiser = objective, optimiser
         self._picked_share, self._bfloat16 = picked_share, bfloat16
 
-    def __call__(self, batch: Sequence[Tensor], rate: float) -> float:
-        """The norm of the gradients, before they are clipped."""
-        return float(self._update(batch, rate))
+    def __call__(self, batch: Sequence[Tensor], rate: float) -> Tensor:
+        """The norm of the gradients, before they are clipped. Reading it waits for the device."""
+        return self._update(batch, rate)
 
     def _update(self, batch: Sequence[Tensor], rate: float | Tensor) -> Tensor:
         network, device = self._objective.network, batch[0].device.type
@@ -41,19 +41,17 @@ class ReplayedStep(Step):
     ) -> None:
         super().__init__(objective, optimiser, picked_share, bfloat16)
         self._graph, self._stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()  # type: ignore[no-untyped-call]
-        # Waiting for it sleeps, which leaves the core to the simulation.
-        self._done = torch.cuda.Event(blocking=True)  # type: ignore[no-untyped-call]
         self._rate, self._norm = torch.zeros((), device="cuda"), torch.zeros(())
         self._inputs: list[Tensor] = []
         self._steps = 0
 
-    def __call__(self, batch: Sequence[Tensor], rate: float) -> float:
+    def __call__(self, batch: Sequence[Tensor], rate: float) -> Tensor:
         self._rate.fill_(rate)
         self._steps += 1
         if self._steps <= _STEPS_BEFORE_RECORDING:
             torch.cuda.synchronize()
             with torch.cuda.stream(self._stream):
-                return float(self._update(batch, self._rate))
+                return self._update(batch, self._rate).cpu()
         if not self._inputs:
             self._inputs = [field.clone() for field in batch]
             # The loader's thread goes on pinning memory meanwhile.
@@ -62,6 +60,4 @@ class ReplayedStep(Step):
         for own, field in zip(self._inputs, batch, strict=True):
             own.copy_(field)
         self._graph.replay()
-        self._done.record()
-        self._done.synchronize()
-        return float(self._norm)
+        return self._norm
