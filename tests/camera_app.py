@@ -10,8 +10,8 @@ from isp_sdk.network.cuda import open_session
 class App:
     """Gives every input, and hands back what the graph remembers."""
 
-    def __init__(self, model):
-        self.session = open_session(model.SerializeToString(), cuda=False)
+    def __init__(self, model, cuda=False):
+        self.session = open_session(model.SerializeToString(), cuda)
         stated = json.loads(self.session.get_modelmeta().custom_metadata_map["isp_sdk.defaults"])
         self.inputs = {
             each.name: np.zeros(each.shape) for each in self.session.get_inputs()
