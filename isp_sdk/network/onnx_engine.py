@@ -1,7 +1,7 @@
 """Runs a graph with ONNX Runtime, on CUDA or on the CPU."""
 
+import threading
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,12 +20,16 @@ class OnnxEngine:
 
     def __init__(self, graph: bytes, cuda: bool) -> None:
         self._graph, self._device = graph, "cuda" if cuda else "cpu"
+        self._opening = threading.Lock()
+        self._opened: Any = None
         self.name: str = f"onnxruntime ({self._device.upper()}ExecutionProvider)"
 
-    @cached_property
+    @property
     def _session(self) -> Any:
         """Opened on first use, since a run on CUDA usually takes one graph of several stages."""
-        return open_session(self._graph, self._device == "cuda")
+        with self._opening:  # tiles come on many threads, and must share one
+            self._opened = self._opened or open_session(self._graph, self._device == "cuda")
+        return self._opened
 
     def look(self, thumbnail: Floats) -> Floats:
         return thumbnail  # the encoder is part of the graph

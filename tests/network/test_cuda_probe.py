@@ -1,11 +1,13 @@
 """There is no GPU here: a session on the CPU stands in for one that claims CUDA."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import onnxruntime
 import pytest
 
-from isp_sdk.network import cuda
+from isp_sdk.network import cuda, onnx_engine
 
 PROVIDER = Path("libonnxruntime_providers_cuda.so")
 
@@ -54,3 +56,14 @@ def test_a_session_that_rounds_is_refused(session_kind):
     exact = session_kind.run
     session_kind.run = lambda *arguments: [exact(*arguments)[0] * (1 + 2**-10)]
     assert "are off by" in cuda._provider_obstacle(PROVIDER)
+
+
+def test_tiles_on_many_threads_share_one_session(monkeypatch):
+    def open_slowly(graph, cuda):
+        time.sleep(0.05)
+        return object()
+
+    monkeypatch.setattr(onnx_engine, "open_session", open_slowly)
+    engine = onnx_engine.OnnxEngine(b"", cuda=True)
+    with ThreadPoolExecutor(4) as pool:
+        assert len(set(pool.map(lambda _: engine._session, range(4)))) == 1
