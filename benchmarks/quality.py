@@ -124,7 +124,7 @@ def engines(kodak: list[Photo], mcmaster: list[Photo]) -> None:
     from isp_sdk.tools.training.export import import_model
 
     def scores(engine: str) -> tuple[str, str]:
-        develop = ours("mipi2024", challenge, demosaic__engine=engine, event_inpaint__engine=engine)
+        develop = ours("mipi2024", challenge, demosaic__engine=engine)
         return score(kodak, develop), score(mcmaster, develop)
 
     print("packed", *scores("packed"))
@@ -136,15 +136,16 @@ def engines(kodak: list[Photo], mcmaster: list[Photo]) -> None:
         def __init__(self, path: Path) -> None:
             self.network = import_model(path).network()
 
-        def bands(self, mosaic: Any, cfa: CFA, kept: Any, _seen: None, _noise: None) -> Any:
+        def bands(self, mosaic: Any, cfa: CFA, kept: Any, _seen: None, noise: Any) -> Any:
             holes = cfa.holes(*(size - 8 for size in mosaic.shape))
-            inputs = (torch.tensor(x).float()[None] for x in (srgb_encode(mosaic.copied()), holes))
+            given = srgb_encode(mosaic.copied()), holes, noise.by_token(*np.array(holes.shape) // 4)
+            samples, sites, stated = (torch.tensor(x).float()[None] for x in given)
             with torch.no_grad():
-                pixels = self.network(*inputs)[0].numpy()
+                pixels = self.network(samples, sites, None, stated)[0].numpy()
             yield srgb_decode(pixels[kept.slices()])
 
-    for path in filter(None, (shipped_model(name, "quad") for name in ("inpainter", "bmtnet"))):
-        load_model(path, "packed").engine = TorchEngine(path)  # the loaded models are shared
+    path = shipped_model("bmtnet", "quad")
+    load_model(path, "packed").engine = TorchEngine(path)  # the loaded models are shared
     print("torch", *scores("packed"))
 
 

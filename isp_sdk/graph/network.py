@@ -81,14 +81,12 @@ def network_graph(
     cfa: CFA,
     path: Path,
     noise: GraphNoise | None = None,
-    level: float | None = None,
 ) -> GraphStep:
     """An inpainter's mosaic or a demosaicer's RGB, from a mosaic whose holes hold estimates.
 
-    Only a denoising network takes `noise`. Without it, measured samples pass through. `level` is
-    for one that has none of its own.
+    Only a denoising network takes `noise`. Without it, measured samples pass through.
     """
-    model = path, path.stat().st_mtime_ns, cfa, level
+    model = path, path.stat().st_mtime_ns, cfa
     shape = _network(*model).shape
     size = 1, shape.channels, *mosaic.shape[2:]
     halo, alignment = tiling_of(shape, cfa, refills=bool(noise or shape.level))
@@ -98,14 +96,8 @@ def network_graph(
 
 
 @lru_cache(maxsize=8)
-def _network(path: Path, _modified: int, cfa: CFA, level: float | None) -> "NetworkGraph":
-    file = ModelFile.load(path)
-    return NetworkGraph(with_level(file.contract.architecture, level), Weights(file.weights), cfa)
-
-
-def with_level(shape: AnyArchitecture, level: float | None) -> AnyArchitecture:
-    """Behind a smooth gain to that level, unless it has its own."""
-    return shape.model_copy(update={"level": level}) if level and not shape.level else shape
+def _network(path: Path, _modified: int, cfa: CFA) -> "NetworkGraph":
+    return NetworkGraph.of(ModelFile.load(path), cfa)
 
 
 def _nodes(mosaic: Tensor, noise: GraphNoise | None, *model: Any) -> Tensor:
@@ -135,9 +127,6 @@ class NetworkGraph:
     def __call__(self, mosaic: Tensor, noise: GraphNoise | None = None) -> Tensor:
         """From and to linear light."""
         cfa, level, constants = self._cfa, self.shape.level, self.shape.denoising
-        if not constants and level:
-            codes, gain = self._lifted(mosaic, level)
-            return self._developed(codes, None) / gain
         if not constants:
             return self._developed(srgb_encoded(mosaic), None)
         zero = mosaic[:, :, :1, :1].reshape(1, 1, 1) * 0

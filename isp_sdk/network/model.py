@@ -1,6 +1,5 @@
 """A model in an engine, for a mosaic of any size and phase."""
 
-import copy
 import math
 from collections.abc import Iterator
 from functools import lru_cache
@@ -65,12 +64,6 @@ class Model:
             return 256  # the size that it is published for
         # Views are summed in a whole tile of floats.
         return min(self.engine.largest_tile, 4096 if self.shape.views == 1 else 2048)
-
-    def on_four_views(self) -> "Model":
-        """The same weights in the same engine, averaged over the pattern's symmetries."""
-        model = copy.copy(self)
-        model.shape = self.shape.model_copy(update={"views": 4})
-        return model
 
     def bands(
         self, mosaic: Floats, cfa: CFA, seen: Floats | None = None, noise: Noise | None = None

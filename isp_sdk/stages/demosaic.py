@@ -22,7 +22,8 @@ from isp_sdk.graph.linear import demosaiced_linearly
 from isp_sdk.graph.merging import with_past
 from isp_sdk.graph.network import GraphNoise, network_graph
 from isp_sdk.graph.tensor import Tensor
-from isp_sdk.network.catalogue import weights_for
+from isp_sdk.network.architecture import AnyArchitecture
+from isp_sdk.network.catalogue import shipped_model
 from isp_sdk.network.cuda import uses_cuda
 from isp_sdk.network.denoising import SILENCE, GainsAt, Noise
 from isp_sdk.network.model import Model, load_model, tiling_of
@@ -32,7 +33,6 @@ from isp_sdk.pipeline.graph_step import GraphSource, GraphStep, NeedsFrameError
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
 from isp_sdk.stages.bracketing import with_bracket
 from isp_sdk.stages.burst_frames import BurstFrames, Exposures
-from isp_sdk.stages.demosaic_weights import Weights
 from isp_sdk.stages.lens_shading import gain_grid
 from isp_sdk.stages.merging import Demosaicer, over_time, with_burst
 from isp_sdk.stages.noise import (
@@ -53,14 +53,19 @@ class _Values(NamedTuple):
     cfa: CFA
     name: str
     """The model that is used, where the one that was asked for has no weights for the pattern."""
-    weights: Weights
+    path: Path | None
+    """None for the linear method."""
+    shape: AnyArchitecture | None
     noise: FoundNoise
     strength: float
 
     @property
-    def noise_shows(self) -> bool:
-        deviation = float(self.weights.deviation(self.noise.shot, self.noise.read))
-        return deviation * self.strength > self.weights.negligible
+    def model_denoises(self) -> bool:
+        return bool(self.shape and self.shape.denoising)
+
+    @property
+    def removes_noise(self) -> bool:
+        return self.noise.deviation * self.strength > 0
 
 
 class Demosaic(Stage):
@@ -117,29 +122,25 @@ class Demosaic(Stage):
 
     def _values(self, source: Source) -> _Values:
         cfa, name = pattern_of(source), self.model
-        if name in _NAMES:
-            if name != "linear" and not weights_for(name, cfa):
-                name = "bmtnet" if weights_for("bmtnet", cfa) else "linear"
-            weights = Weights.shipped(name, cfa, source.metadata.rendered)
-        else:
-            shape = load_model(Path(name), self.engine, source.device).shape
-            if shape.family != cfa.family:
-                raise InputError(
-                    f"its pattern is {cfa}, and {name} is for {shape.family} sensors. "
-                    "Use a model that was trained for this pattern."
-                )
-            weights = Weights.own(Path(name), shape)
-        weights = weights._replace(hdr_stops=source.metadata.hdr_stops)
+        if name in _NAMES and name != "linear":
+            name = next((n for n in (name, "bmtnet") if shipped_model(n, cfa.family)), "linear")
+        path = shipped_model(name, cfa.family) if name in _NAMES else Path(name)
+        shape = load_model(path, self.engine, source.device).shape if path else None
+        if shape and shape.family != cfa.family:
+            raise InputError(
+                f"its pattern is {cfa}, and {name} is for {shape.family} sensors. "
+                "Use a model that was trained for this pattern."
+            )
         estimates = self.denoise and self.noise == "estimate"
         noise = estimated_noise(source) if estimates else stated_noise(self.noise, source.metadata)
-        return _Values(cfa, name, weights, noise or FoundNoise(0, 0, "none"), self.denoise)
+        return _Values(cfa, name, path, shape, noise or FoundNoise(0, 0, "none"), self.denoise)
 
     def prepare(self, source: Source) -> Step:
         values = self._values(source)
         if self.exposures != "auto" or (self.temporal and source.others()):
             return self._of_burst(source, values)
         demosaicer = self._demosaicer(source, values)
-        if source.memory and self.temporal and values.noise_shows:
+        if source.memory and self.temporal and values.removes_noise:
             return over_time(source, values.noise, demosaicer)
         return demosaicer.step
 
@@ -150,39 +151,31 @@ class Demosaic(Stage):
         values = values._replace(noise=frames.noise)
 
         def bracketed(frame: Source, noise: FoundNoise) -> Step:
-            wide = values.weights._replace(hdr_stops=source.metadata.hdr_stops + frames.stops)
-            return self._demosaicer(frame, values._replace(weights=wide, noise=noise)).step
+            return self._demosaicer(frame, values._replace(noise=noise)).step
 
-        def draft() -> Demosaicer:
-            fast = Weights.shipped(_DRAFT, values.cfa, source.metadata.rendered)
-            fast = fast._replace(hdr_stops=values.weights.hdr_stops)
-            return self._demosaicer(source, values._replace(name=_DRAFT, weights=fast))
-
-        drafts = values.name == "bmtnet" and weights_for(_DRAFT, values.cfa)
-        own = partial(self._demosaicer, source, values)
-        step = with_burst(source, frames, own, draft if drafts else None)
+        own, draft = partial(self._demosaicer, source, values), None
+        if values.name == "bmtnet" and (path := shipped_model(_DRAFT, values.cfa.family)):
+            draft = partial(self._demosaicer, source, values._replace(name=_DRAFT, path=path))
+        step = with_burst(source, frames, own, draft)
         return with_bracket(step, source, frames, bracketed) if frames.bracketed else step
 
     def _demosaicer(self, source: Source, values: _Values, frames: float = 1) -> Demosaicer:
         """For a mosaic that mostly holds so many frames' worth of samples."""
-        cfa, name, weights, found, strength = values
+        cfa, name, path, _, found, strength = values
         if name != self.model:
             used = "the linear method" if name == "linear" else name
             note = f"{self.model} has no weights for {cfa}; {used} is used."
             source = replace(source, metadata=source.metadata.noting(note))
-        is_told = weights.denoises and values.noise_shows
-        noise = found.for_network(strength, source.metadata) if is_told else None
-        if path := weights.for_noise(noise):
-            model = weights.with_level(load_model(path, self.engine, source.device))
-            if noise and name == "bmtnet-large":
-                model = model.on_four_views()
-            result = _network(source, cfa, model, noise)
+        if path:
+            is_told = values.model_denoises and values.removes_noise
+            noise = found.for_network(strength, source.metadata) if is_told else None
+            result = _network(source, cfa, load_model(path, self.engine, source.device), noise)
         else:
             result = Demosaicer(_linear_step(source.metadata, cfa))
         step = replace(result.step, applied={"model": name, **result.step.applied}, values=values)
-        if not values.noise_shows:
+        if not values.removes_noise:
             return result._replace(step=step)
-        if not weights.denoises:
+        if not values.model_denoises:
             denoising = denoising_step(source, found, strength / math.sqrt(frames))
             result = Demosaicer(step := step.preceded_by(denoising))
         after, applied = replace(step.metadata, noise=REMOVED), {**step.applied, **found.applied}
@@ -196,40 +189,31 @@ class Demosaic(Stage):
             note = (
                 "needs the whole frame to estimate the noise, so the graph takes its `noise` input."
             )
-        (cfa, name, weights, found, strength), metadata = values, source.metadata
+        (cfa, name, path, _, found, strength), metadata = values, source.metadata
         left = np.array(metadata.noise_left)  # the input is the sensor's own noise
         stated = source.graph.control("noise", found[:2] / left) * left
 
-        def demosaiced(mosaic: Tensor, path: Path | None, noise: GraphNoise | None) -> GraphStep:
+        def demosaiced(mosaic: Tensor, noise: GraphNoise | None = None) -> GraphStep:
             if path is None:
                 return demosaiced_linearly(mosaic, cfa, not metadata.rendered)
-            return network_graph(mosaic, cfa, path, noise, weights.level)
-
-        def denoised(mosaic: Tensor, noise: GraphNoise) -> GraphStep:
-            if not weights.negligible:
-                return demosaiced(mosaic, weights.clean, noise)
-            if source.may_branch:
-                deviation = weights.deviation(stated[:1], stated[1:]) * strength
-                return weights.branches(partial(demosaiced, mosaic), noise, deviation)
-            usual = found.for_network(strength, metadata) if values.noise_shows else None
-            return demosaiced(mosaic, weights.for_noise(usual), noise if usual else None)
+            return network_graph(mosaic, cfa, path, noise)
 
         if not strength:
-            return demosaiced(source.samples, weights.clean, None)
-        if not weights.denoises:
+            return demosaiced(source.samples)
+        if not values.model_denoises:
             note = (
                 f"has no denoising weights for {cfa} under {name}, and its "
                 "other denoiser needs the whole frame first, so the graph leaves the noise in."
             )
-            return replace(demosaiced(source.samples, weights.clean, None), note=note)
+            return replace(demosaiced(source.samples), note=note)
         scale = source.graph.variable([metadata.scale]) * 2.0**-source.headroom
         gains = (source.gains * scale).reshape(1, 3, 1, 1)
         shot, read = stated[:1] * strength**2 * gains, stated[1:] * strength * gains
         noise = GraphNoise(shot, read, gain_grid(source))
         if source.graph.remembers and self.temporal:
-            result = with_past(denoised, source.samples, cfa, noise, gains)
+            result = with_past(demosaiced, source.samples, cfa, noise, gains)
         else:
-            result = denoised(source.samples, noise)
+            result = demosaiced(source.samples, noise)
         after = replace((source.step or source).metadata, noise=REMOVED)
         return replace(result, metadata=after, note=note)
 

@@ -42,7 +42,9 @@ class EventInpaint(Stage):
         "default", description="The sites of a quad sensor on which auto finds none."
     )
     model: Annotated[str, model_name("inpaint", _NAMES)] = Field(
-        "inpainter", description="inpainter (the binary network), linear, or a model's path."
+        "inpainter",
+        description="inpainter (the binary network), linear, or a model's path. "
+        "The shipped demosaicers fill the holes themselves, and leave it out.",
     )
     engine: Engine = "auto"
 

@@ -20,10 +20,10 @@ NoiseSetting = Annotated[
     Literal["auto", "estimate"] | tuple[Share, Share], BeforeValidator(split_numbers)
 ]
 REMOVED = (0.0, 0.0)
-NEGLIGIBLE_NOISE = 0.001
-"""A deviation at grey: a third of an 8-bit code."""
 
-_FAINTEST_ESTIMATE = 0.002  # a deviation at grey; under it, texture can't be told from noise
+# Deviations at grey. Under the first, texture can't be told from noise. An estimate fades in
+# between the two, so that a video's grain does not jump.
+_FAINTEST_ESTIMATE, _TRUSTED_ESTIMATE = 0.002, 0.0028
 
 
 class FoundNoise(NamedTuple):
@@ -65,9 +65,10 @@ def estimated_noise(source: Source) -> FoundNoise:
     if noise is None:
         outcome = "the frame shows too little to estimate one, so it is left"
         return FoundNoise(0, 0, "estimated", outcome)
-    if deviation_at_grey(*noise) < _FAINTEST_ESTIMATE:
+    share = np.interp(deviation_at_grey(*noise), (_FAINTEST_ESTIMATE, _TRUSTED_ESTIMATE), (0, 1))
+    if not share:
         return FoundNoise(0, 0, "estimated", "the noise is estimated to be too faint to remove")
-    shot, read = noise[0] / gain, noise[1] / gain
+    shot, read = float(noise[0] * share**2 / gain), float(noise[1] * share / gain)
     return FoundNoise(
         shot, read, "estimated", f"it is estimated (shot {shot:.2g}, read {read:.2g})"
     )

@@ -69,7 +69,8 @@ def _runs() -> Iterator[Callable[[], None]]:
     )
     yield partial(_apply_a_look, rgb)
     yield partial(_stream, hybrid)
-    yield _network_on_a_bank
+    yield partial(_inpaint, hybrid)
+    yield _network_of_version_1
     quads = exposed(lit(photo, 7), CFA.parse("quad-rggb"), QuadExposures(16, 4, 4, 1))
     for name, cut in product(("quad_bayer", "photo"), ({}, _CUT)):
         yield partial(_develop, name, cut, _with_flaws(quads))
@@ -115,24 +116,32 @@ def _apply_a_look(frame: Frame) -> None:
 
 
 def _merge(frame: Frame) -> None:
-    pipeline = Pipeline.load("hybridevs", device="cpu")
-    pipeline.run([frame, frame], threads=1)
-    stream = pipeline.stream(frame, threads=1)
-    for _ in range(2):
-        stream.process(frame, np.empty(stream.shape, np.uint8))
+    for model in ("bmtnet", "linear"):
+        pipeline = Pipeline.load("hybridevs", {"demosaic.model": model}, device="cpu")
+        pipeline.run([frame, frame], threads=1)
+        stream = pipeline.stream(frame, threads=1)
+        for _ in range(2):
+            stream.process(frame, np.empty(stream.shape, np.uint8))
 
 
-def _network_on_a_bank() -> None:
-    """The form that `isp train` builds, with weights that pick every window."""
-    shape, cfa = preset_architecture("bmtnet", "quad"), CFA.parse("hybridevs")
+def _inpaint(frame: Frame) -> None:
+    """The built-ins' demosaicers see to the holes themselves. A user's own may not."""
+    Pipeline.load("hybridevs", device="cpu").run(frame, until="event_inpaint", threads=1)
+
+
+def _network_of_version_1() -> None:
+    """A user's own may have several blocks in a pass, which no shipped one has."""
+    changes = {"task": "demosaic", "reach": 4, "passes": (("conv", "conv"),)}
+    shape, cfa = preset_architecture("inpainter", "quad"), CFA.parse("hybridevs")
+    shape = shape.model_copy(update=changes)
     assert isinstance(shape, Architecture)
-    sizes = shape.weight_shapes()
-    weights = {name: np.full(size, 1e-3, np.float32) for name, size in sizes.items()}
+    weights = {
+        name: np.full(size, 1e-3, np.float32) for name, size in shape.weight_shapes().items()
+    }
     contract = Contract(pattern=str(cfa), halo=0, alignment=0, architecture=shape, commands=())
     model = Model(ModelFile(contract, weights, b""), "packed", cuda=False)
     for spare in (0, 16):
-        mosaic = np.ones((32, 32 + spare), np.float32)[:, :32]
-        list(model.bands(mosaic, cfa))
+        list(model.bands(np.ones((32, 32 + spare), np.float32)[:, :32], cfa))
 
 
 def _stream(frame: Frame) -> None:

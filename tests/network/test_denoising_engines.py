@@ -21,7 +21,7 @@ from isp_sdk.tools.training.checkpoint import Checkpoint
 from isp_sdk.tools.training.exposures import captured, usual_exposure
 from isp_sdk.tools.training.simulate import SENSOR_GAINS, unit_range
 
-SHIPPED = sorted(p.stem for p in (ROOT / "models").glob("*.*.*.onnx"))
+SHIPPED = [f"{name}.{family}" for name in ("bmtnet", "bmtnet-fast") for family in ("quad", "bayer")]
 CONSTANTS = Denoising(smoothing=(2, 4, 0))
 
 
@@ -77,9 +77,9 @@ def test_an_engine_gives_torchs_picture(network, path, engine, gain, monkeypatch
 def test_shipped_weights_score_as_in_torch(name):
     """The trainable weights, too, must be those of the shipped model."""
     network = Checkpoint.load(ROOT / f"models/trainable/{name}.pt").network()
-    cfa, gain = BAYER if "bayer" in name else QUAD, "low" if "faint" in name else "medium"
+    cfa = BAYER if "bayer" in name else QUAD
     scene = unit_range(skimage.data.astronaut()[:296, :424])
-    crop = noisy(scene, cfa, gain, network.shape.denoising)
+    crop = noisy(scene, cfa, "medium", network.shape.denoising)
     mosaic, noise = torch.tensor(crop.mosaic).float()[None], torch.tensor(crop.noise)
     with torch.no_grad():
         expected = network(mosaic, torch.zeros(1, 288, 416), None, noise[None, None, None])[0]
@@ -104,12 +104,13 @@ def test_nothing_beyond_the_halo_matters(network):
     assert 0 <= network.shape.halo - max(96 - used.min(), used.max() - 127) <= 8
 
 
-@pytest.mark.parametrize("name", sorted(p.stem for p in (ROOT / "models").glob("*.*.*.onnx")))
-def test_shipped_weights_score_the_same_in_torch_and_both_engines(name):
+@pytest.mark.parametrize("gain", ["low", "medium"])
+@pytest.mark.parametrize("name", SHIPPED)
+def test_shipped_weights_score_the_same_in_torch_and_both_engines(name, gain):
     """The trainable weights, too, must be those of the shipped model."""
     network = Checkpoint.load(ROOT / f"models/trainable/{name}.pt").network()
     cfa, scene = BAYER if "bayer" in name else QUAD, unit_range(photo(200, 296))
-    crop = noisy(scene, cfa, "low" if "faint" in name else "medium", network.shape.denoising)
+    crop = noisy(scene, cfa, gain, network.shape.denoising)
     truth = srgb_encode(srgb_decode(scene) @ crop.mixing.T + crop.noise[FOOT])[4:-4, 4:-4]
     with torch.no_grad():
         mosaic, noise = torch.tensor(crop.mosaic)[None], torch.tensor(crop.noise)[None, None, None]

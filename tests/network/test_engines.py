@@ -19,6 +19,7 @@ from isp_sdk.filters.demosaicing.linear import covariance_of, fill_linearly
 from isp_sdk.kernels.lanes import vectors, words
 from isp_sdk.kernels.simd import CPU_FEATURES
 from isp_sdk.network.architecture import GRIDS, Grid
+from isp_sdk.network.denoising import NOISE_CHANNELS, TileNoise
 from isp_sdk.network.model import load_model
 from isp_sdk.network.model_file import ModelFile
 from isp_sdk.network.packed.binary import pack
@@ -31,13 +32,14 @@ from isp_sdk.tools.training.bmtnet.quadtree import Quadtree
 from isp_sdk.tools.training.checkpoint import Checkpoint
 from isp_sdk.tools.training.simulate import sample_mosaic, unit_range
 
-SHIPPED = sorted(p.stem for p in (ROOT / "models").glob("*.onnx") if p.stem.count(".") == 1)
+SHIPPED = sorted(p.stem for p in (ROOT / "models").glob("*.onnx"))
 
 
-def in_engine(engine, mosaic, cfa, thumbnail):
+def in_engine(engine, mosaic, cfa, thumbnail, noise):
     whole = Extended.of(srgb_decode(mosaic), cfa, (4, 4), ((0, 0), (0, 0)))
     kept = Rect(0, 0, mosaic.shape[0] - 8, mosaic.shape[1] - 8)
-    return srgb_encode(np.concatenate(list(engine.bands(whole, cfa, kept, engine.look(thumbnail)))))
+    bands = engine.bands(whole, cfa, kept, engine.look(thumbnail), noise)
+    return srgb_encode(np.concatenate(list(bands)))
 
 
 @pytest.mark.parametrize("name", SHIPPED)
@@ -48,9 +50,8 @@ def test_torch_and_both_engines_agree(name):
     would be its own small correction, which int8 rounding moves by 0.04 dB.
     """
     network = Checkpoint.load(ROOT / f"models/trainable/{name}.pt").network()
-    cfa = {"bayer": BAYER, "quad": HYBRID, "plain-quad": HYBRID.without_events()}[
-        name.split(".")[1]
-    ]
+    cfa = BAYER if name.endswith("bayer") else HYBRID
+    noise = TileNoise(np.zeros(NOISE_CHANNELS, np.float32)) if network.shape.denoising else None
     losses = {"packed": [], "onnxruntime": []}
     for picture in (skimage.data.chelsea(), skimage.data.astronaut(), skimage.data.coffee()):
         scene = unit_range(picture[:296, :424])
@@ -60,10 +61,12 @@ def test_torch_and_both_engines_agree(name):
             light = srgb_decode(mosaic)
             fill_linearly(light, cfa)
             mosaic = np.where(cfa.holes(*mosaic.shape), srgb_encode(light), mosaic)
-        expected = in_torch(network, mosaic, cfa.holes(288, 416), thumbnail)
+        expected = in_torch(
+            network, mosaic, cfa.holes(288, 416), thumbnail, noise and noise.by_token(72, 104)
+        )
         for kind, decibels in losses.items():
             engine = load_model(ROOT / f"models/{name}.onnx", kind).engine
-            result = in_engine(engine, mosaic, cfa, thumbnail)
+            result = in_engine(engine, mosaic, cfa, thumbnail, noise)
             # Rounding flips the few signs that lie at a threshold, and later passes spread that.
             assert rms(result - expected) < 0.2 * rms(expected - truth)
             decibels.append(20 * np.log10(rms(result - truth) / rms(expected - truth)))

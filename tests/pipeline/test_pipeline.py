@@ -21,6 +21,7 @@ from scenes import (
 import isp_sdk
 from isp_sdk.color.transfer import srgb_encode
 from isp_sdk.core.cfa import CFA
+from isp_sdk.network.model import Model
 from isp_sdk.pipeline import chain
 from isp_sdk.tools.training.scores import psnr
 
@@ -172,13 +173,29 @@ def test_what_event_pixels_hold_makes_no_difference():
     assert np.array_equal(first, second)
 
 
-def test_a_sensor_without_event_pixels_gets_weights_of_its_own():
-    frame = capture(QUAD)
-    by_name = develop(frame, "quad_bayer").samples
-    for weights, same in (("plain-quad", True), ("quad", False)):
-        path = str(ROOT / f"models/bmtnet.{weights}.onnx")
-        by_path = develop(frame, "quad_bayer", demosaic__model=path).samples
-        assert np.array_equal(by_name, by_path) == same
+@pytest.mark.parametrize("noise", ["auto", (5e-5, 1e-4), (5e-3, 8e-3)], ids=str)
+@pytest.mark.parametrize("cfa", [QUAD, HYBRID, QUAD.with_events([(0, 2)]), BAYER], ids=str)
+def test_a_name_and_a_family_alone_pick_the_weights(cfa, noise):
+    by_name, by_path = (
+        develop(capture(cfa), "bayer", demosaic__model=model, demosaic__noise=noise).samples
+        for model in ("bmtnet", str(ROOT / f"models/bmtnet.{cfa.family}.onnx"))
+    )
+    assert np.array_equal(by_name, by_path)
+
+
+def test_the_shipped_weights_are_few_and_small():
+    files = [path for path in (ROOT / "models").iterdir() if path.suffix in (".onnx", ".json")]
+    assert len(files) <= 8 and sum(path.stat().st_size for path in files) < 10e6
+
+
+@pytest.mark.parametrize("name", ["hybridevs", "photo", "remosaic", "mipi2024"])
+def test_a_built_in_spends_no_time_in_the_inpainter(name, monkeypatch):
+    monkeypatch.delattr(Model, "fill_holes")
+    pipeline = isp_sdk.Pipeline.load(name)
+    demosaicer = "remosaic" if name == "remosaic" else "demosaic"
+    assert pipeline.run(capture(), until=demosaicer).samples.std() > 0
+    with pytest.raises((AttributeError, isp_sdk.IspError), match="fill_holes"):
+        pipeline.run(capture(), until="event_inpaint")
 
 
 def test_other_event_sites_need_no_retraining():

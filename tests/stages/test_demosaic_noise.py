@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import skimage.data
-from scenes import BAYER, HYBRID, QUAD, ROOT, X_TRANS, capture, develop, photo
+from networks import OWN_FILTERS, exported, random_network
+from scenes import BAYER, HYBRID, QUAD, X_TRANS, capture, develop, photo
 
 import isp_sdk
 from isp_sdk import Rect, stages
 from isp_sdk.core.opcodes import gain_map
-from isp_sdk.network.catalogue import shipped_model
+from isp_sdk.network.denoising import Denoising
 from isp_sdk.pipeline import chain
 from isp_sdk.tools.training.scores import psnr
 from isp_sdk.tools.training.simulate import SENSOR_GAINS, noisy_capture
@@ -65,8 +66,17 @@ def test_the_strength_multiplies_the_deviation():
     )
 
 
-@pytest.mark.parametrize("model", ["bmtnet", ROOT / "models/bmtnet.quad.denoising.onnx"])
-def test_with_no_noise_stated_measured_samples_pass_through(model):
+@pytest.fixture(scope="module")
+def of_version_2(tmp_path_factory):
+    """It has no level, and corrects measured samples at any noise."""
+    changes = {"denoising": Denoising(smoothing=(0,)), "flat_contrast": 0.0}
+    network = random_network(OWN_FILTERS.model_copy(update=changes))
+    return exported(network, tmp_path_factory.mktemp("version 2") / "random.onnx")
+
+
+@pytest.mark.parametrize("shipped", [True, False])
+def test_with_no_noise_stated_measured_samples_pass_through(shipped, of_version_2):
+    model = "bmtnet" if shipped else of_version_2
     pipeline = isp_sdk.Pipeline.load("hybridevs", {"demosaic.model": model})
     mosaic = pipeline.run(capture(), until="white_balance").samples
     pixels = pipeline.run(capture(), until="demosaic").samples
@@ -123,8 +133,13 @@ def test_a_stored_pipeline_and_the_remosaicer_do_not_denoise():
     assert isp_sdk.Pipeline.load("remosaic").run(frame).metadata.noise == HIGH
 
 
-@pytest.mark.parametrize("noise", [(0, 0), LOW], ids=["none", "faint"])
-def test_unusual_event_sites_get_weights_of_their_own(noise):
-    frame = noisy_capture(SCENE, HYBRID.with_events([(0, 2), (2, 1)]), noise)
-    usual = shipped_model("bmtnet", "quad.faint" if any(noise) else "quad")
-    assert score(frame) > score(frame, demosaic__model=str(usual)) + 0.02
+@pytest.mark.parametrize(("stated", "limit"), [(True, 0.15), (False, 0.3)])
+def test_grain_does_not_jump_as_the_noise_rises(stated, limit):
+    """An estimate that is taken in full from one deviation on gives a jump of 0.45 codes."""
+    pattern, grain = np.random.default_rng(0).standard_normal((128, 128), np.float32), []
+    for shot in 2e-6 * 1.2 ** np.arange(26):
+        samples = np.float32(0.18 + np.sqrt(0.18 * shot) * pattern)
+        frame = isp_sdk.Frame.from_array(samples, HYBRID, gains=(1, 1, 1))
+        picture = develop(frame, demosaic__noise=(shot, 0) if stated else "estimate").samples
+        grain.append(255 * picture[16:-16, 16:-16].std(axis=(0, 1)).mean())
+    assert np.abs(np.diff(grain)).max() < limit

@@ -150,7 +150,7 @@ def test_settings_are_built_in(sensor_of, settings):
 
 @pytest.mark.parametrize(
     ("pipeline", "settings", "tile"),
-    [("preview", {}, 100), ("hybridevs", {"demosaic.model": "bmtnet-fast"}, 270)],
+    [("preview", {}, 100), ("hybridevs", {"demosaic.model": "bmtnet-fast"}, 288)],
 )
 def test_tiles_give_the_whole_picture(sensor_of, pipeline, settings, tile):
     size = (302, 110) if settings else (302, 150)
