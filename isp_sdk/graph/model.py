@@ -14,7 +14,7 @@ from isp_sdk.graph.trunk import encoder
 from isp_sdk.graph.weights import Weights
 from isp_sdk.network.architecture import THUMBNAIL_SIDE, TOKEN, Architecture
 from isp_sdk.network.denoising import FOOT, NOISE_CHANNELS, READ_VARIANCE, SHOT
-from isp_sdk.network.model_file import ModelFile, stored_form
+from isp_sdk.network.model_file import Contract, ModelFile, stored_form
 
 
 def network_alone(shape: Architecture, tensors: Mapping[str, Array]) -> Graph:
@@ -40,15 +40,17 @@ def network_alone(shape: Architecture, tensors: Mapping[str, Array]) -> Graph:
 
 
 def portable_network(
-    shape: Architecture, tensors: Mapping[str, Array], cfa: CFA, inpainter: ModelFile | None
+    contract: Contract, tensors: Mapping[str, Array], inpainter: ModelFile | None
 ) -> Graph:
     """From a gamma-encoded mosaic to RGB, with all that the stages do around a demosaicer."""
+    shape, cfa = contract.architecture, CFA.parse(contract.pattern)
+    assert isinstance(shape, Architecture)
     graph, weights, side = _started(shape, tensors)
     light = srgb_decoded(graph.input("mosaic", (1, 1, side, side)))
     graph.open_sizes |= {"mosaic": (1, 1, "height", "width"), "pixels": (1, 3, "height", "width")}
     if inpainter:
         light = NetworkGraph.of(inpainter, cfa)(filled_linearly(light, cfa).samples)
-    srgb_encoded(NetworkGraph(shape, weights, cfa)(light))
+    srgb_encoded(NetworkGraph(contract, weights, cfa)(light))
     return graph
 
 

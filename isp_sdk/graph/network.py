@@ -32,10 +32,11 @@ from isp_sdk.graph.step import GraphStep
 from isp_sdk.graph.tensor import Array, Graph, Tensor, Value
 from isp_sdk.graph.tokens import as_map, pixels_as_tokens, tokens_as_pixels
 from isp_sdk.graph.weights import Weights
-from isp_sdk.network.architecture import TOKEN, AnyArchitecture, Architecture
+from isp_sdk.network.architecture import TOKEN, Architecture
+from isp_sdk.network.catalogue import inpainter_for
 from isp_sdk.network.denoising import FAINT_NOISE
 from isp_sdk.network.model import tiling_of
-from isp_sdk.network.model_file import ModelFile
+from isp_sdk.network.model_file import Contract, ModelFile
 
 _GREY = 0.18
 
@@ -87,9 +88,10 @@ def network_graph(
     Only a denoising network takes `noise`. Without it, measured samples pass through.
     """
     model = path, path.stat().st_mtime_ns, cfa
-    shape = _network(*model).shape
+    network = _network(*model)
+    shape, inpainter = network.shape, network.inpainter.shape if network.inpainter else None
     size = 1, shape.channels, *mosaic.shape[2:]
-    halo, alignment = tiling_of(shape, cfa, refills=bool(noise or shape.level))
+    halo, alignment = tiling_of(shape, cfa, bool(noise or shape.level), inpainter)
     pixels = mosaic.graph.part(_nodes, size, mosaic, noise, *model)
     alignment = math.lcm(alignment, *block_shape(cfa))
     return GraphStep(pixels, halo=halo, alignment=alignment, refills_holes=bool(shape.level))
@@ -107,7 +109,8 @@ def _nodes(mosaic: Tensor, noise: GraphNoise | None, *model: Any) -> Tensor:
 class NetworkGraph:
     """A demosaicer or an inpainter, for one pattern at any phase."""
 
-    def __init__(self, shape: AnyArchitecture, weights: Weights, cfa: CFA) -> None:
+    def __init__(self, contract: Contract, weights: Weights, cfa: CFA) -> None:
+        shape, path = contract.architecture, inpainter_for(contract, cfa)
         if not isinstance(shape, Architecture) or shape.encoder or shape.views > 1:
             raise ConfigError(
                 "a network with an encoder or several views has no graph from mosaic to RGB. "
@@ -119,10 +122,11 @@ class NetworkGraph:
                 "Use a model that was trained for this pattern."
             )
         self.shape, self._weights, self._cfa, self._phase = shape, weights, cfa, phase
+        self.inpainter = NetworkGraph.of(ModelFile.load(path), cfa) if path else None
 
     @staticmethod
     def of(file: ModelFile, cfa: CFA) -> "NetworkGraph":
-        return NetworkGraph(file.contract.architecture, Weights(file.weights), cfa)
+        return NetworkGraph(file.contract, Weights(file.weights), cfa)
 
     def __call__(self, mosaic: Tensor, noise: GraphNoise | None = None) -> Tensor:
         """From and to linear light."""
@@ -158,15 +162,19 @@ class NetworkGraph:
         """Gamma-encoded after the smooth gain, with its holes filled; and that gain."""
         gain = smooth_gain(mosaic, self._cfa, level)
         codes = srgb_encoded(mosaic * gain)
-        return filled_codes(codes, self._cfa) if self._cfa.events else codes, gain
+        codes = filled_codes(codes, self._cfa) if self._cfa.events else codes
+        return self.inpainter._estimate(codes, None) if self.inpainter else codes, gain
 
     def _developed(self, codes: Tensor, noise: TokenNoise | None) -> Tensor:
         """Linear light, from a gamma-encoded mosaic."""
+        return srgb_decoded(self._estimate(codes, noise))
+
+    def _estimate(self, codes: Tensor, noise: TokenNoise | None) -> Tensor:
         (height, width), (top, left) = codes.shape[2:], self._phase
         padded = extended(codes, self._cfa, (TOKEN, TOKEN), self._margins(codes, TOKEN))
         samples, holes = pixels_as_tokens(padded), self._holes(codes)
         tokens = bmtnet(self.shape, self._weights, samples, holes, noise)
-        return srgb_decoded(tokens_as_pixels(tokens)[:, :, top : top + height, left : left + width])
+        return tokens_as_pixels(tokens)[:, :, top : top + height, left : left + width]
 
     def _by_token(self, plane: Tensor) -> Tensor:
         """Its value at each token's middle."""

@@ -18,6 +18,7 @@ from isp_sdk.filters.demosaicing.wiener import MAX_REACH
 from isp_sdk.kernels.progress import report_progress
 from isp_sdk.network.architecture import TOKEN, AnyArchitecture, Architecture
 from isp_sdk.network.brightness import CELL, REACH, SmoothGain
+from isp_sdk.network.catalogue import inpainter_for
 from isp_sdk.network.cuda import uses_cuda
 from isp_sdk.network.denoising import SILENCE, Noise, TileNoise
 from isp_sdk.network.model_file import ModelFile
@@ -48,6 +49,7 @@ class Engine(Protocol):
 class Model:
     def __init__(self, file: ModelFile, engine: EngineName, cuda: bool) -> None:
         self.shape = shape = file.contract.architecture
+        self._contract, self._engine_choice = file.contract, (engine, cuda)
         self.engine: Engine
         if isinstance(shape, Architecture) and not cuda and engine != "onnxruntime":
             self.engine = PackedEngine(shape, file.weights)
@@ -65,6 +67,11 @@ class Model:
         # Views are summed in a whole tile of floats.
         return min(self.engine.largest_tile, 4096 if self.shape.views == 1 else 2048)
 
+    def tiling(self, cfa: CFA, refills: bool = False) -> tuple[int, int]:
+        """As `tiling_of`."""
+        inpainter = self._inpainter(cfa)
+        return tiling_of(self.shape, cfa, refills, inpainter.shape if inpainter else None)
+
     def bands(
         self, mosaic: Floats, cfa: CFA, seen: Floats | None = None, noise: Noise | None = None
     ) -> Iterator[Floats]:
@@ -79,6 +86,8 @@ class Model:
         stated = stated._replace(lift=lift.at)
         if cfa.events and shape.fills_holes(stated) and not stated.frames:  # a merge fills them
             fill_linearly(mosaic, cfa)
+            if inpainter := self._inpainter(cfa):
+                inpainter.fill_holes(mosaic, cfa)
         top, develop = 0, self._one_view if shape.views == 1 else self._four_views
         for band in develop(mosaic, cfa, seen, stated):
             if shape.denoising and not noise:
@@ -99,6 +108,10 @@ class Model:
             np.copyto(mosaic[top : top + len(band)], band[..., 0], where=holes)
             top += len(band)
             report_progress(top / len(mosaic))
+
+    def _inpainter(self, cfa: CFA) -> "Model | None":
+        path = inpainter_for(self._contract, cfa)
+        return _load_model(path, *self._engine_choice, None) if path else None
 
     def _extended(self, mosaic: Floats, cfa: CFA) -> tuple[Extended, Rect]:
         """To whole windows that start at red, and a margin; and the mosaic's place within that."""
@@ -149,12 +162,16 @@ class Model:
         yield total
 
 
-def tiling_of(shape: AnyArchitecture, cfa: CFA, refills: bool = False) -> tuple[int, int]:
+def tiling_of(
+    shape: AnyArchitecture, cfa: CFA, refills: bool, inpainter: AnyArchitecture | None
+) -> tuple[int, int]:
     """The halo and the alignment, with the smooth gain and, if it `refills`, the linear fill."""
     # Windows are anchored at a red site, so another phase moves them off the tiles' grid.
     moved = any(_phase(shape, cfa)) or shape.views > 1
     block = math.lcm(*block_shape(cfa)) if refills and cfa.events else 1
     halo = shape.halo + shape.alignment * moved + (MAX_REACH + block) * (block > 1)
+    if inpainter:
+        halo += tiling_of(inpainter, cfa, False, None)[0]
     if shape.level:
         halo += -halo % CELL + REACH
     return halo, math.lcm(shape.alignment, block)

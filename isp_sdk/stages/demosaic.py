@@ -26,7 +26,7 @@ from isp_sdk.network.architecture import AnyArchitecture
 from isp_sdk.network.catalogue import shipped_model
 from isp_sdk.network.cuda import uses_cuda
 from isp_sdk.network.denoising import SILENCE, GainsAt, Noise
-from isp_sdk.network.model import Model, load_model, tiling_of
+from isp_sdk.network.model import Model, load_model
 from isp_sdk.network.onnx_engine import OnnxEngine
 from isp_sdk.network.thumbnail import thumbnail_of
 from isp_sdk.pipeline.graph_step import GraphSource, GraphStep, NeedsFrameError
@@ -238,7 +238,7 @@ def _network(source: Source, cfa: CFA, model: Model, noise: Noise | None) -> Dem
         return model.bands(samples, cfa.shifted(*corner), seen, told)
 
     refills = bool(cfa.events) and model.shape.fills_holes(noise or SILENCE)
-    halo, alignment = tiling_of(model.shape, cfa, refills)
+    halo, alignment = model.tiling(cfa, refills)
     step = Step(
         source.metadata,
         apply,

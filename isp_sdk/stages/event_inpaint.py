@@ -18,7 +18,7 @@ from isp_sdk.filters.demosaicing.wiener import MAX_REACH
 from isp_sdk.graph.linear import filled_linearly
 from isp_sdk.graph.network import network_graph
 from isp_sdk.network.catalogue import shipped_model
-from isp_sdk.network.model import load_model, tiling_of
+from isp_sdk.network.model import load_model
 from isp_sdk.pipeline.graph_step import GraphSource, GraphStep
 from isp_sdk.pipeline.stage import Samples, Source, Stage, Step
 from isp_sdk.stages.parameters import Engine, model_name
@@ -44,7 +44,7 @@ class EventInpaint(Stage):
     model: Annotated[str, model_name("inpaint", _NAMES)] = Field(
         "inpainter",
         description="inpainter (the binary network), linear, or a model's path. "
-        "The shipped demosaicers fill the holes themselves, and leave it out.",
+        "The shipped demosaicers fill the holes themselves, and ignore it.",
     )
     engine: Engine = "auto"
 
@@ -92,7 +92,7 @@ class EventInpaint(Stage):
             replace(metadata, events_filled=True),
             apply,
             applied={"sites": cfa.event_sites(), "model": self.model if model else "linear"},
-            halo=MAX_REACH + (tiling_of(model.shape, cfa)[0] + block if model else 0),
+            halo=MAX_REACH + (model.tiling(cfa)[0] + block if model else 0),
             alignment=math.lcm(block, model.shape.alignment if model else 1),
             largest_tile=model.largest_tile if model else Step.largest_tile,
             repairs=True,

@@ -17,9 +17,10 @@ from isp_sdk.graph.network import GraphNoise, network_graph
 from isp_sdk.graph.onnx_file import to_model
 from isp_sdk.graph.tensor import Graph
 from isp_sdk.network.brightness import SmoothGain
+from isp_sdk.network.catalogue import shipped_model
 from isp_sdk.network.cuda import open_session
 from isp_sdk.network.denoising import Noise, TileNoise
-from isp_sdk.network.model import load_model, tiling_of
+from isp_sdk.network.model import load_model
 from isp_sdk.network.packed import engine as packed_engine
 from isp_sdk.network.packed import signals
 from isp_sdk.network.packed.dense import FINE
@@ -28,6 +29,7 @@ from isp_sdk.tools.training.scores import psnr
 from isp_sdk.tools.training.simulate import challenge_capture, sample_mosaic, unit_range
 
 NOISE = Noise(np.array([2, 1, 3]) / 1e4, np.array([6, 3, 4]) / 1e4)
+IN_GREEN = HYBRID.with_events([(0, 2), (2, 1)])
 SPARSE = CFA.from_arrays(HYBRID.colours(12, 12), np.arange(144).reshape(12, 12) == 13)
 
 
@@ -106,10 +108,12 @@ def test_the_packed_engine_picks_torchs_windows(network, monkeypatch):
     assert rms(added - expected) < 0.1 * rms(expected)
 
 
-@pytest.mark.parametrize("cfa", [HYBRID, HYBRID.shifted(1, 2)], ids=["red", "moved"])
+@pytest.mark.parametrize(
+    "cfa", [HYBRID, HYBRID.shifted(1, 2), IN_GREEN.shifted(3, 1)], ids=["red", "moved", "in green"]
+)
 def test_a_tile_with_its_halo_is_the_whole(path, cfa):
     model, mosaic = load_model(path, "packed"), unevenly_lit(288, 400, cfa)
-    halo, alignment = tiling_of(model.shape, cfa, refills=True)
+    halo, alignment = model.tiling(cfa, refills=True)
     assert halo % alignment == 0
     tile = through(model, mosaic[144 - halo :, 176 - halo : 208 + halo], cfa, NOISE)
     whole = through(model, mosaic, cfa, NOISE)
@@ -139,7 +143,9 @@ def test_denoising_acts_smoothly_from_nothing(path):
 
 
 @pytest.mark.parametrize("noisy", [False, True])
-@pytest.mark.parametrize("cfa", [HYBRID.shifted(2, 1), SPARSE], ids=["moved", "period 12"])
+@pytest.mark.parametrize(
+    "cfa", [HYBRID.shifted(2, 1), SPARSE, IN_GREEN], ids=["moved", "period 12", "in green"]
+)
 def test_a_pipelines_graph_does_what_the_model_does(path, cfa, noisy):
     mosaic, graph = unevenly_lit(90, 150, cfa), Graph()
     told = (
@@ -154,6 +160,21 @@ def test_a_pipelines_graph_does_what_the_model_does(path, cfa, noisy):
     difference = np.abs(srgb_encode(result) - srgb_encode(expected))
     assert np.median(difference) < 1e-5
     assert rms(difference) < 3e-4
+
+
+@pytest.mark.parametrize(
+    ("cfa", "is_inpainted"),
+    [(HYBRID.shifted(1, 2), False), (SPARSE, False), (IN_GREEN, True)],
+    ids=["its own", "some of its own", "others"],
+)
+def test_the_inpainter_refines_only_sites_that_a_network_seldom_saw(monkeypatch, cfa, is_inpainted):
+    model = load_model(shipped_model("bmtnet", "quad"), "packed")
+    scene = srgb_decode(unit_range(tiled(192, 288))) / 256
+    mosaic = sample_mosaic(scene, cfa)
+    errors = [rms(through(model, mosaic, cfa) - scene)]
+    monkeypatch.setattr("isp_sdk.network.model.inpainter_for", lambda contract, cfa: None)
+    errors.append(rms(through(model, mosaic, cfa) - scene))
+    assert errors[0] < errors[1] if is_inpainted else errors[0] == errors[1]
 
 
 def of_merged(model, mosaic, cfa, frames):

@@ -13,6 +13,7 @@ from isp_sdk.core.cfa import CFA
 from isp_sdk.filters.demosaicing.wiener import Matrix, Patch
 from isp_sdk.network.architecture import TOKEN, AnyArchitecture
 from isp_sdk.network.brightness import SmoothGain
+from isp_sdk.network.catalogue import has_other_sites
 from isp_sdk.network.denoising import FOOT, NOISE_CHANNELS, Noise, TileNoise
 from isp_sdk.network.thumbnail import shrunk, thumbnail_of
 from isp_sdk.tools.training.cropping import random_square
@@ -175,7 +176,9 @@ class CropSource:
             self._fill(cfa),
             edges,
             stated.by_token(*middles.shape),
-            np.array(not shape.fills_holes(noise)),
+            np.array(
+                has_other_sites(cfa, self._cfa) if shape.level else not shape.fills_holes(noise)
+            ),
             thumbnail,
             np.reciprocal(gains),
             np.full_like(gains, foot),

@@ -15,7 +15,7 @@ from isp_sdk.graph.model import network_alone, portable_network
 from isp_sdk.graph.onnx_file import OPSET, to_model
 from isp_sdk.graph.tensor import Array, Graph
 from isp_sdk.io.atomic import replacing
-from isp_sdk.network.architecture import THUMBNAIL_SIDE, TOKEN, AnyArchitecture, Architecture
+from isp_sdk.network.architecture import THUMBNAIL_SIDE, TOKEN, Architecture
 from isp_sdk.network.catalogue import shipped_model
 from isp_sdk.network.model_file import METADATA_KEY, Contract, ModelFile
 from isp_sdk.tools.training.bmtnet.binary import LATENT_SCALE
@@ -36,7 +36,7 @@ def export_model(checkpoint: Checkpoint, path: Path, *, portable: bool = False) 
     properties = {METADATA_KEY: contract.model_dump_json()}
     weights = {name: value.numpy() for name, value in checkpoint.weights.items()}
     if portable:
-        model = to_model(_portable(shape, weights, cfa), "pixels", properties)
+        model = to_model(_portable(contract, weights), "pixels", properties)
     elif isinstance(shape, Architecture):
         model = to_model(network_alone(shape, weights), "pixels", properties)
     else:
@@ -46,7 +46,8 @@ def export_model(checkpoint: Checkpoint, path: Path, *, portable: bool = False) 
         stream.write(model.SerializeToString())
 
 
-def _portable(shape: AnyArchitecture, weights: dict[str, Array], cfa: CFA) -> Graph:
+def _portable(contract: Contract, weights: dict[str, Array]) -> Graph:
+    shape, cfa = contract.architecture, CFA.parse(contract.pattern)
     # Without a level, a denoising network was never trained to leave measured samples alone.
     plain = isinstance(shape, Architecture) and not shape.encoder and shape.views == 1
     if not (isinstance(shape, Architecture) and plain and (shape.level or not shape.denoising)):
@@ -55,7 +56,7 @@ def _portable(shape: AnyArchitecture, weights: dict[str, Array], cfa: CFA) -> Gr
             "portable. Export bmtnet."
         )
     path = None if shape.level or not cfa.events else shipped_model("inpainter", shape.family)
-    return portable_network(shape, weights, cfa, ModelFile.load(path) if path else None)
+    return portable_network(contract, weights, ModelFile.load(path) if path else None)
 
 
 def _traced(checkpoint: Checkpoint) -> onnx.ModelProto:

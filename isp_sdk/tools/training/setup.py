@@ -182,9 +182,9 @@ def encoder_of(model: str) -> dict[str, torch.Tensor]:
 
 
 def frozen_inpainter(checkpoint: Checkpoint, source: str) -> Network | None:
-    """The one that fills a demosaicer's holes, unless that does it itself."""
+    """The one that refines the holes of a demosaicer's crops, where a pipeline would."""
     shape = checkpoint.architecture
-    if shape.task == "inpaint" or shape.level or not CFA.parse(checkpoint.pattern).events:
+    if shape.task == "inpaint" or not CFA.parse(checkpoint.pattern).events:
         return None
     network = trained_checkpoint(source, "quad").network()
     if not isinstance(network, Network) or network.shape.task != "inpaint":
