@@ -34,7 +34,7 @@ from isp_sdk.graph.tokens import as_map, pixels_as_tokens, tokens_as_pixels
 from isp_sdk.graph.weights import Weights
 from isp_sdk.network.architecture import TOKEN, Architecture
 from isp_sdk.network.catalogue import inpainter_for
-from isp_sdk.network.denoising import FAINT_NOISE
+from isp_sdk.network.denoising import FAINT_NOISE, LOST_LIGHT
 from isp_sdk.network.model import tiling_of
 from isp_sdk.network.model_file import Contract, ModelFile
 
@@ -147,7 +147,8 @@ class NetworkGraph:
             codes, gain = self._lifted(mosaic, level)
             lift = self._by_token(gain)
             lifted = TokenNoise(*(part * lift for part in stated))
-            return self._developed(codes, lifted) / gain - stated.foot
+            lost = noise.read * LOST_LIGHT / (noise.frames or 1) ** 0.5 if noise else 0
+            return self._developed(codes, lifted) / gain - (stated.foot - lost)
         codes = srgb_encoded(mosaic)
         if noise and cfa.events:
             codes = blend(codes, filled_codes(codes, cfa), noise.is_strong())

@@ -27,6 +27,10 @@ SMALLEST_DEVIATION = 1e-5
 FAINT_NOISE = 0.005
 """A linear deviation in 18% green. Under it, fine detail and the inpainter's work still show."""
 
+LOST_LIGHT = 0.017
+"""Of each colour's read noise. A network that is trained for the least error on the display's curve
+comes out darker by so much, in red most, which would turn deep shadows green. It is put back."""
+
 _GREY = 0.18
 
 
@@ -121,6 +125,13 @@ class Noise(NamedTuple):
     @property
     def is_faint(self) -> bool:
         return math.sqrt(_GREY * self.shot[1] + self.read[1] ** 2) < FAINT_NOISE
+
+    def add_lost_light(self, band: NDArray[np.float32], top: int) -> None:
+        """In place, to rows × width × 3 that start at row `top`."""
+        height, width, _ = band.shape
+        lost = np.tile((LOST_LIGHT * self.read).astype(np.float32), (width, 1))
+        frames = self.frames(top + np.arange(height), np.arange(width)) if self.frames else None
+        band += lost if frames is None else lost / np.sqrt(frames)[..., None]
 
     def moved(self, top: int, left: int) -> "Noise":
         """For the part of the mosaic that starts at this corner."""

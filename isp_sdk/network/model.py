@@ -93,6 +93,8 @@ class Model:
             if shape.denoising and not noise:
                 _put_measured(mosaic[top : top + len(band)], cfa.shifted(top, 0), band)
             lift.remove(band, top)
+            if noise and shape.level:
+                noise.add_lost_light(band, top)
             top += len(band)
             yield band
 

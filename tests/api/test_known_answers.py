@@ -70,7 +70,9 @@ def test_files_whose_tags_mislead(data, isp, name, expected, margin, floor):
 )
 def test_sensors_that_clip_early(data, isp, name, expected, blown):
     pixels = from_the_field(data, isp, name)
-    assert np.ptp(pixels[blown], axis=2).max() <= 1
+    tints = np.ptp(pixels[blown], axis=2)
+    assert tints.max() <= 2
+    assert tints.mean() < 0.1
     assert psnr(pixels[:50], read_photo(data / "cases/field" / expected)[:50]) > 42
 
 

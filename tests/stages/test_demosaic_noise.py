@@ -111,6 +111,16 @@ def test_a_noisy_grey_keeps_its_level_and_shows_no_grid(cfa, noise, level):
     assert np.ptp(by_site, axis=(0, 1)).max() < 1.5
 
 
+@pytest.mark.parametrize("cfa", [HYBRID, BAYER], ids=str)
+def test_read_noise_takes_no_light_from_a_shadow(cfa):
+    frame = noisy_capture(np.full((256, 256, 3), 16, np.uint8), cfa, (1e-3, 3e-2))
+    pipeline, colors = isp_sdk.Pipeline.load("bayer"), cfa.colours(256, 256)
+    mosaic = pipeline.run(frame, until="white_balance").samples
+    measured = [mosaic[(colors == color) & ~cfa.holes(256, 256)].mean() for color in range(3)]
+    means = pipeline.run(frame, until="demosaic").samples.mean(axis=(0, 1))
+    assert means == pytest.approx(measured, abs=6e-4)  # the network alone loses twice that of red
+
+
 @pytest.mark.parametrize("noise", [LOW, HIGH], ids=["faint", "strong"])
 def test_tiles_leave_no_seams(noise, monkeypatch):
     frame = noisy_capture(photo(200, 320), HYBRID.shifted(1, 2), noise)

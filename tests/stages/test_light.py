@@ -46,7 +46,8 @@ def test_a_lamp_shows_no_ring(color, neutral, shading):
 @pytest.mark.parametrize("curve", ["standard", "none"])
 def test_the_lamps_from_the_field(data, curve):
     pixels = develop(data / "cases/field/lamps.dng", "photo", tone__curve=curve).to_uint8()
-    assert max(largest_step(lamp[:, 8:-8]) for lamp in np.hsplit(pixels, 6)) <= 20
+    # The largest are single pixels where the blue lamp clips. Under `linear` they reach 45.
+    assert max(largest_step(lamp[:, 8:-8]) for lamp in np.hsplit(pixels, 6)) <= 24
 
 
 def test_shading_raises_the_level_at_which_samples_clip():

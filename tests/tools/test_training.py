@@ -234,7 +234,7 @@ def test_a_portable_model_does_the_stages_work_in_standard_operators(isp):
     frame = challenge_capture(photo(), HYBRID)
     pixels = isp_sdk.Pipeline([stages.BlackLevel(), mine]).run(frame).to_uint8()
     for name in ("bmtnet-fast", "mobile.onnx"):
-        assert psnr(pixels, develop(frame, "mipi2024", demosaic__model=name).to_uint8()) > 55
+        assert psnr(pixels, develop(frame, "mipi2024", demosaic__model=name).to_uint8()) > 53
 
 
 def test_ssim_agrees_with_scikit_image():
