@@ -1,4 +1,4 @@
-"""There is no GPU here: a session on the CPU stands in for one that claims CUDA."""
+"""A session on the CPU stands in for one that claims CUDA."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
