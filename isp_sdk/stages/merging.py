@@ -21,7 +21,7 @@ from isp_sdk.stages.burst_frames import BurstFrames, in_grey, noise_by_cell, vie
 from isp_sdk.stages.noise import FoundNoise
 from isp_sdk.stages.parameters import pattern_of
 
-_LARGEST_TILE = 1536  # a merge holds about 55 bytes a pixel
+_LARGEST_TILE = 1408  # a merge holds about 55 bytes a pixel
 _LARGEST_IN_STREAM = 2048  # it holds no raw frames, and 1080p is one tile
 _REFINED_AFTER = 4  # other frames. It widens the halo by half
 
