@@ -147,10 +147,10 @@ def test_real_dumps_raise_no_false_alarm(data, isp, name, layout):
     ("folder", "options", "floor"),
     [
         ("kodak", [], 37.9),
-        ("mcmaster", [], 36.0),
-        ("kodak", ["--set", "demosaic.model=bmtnet-fast"], 37.1),
-        ("mcmaster", ["--set", "demosaic.model=bmtnet-fast"], 35.2),
-        ("mcmaster", ["--set", "demosaic.model=bmtnet-large"], 36.3),
+        ("mcmaster", [], 36.05),
+        ("kodak", ["--set", "demosaic.model=bmtnet-fast"], 37.35),
+        ("mcmaster", ["--set", "demosaic.model=bmtnet-fast"], 35.3),
+        ("mcmaster", ["--set", "demosaic.model=bmtnet-large"], 36.4),
         ("kodak", ["--pipeline", "hybridevs.yaml"], 37.6),
     ],
 )
@@ -162,10 +162,10 @@ def test_picture_quality(data, isp, folder, options, floor):
 @pytest.mark.parametrize(
     ("model", "gain", "floor"),
     [
-        ("bmtnet", "low", 35.3),
-        ("bmtnet", "medium", 32.9),
-        ("bmtnet", "high", 29.4),
-        ("bmtnet-fast", "medium", 32.2),
+        ("bmtnet", "low", 35.4),
+        ("bmtnet", "medium", 33.1),
+        ("bmtnet", "high", 29.5),
+        ("bmtnet-fast", "medium", 32.5),
     ],
 )
 def test_picture_quality_under_noise(data, model, gain, floor):
