@@ -9,7 +9,7 @@ ARM_APT := -o APT::Architecture=arm64 -o APT::Architectures::=arm64 -o APT::Sand
 arm: .venv/.dev $(ARM)/ready
 	$(BIN)/python tests/kernels/on_arm.py $(ARM)/root
 
-$(ARM)/ready: constraints.txt | $(BIN)/pip
+$(ARM)/ready: arm.mk constraints.txt | $(BIN)/pip
 	rm -rf $(ARM)
 	mkdir -p $(ARM)/apt/lists/partial $(ARM)/apt/archives/partial
 	apt-get $(ARM_APT) -qq update
@@ -17,5 +17,5 @@ $(ARM)/ready: constraints.txt | $(BIN)/pip
 	for package in $(ARM)/apt/archives/*.deb; do dpkg-deb -x $$package $(ARM)/root; done
 	$(BIN)/pip install -q -c constraints.txt --target $(ARM)/root/wheels --only-binary :all: \
 		--python-version 3.11 --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 \
-		lazy-loader numba protobuf pydantic PyYAML
+		lazy-loader numba opencv-python-headless protobuf pydantic PyYAML
 	touch $@
