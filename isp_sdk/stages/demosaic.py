@@ -22,7 +22,6 @@ from isp_sdk.graph.linear import demosaiced_linearly
 from isp_sdk.graph.merging import with_past
 from isp_sdk.graph.network import GraphNoise, network_graph
 from isp_sdk.graph.tensor import Tensor
-from isp_sdk.network.architecture import AnyArchitecture
 from isp_sdk.network.catalogue import shipped_model
 from isp_sdk.network.cuda import uses_cuda
 from isp_sdk.network.denoising import SILENCE, GainsAt, Noise
@@ -55,13 +54,9 @@ class _Values(NamedTuple):
     """The model that is used, where the one that was asked for has no weights for the pattern."""
     path: Path | None
     """None for the linear method."""
-    shape: AnyArchitecture | None
+    model_denoises: bool
     noise: FoundNoise
     strength: float
-
-    @property
-    def model_denoises(self) -> bool:
-        return bool(self.shape and self.shape.denoising)
 
     @property
     def removes_noise(self) -> bool:
@@ -133,7 +128,8 @@ class Demosaic(Stage):
             )
         estimates = self.denoise and self.noise == "estimate"
         noise = estimated_noise(source) if estimates else stated_noise(self.noise, source.metadata)
-        return _Values(cfa, name, path, shape, noise or FoundNoise(0, 0, "none"), self.denoise)
+        denoises = bool(shape and shape.denoising)
+        return _Values(cfa, name, path, denoises, noise or FoundNoise(0, 0, "none"), self.denoise)
 
     def prepare(self, source: Source) -> Step:
         values = self._values(source)
