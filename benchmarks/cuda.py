@@ -7,24 +7,19 @@ include the copies to and from the device.
 """
 
 import argparse
-import sys
 import tempfile
-import time
-from itertools import cycle
 from pathlib import Path
 
 import cv2
 import numpy as np
-from graph import NOISES, ROOT, Bench, as_raw10, codes_of
+from graph import NOISES, App, Bench, as_raw10, codes_of
+from speed import patchwork, seconds
 
 from isp_sdk import Pipeline
 from isp_sdk.color.yuv import yuv420
 from isp_sdk.network.cuda import uses_cuda
 
-sys.path.append(str(ROOT / "tests"))
-from camera_app import App
-
-SHAPE, SIDE = (2160, 3840), 256
+SHAPE = 2160, 3840
 ALONE = {"demosaic.temporal": False}
 SETTINGS = {
     "denoised over time": {},
@@ -34,11 +29,7 @@ SETTINGS = {
 
 
 def milliseconds(function, *arguments):
-    marks = [time.perf_counter()]
-    for _ in range(10):
-        function(*arguments)
-        marks.append(time.perf_counter())
-    return 1000 * np.median(np.diff(marks)[2:])
+    return 1000 * np.median([seconds(lambda: function(*arguments)) for _ in range(10)][2:])
 
 
 def streams(frame, model):
@@ -67,10 +58,8 @@ def camera(bench, raw, model):
 def main(options, folder):
     uses_cuda("cuda")  # raises the cause, if it can't
     bench, model = Bench(options, folder), {"demosaic.model": options.model}
-    squares = cycle(photo[:SIDE, :SIDE] for photo in bench.photos())
-    down, across = (-(-size // SIDE) for size in SHAPE)
-    scene = np.vstack([np.hstack([next(squares) for _ in range(across)]) for _ in range(down)])
-    codes = codes_of(scene[: SHAPE[0], : SHAPE[1]], NOISES["medium"])
+    scene = patchwork(options.path, SHAPE[1] ** 2 * 3 / 4 / 1e6)  # as wide, and 4:3
+    codes = codes_of(scene[: SHAPE[0]], NOISES["medium"])
     streams(bench.sensor(SHAPE, NOISES["medium"]).frame(codes), model)
     camera(bench, as_raw10(codes), model)
 
@@ -81,6 +70,6 @@ if __name__ == "__main__":
     )
     parser.add_argument("path", type=Path)
     parser.add_argument("--model", default="bmtnet")
-    parser.set_defaults(every=1, set=[])
+    parser.set_defaults(set=[])
     with tempfile.TemporaryDirectory() as scratch:
         main(parser.parse_args(), scratch)
