@@ -84,12 +84,12 @@ def frame_of(tmp_path):
     return capture
 
 
-def assert_same_picture(device, pipeline, frame, runs=1):
+def assert_same_picture(device, pipeline, frame, runs=1, decibels=45):
     expected = pipeline.run(frame)
     device.switch_on()
     picture = pipeline.run(frame)
     assert (device.sessions, device.runs) == (min(runs, 1), runs)
-    assert psnr(picture.to_uint8(), expected.to_uint8()) > 43
+    assert psnr(picture.to_uint8(), expected.to_uint8()) > decibels
     assert picture.notes == expected.notes
 
 
@@ -112,7 +112,7 @@ def test_a_frame_takes_one_run_of_one_graph(device, frame_of, name, cfa, noise):
 )
 def test_settings_beyond_the_graphs_controls_hold(device, frame_of, settings):
     frame = frame_of(noise=SENSOR_GAINS["high"])
-    assert_same_picture(device, Pipeline.load("hybridevs", FAST | settings), frame)
+    assert_same_picture(device, Pipeline.load("hybridevs", FAST | settings), frame, decibels=43)
 
 
 @pytest.mark.parametrize(
