@@ -1,5 +1,6 @@
 """The shipped weights that a model's name stands for, and the inpainter that may go ahead."""
 
+from functools import lru_cache
 from importlib.resources import files
 from pathlib import Path
 
@@ -14,6 +15,7 @@ def shipped_model(name: str, family: str) -> Path | None:
     return path if path.is_file() else None
 
 
+@lru_cache  # every tile asks, and parsing a pattern is slow
 def inpainter_for(contract: Contract, cfa: CFA) -> Path | None:
     """For a network that fills the holes itself, where that needs help."""
     needed = contract.architecture.level and has_other_sites(cfa, CFA.parse(contract.pattern))
